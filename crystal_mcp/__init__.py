@@ -1,0 +1,3 @@
+"""A memory server for coding agents."""
+
+__version__ = "0.1.0"
