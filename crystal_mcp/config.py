@@ -1,0 +1,177 @@
+"""Settings: `config.json` in the data folder, overridden by its `.env`, then by `CRYSTAL_*`.
+
+A server starts in the user's project, so nothing is ever read from the working directory,
+and variables without the prefix count only inside the data folder's own `.env`.
+"""
+
+import json
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta, Struct, field
+
+from crystal_mcp.errors import InvalidInput
+
+PREFIX = "CRYSTAL_"
+
+
+def _key_name(attribute: str) -> str:
+    return re.sub("_(url|.)", lambda start: start[1].upper(), attribute)
+
+
+class Service(Struct, frozen=True, kw_only=True, rename=_key_name):
+    """Where a model runs. An empty address or model stands for the provider's own."""
+
+    base_url: str = ""
+    model: str = ""
+    api_key: str = ""
+
+
+class Llm(Service, frozen=True):
+    provider: Literal[
+        "none", "ollama", "openai", "anthropic", "google", "azure", "custom", "claude", "codex"
+    ] = "none"
+    max_input_chars: Annotated[int, Meta(ge=1000)] = 32_000
+    timeout_seconds: Annotated[float, Meta(gt=0)] = 300
+    concurrency: Annotated[int, Meta(ge=1, le=32)] = 4
+    auto_summarize: bool = False
+
+
+class Embedding(Service, frozen=True):
+    provider: Literal["local", "none", "ollama", "openai", "google", "azure", "custom"] = "local"
+    send_transcripts: bool = False
+
+
+class Settings(Struct, frozen=True, rename="camel"):
+    llm: Llm = field(default_factory=Llm)
+    embedding: Embedding = field(default_factory=Embedding)
+    daily_token_cap: Annotated[int, Meta(ge=0)] = 2_000_000
+    enabled_sources: list[str] | None = None
+    source_folders: dict[str, list[str]] = field(default_factory=dict)
+
+
+class Draft(Struct, frozen=True):
+    values: dict[str, Any]
+    settings: Settings
+
+
+VARIABLES = {
+    "embedding.provider": "EMBEDDING_PROVIDER",
+    "embedding.model": "EMBEDDING_MODEL",
+    "enabledSources": "ENABLED_SOURCES",
+    "sourceFolders.claude-code": "CLAUDE_PROJECTS_DIR",
+    "sourceFolders.codex": "CODEX_SESSIONS_DIR",
+}
+
+
+class Config:
+    """A data folder and its settings. They are read at each use, so a change applies at once."""
+
+    def __init__(self, folder: Path | None = None, environ: Mapping[str, str] = os.environ) -> None:
+        self.environ = environ
+        self.folder = (folder or _default_folder(environ)).expanduser().absolute()
+        self.file = self.folder / "config.json"
+
+    def load(self) -> Settings:
+        values = self._saved()
+        for key, (_, text) in self.overrides().items():
+            _assign(values, key, text)
+        return _checked(values, f"Correct it in {self.file}, or in the variable that sets it.")
+
+    def overrides(self) -> dict[str, tuple[str, str]]:
+        """The keys that a variable decides, each with the variable's name and text."""
+        dotenv = self._dotenv()
+        return {
+            key: (name, text)
+            for key, bare in VARIABLES.items()
+            for name, text in (
+                (bare, dotenv.get(bare)),
+                (PREFIX + bare, dotenv.get(PREFIX + bare)),
+                (PREFIX + bare, self.environ.get(PREFIX + bare)),
+            )
+            if text
+        }
+
+    def draft(self, changes: Mapping[str, str | None]) -> Draft:
+        """The file with new values by dotted key. None restores a default. Other keys stay."""
+        values = self._saved()
+        for key, text in changes.items():
+            _assign(values, key, text)
+        return Draft(values, _checked(values, "Nothing was changed."))
+
+    def save(self, draft: Draft) -> None:
+        write_private(self.file, json.dumps(draft.values, indent=2).encode() + b"\n")
+
+    def _saved(self) -> dict[str, Any]:
+        try:
+            values = json.loads(self.file.read_bytes().strip() or b"{}")
+            return msgspec.convert(values, dict[str, Any])
+        except (FileNotFoundError, NotADirectoryError):
+            return {}
+        except (OSError, ValueError, RecursionError) as error:
+            raise InvalidInput(f"Cannot read {self.file}: {error}. Correct or delete it.") from None
+
+    def _dotenv(self) -> Mapping[str, str | None]:
+        file = self.folder / ".env"
+        if not os.access(file, os.F_OK):
+            return {}
+        from dotenv import dotenv_values
+
+        try:
+            return dotenv_values(file, encoding="utf-8-sig", interpolate=False)
+        except (OSError, ValueError) as error:
+            raise InvalidInput(f"Cannot read {file}: {error}. Save it as UTF-8.") from None
+
+
+def make_private_folder(folder: Path) -> None:
+    try:
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise InvalidInput(
+            f"Cannot create {folder}: {error.strerror}. Set {PREFIX}DATA_DIR to a writable folder."
+        ) from None
+
+
+def write_private(file: Path, content: bytes) -> None:
+    """Replace `file` in one step, readable by this user alone."""
+    make_private_folder(file.parent)
+    temporary = file.with_name(f"{file.name}.{os.urandom(4).hex()}.tmp")
+    temporary.touch(0o600)
+    temporary.write_bytes(content)
+    temporary.replace(file)
+
+
+def _default_folder(environ: Mapping[str, str]) -> Path:
+    if chosen := environ.get(PREFIX + "DATA_DIR"):
+        return Path(chosen)
+    from platformdirs import user_data_path
+
+    return user_data_path("crystal", appauthor=False)
+
+
+def _assign(values: dict[str, Any], key: str, text: str | None) -> None:
+    section, _, name = key.rpartition(".")
+    if section:
+        if not isinstance(values.get(section), dict):
+            values[section] = {}
+        values = values[section]
+    if text is None:
+        values.pop(name, None)
+    elif section == "sourceFolders":
+        folders = filter(None, text.split(os.pathsep))
+        values[name] = [str(Path(folder).expanduser().absolute()) for folder in folders]
+    elif key == "enabledSources":
+        values[name] = text.lower().replace(",", " ").split()
+    else:
+        values[name] = text.strip().lower() if name == "provider" else text.strip()
+
+
+def _checked(values: dict[str, Any], advice: str) -> Settings:
+    try:
+        return msgspec.convert(values, Settings, strict=False)
+    except msgspec.ValidationError as error:
+        raise InvalidInput(f"Bad setting: {str(error).replace('`$.', '`')}. {advice}") from None

@@ -1,0 +1,32 @@
+"""Expected failures. Each message names the cause and the next step."""
+
+
+class CrystalError(Exception):
+    """The base of every failure that an interface shows to the user as it is."""
+
+
+class InvalidInput(CrystalError):
+    """An argument or setting cannot be used."""
+
+
+class NotFound(CrystalError):
+    """Nothing has the id that was asked for."""
+
+
+class StoreError(CrystalError):
+    """The database cannot be read or written."""
+
+
+class ModelError(CrystalError):
+    """A model cannot be fetched, loaded or reached."""
+
+    def __init__(
+        self, message: str, *, passing: bool = False, wait: float | None = None, tokens: int = 0
+    ) -> None:
+        super().__init__(message)
+        self.passing = passing
+        """Whether the same call may work later, with nothing changed."""
+        self.wait = wait
+        """The seconds that the service asked for in `Retry-After`."""
+        self.tokens = tokens
+        """What the failed call still used."""

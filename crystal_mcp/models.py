@@ -1,0 +1,168 @@
+"""The results of crystal's operations. Field names are those that every interface shows."""
+
+from dataclasses import dataclass, field
+from typing import Generic, Literal, TypeVar
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Page(Generic[T]):
+    items: list[T]
+    total: int
+    offset: int
+    limit: int
+
+
+@dataclass(frozen=True)
+class Problem:
+    path: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Import:
+    total: int = 0
+    """Transcripts found."""
+    current: int = 0
+    currentFile: str = ""
+    imported: int = 0
+    """Conversations that are new or changed."""
+    skipped: int = 0
+    errors: int = 0
+    skipped_transcripts: dict[str, int] = field(default_factory=dict)
+    skipped_records: dict[str, int] = field(default_factory=dict)
+    problems: list[Problem] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Conversation:
+    id: str
+    slug: str
+    """The title."""
+    source: str
+    project_dir: str | None
+    project_name: str | None
+    project_key: str | None
+    cwd: str | None
+    git_branch: str | None
+    message_count: int
+    first_message_at: str | None
+    last_message_at: str | None
+    file_path: str | None
+    file_size: int | None
+    file_mtime: str | None
+    status: str
+    experience_score: float | None
+    experience_gate_reason: str | None
+    experience_gate_details: str | None
+    created_at: str
+    updated_at: str
+    resume: str | None
+    """The shell command that reopens it."""
+
+
+@dataclass(frozen=True)
+class Message:
+    id: str
+    conversation_id: str
+    parent_uuid: str | None
+    type: str
+    """user, assistant, context, thinking, tool_call or tool_result."""
+    role: str
+    content: str
+    has_tool_use: int
+    has_code: int
+    thinking: str | None
+    timestamp: str | None
+    sort_order: int
+    tool: str | None
+    action: str | None
+    files: list[str]
+    failed: bool
+    exit_code: int | None
+
+
+@dataclass(frozen=True)
+class Subagent:
+    id: str
+    title: str
+    message_count: int
+
+
+@dataclass(frozen=True)
+class Transcript(Conversation):
+    subagents: list[Subagent]
+    messages: list[Message]
+    next_position: int | None
+    """Where to read on, if `messages` stops before the end."""
+
+
+@dataclass(frozen=True)
+class Hit:
+    kind: Literal["note", "conversation"]
+    note_id: int | None
+    conversation_id: str | None
+    title: str
+    project_name: str | None
+    score: float
+    tags: list[str]
+    via_relation: str | None
+    snippet: str
+    source: str
+    date: str | None
+    position: int | None
+    """The `sort_order` of the message that matched."""
+    subagent_id: str | None
+    """Set when that message is a subagent's. Read it by this id."""
+    resume: str | None
+
+
+@dataclass(frozen=True)
+class Found:
+    hits: list[Hit]
+    notices: list[str]
+
+
+@dataclass(frozen=True)
+class SourceStatus:
+    name: str
+    displayName: str
+    dataDir: str | None
+    """Null when the tool has no history on this machine."""
+    conversationCount: int
+    skipped_records: dict[str, int]
+    problems: list[Problem]
+
+
+@dataclass(frozen=True)
+class Stats:
+    totalConversations: int
+    totalNotes: int
+    totalTags: int
+    totalMessages: int
+    totalProjects: int
+
+
+@dataclass(frozen=True)
+class Vectors:
+    model: str | None
+    """Null when search by meaning is turned off."""
+    done: int
+    total: int
+    problem: str | None
+
+
+@dataclass(frozen=True)
+class Status:
+    server: bool
+    database: bool
+    isSeeded: bool
+    stats: Stats
+    recentNotes: list[object]
+    version: str
+    data_dir: str
+    database_bytes: int
+    indexing: bool
+    vectors: Vectors
+    sources: list[SourceStatus]

@@ -1,0 +1,81 @@
+"""Which project a folder belongs to, so that worktrees and clones of a repository are one.
+
+Git's files are read directly. That is quicker than running git, and a repository's own
+configuration cannot start a program.
+"""
+
+import hashlib
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+_WINDOWS_PATH = re.compile(r"[A-Za-z]:[/\\]|\\\\")
+_REMOTE = re.compile(r'^\s*\[remote "([^"]+)"\][^[]*?^\s*url\s*=\s*"?([^"\s]+)', re.M | re.I)
+_URL = re.compile(r"\w[\w+.-]*://(?:[^/]*@)?([^/:]*)(?::\d*)?/(.*)")
+_SCP_ADDRESS = re.compile(r"(?:[^/]*@)?([^/:]{2,}):(.*)")
+
+
+@dataclass(frozen=True)
+class Project:
+    key: str
+    name: str
+
+
+def identify(folder: str, remote: str | None = None) -> Project:
+    """The project of `folder`. `remote` is the identity its transcript recorded, if any."""
+    top = None if remote else repository_of(Path(folder))
+    if top:
+        git = _common_git_folder(top)
+        remote = _first_remote(git)
+        folder = str(git.parent if git.name == ".git" else top)
+    if remote:
+        return _project("git", remote, remote)
+    windows = _WINDOWS_PATH.match(folder)
+    path = (folder.replace("\\", "/") if windows else folder).rstrip("/") or "/"
+    return _project("path" if top else "cwd", path.lower() if windows else path, path)
+
+
+def remote_identity(url: str) -> str:
+    """A remote as lower-case `host/path`, whatever the protocol, and without credentials."""
+    address = _URL.fullmatch(url) or _SCP_ADDRESS.fullmatch(url)
+    place = f"{address[1]}/{address[2].lstrip('/')}" if address else url
+    return place.lower().rstrip("/").removesuffix(".git")
+
+
+def repository_of(folder: Path) -> Path | None:
+    """The top folder of the working tree that holds `folder`."""
+    if not folder.is_absolute():
+        return None
+    try:
+        top = next(
+            (place for place in (folder, *folder.parents) if (place / ".git").exists()), None
+        )
+        # A home under git keeps dotfiles: the projects below it are not one project.
+        return None if top == Path.home() != folder else top
+    except (OSError, ValueError):
+        return None
+
+
+def _common_git_folder(top: Path) -> Path:
+    git = top / ".git"
+    if pointer := _text(git).removeprefix("gitdir:").strip():
+        git = top / pointer
+        git = (git / _text(git / "commondir").strip()).resolve()
+    return git
+
+
+def _first_remote(git: Path) -> str | None:
+    urls = dict(_REMOTE.findall(_text(git / "config")))
+    return remote_identity(urls.get("origin") or urls[min(urls)]) if urls else None
+
+
+def _text(file: Path) -> str:
+    try:
+        return file.read_text("utf-8-sig", "replace")
+    except OSError:
+        return ""
+
+
+def _project(kind: str, identity: str, path: str) -> Project:
+    digest = hashlib.sha256(identity.encode(errors="replace")).hexdigest()
+    return Project(f"{kind}:{digest[:24]}", path.rsplit("/", 1)[-1] or path)

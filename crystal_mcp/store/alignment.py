@@ -1,0 +1,75 @@
+"""Decides which messages of a transcript the store already has, and where the others go."""
+
+from collections import defaultdict, deque
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
+
+
+class Identified(Protocol):
+    @property
+    def key(self) -> int: ...
+    @property
+    def digest(self) -> int: ...
+
+
+class Stored(NamedTuple):
+    position: int
+    key: int
+    digest: int
+
+
+@dataclass
+class Alignment:
+    """Each maps the index of an incoming message to a stored position."""
+
+    same: dict[int, int] = field(default_factory=dict)
+    """The same text, perhaps under a new id."""
+    revised: dict[int, int] = field(default_factory=dict)
+    """The same id with other text."""
+    new: dict[int, int] = field(default_factory=dict)
+    """Not stored. It belongs just before that position."""
+
+
+def align(
+    stored: Sequence[Stored], incoming: Sequence[Identified], *, unread_from: int, end: int
+) -> Alignment:
+    """Match by id and text, then by text, then by id.
+
+    Text alone matches only from `unread_from` on, where a rewrite may have renewed the ids.
+    Before that, the same words under a new id were simply said twice.
+    """
+    result = Alignment()
+    exact = {(row.key, row.digest): row.position for row in stored}
+    unmatched, seen = [], set()
+    for index, message in enumerate(incoming):
+        identity = message.key, message.digest
+        if identity in exact:
+            result.same[index] = exact[identity]
+        elif identity not in seen:
+            unmatched.append(index)
+        seen.add(identity)
+
+    taken = set(result.same.values())
+    by_text: defaultdict[int, deque[int]] = defaultdict(deque)
+    for row in sorted(stored):
+        if row.position >= unread_from and row.position not in taken:
+            by_text[row.digest].append(row.position)
+    for index in unmatched:
+        if positions := by_text.get(incoming[index].digest):
+            result.same[index] = positions.popleft()
+
+    taken = set(result.same.values())
+    by_key = {row.key: row.position for row in sorted(stored) if row.position not in taken}
+    for index in unmatched:
+        if index not in result.same and incoming[index].key in by_key:
+            result.revised[index] = by_key.pop(incoming[index].key)
+
+    following, waiting = end, set(unmatched)
+    for index in reversed(range(len(incoming))):
+        position = result.same.get(index, result.revised.get(index))
+        if position is None and index in waiting:
+            result.new[index] = following
+        elif position is not None and position >= unread_from:
+            following = min(following, position)
+    return result

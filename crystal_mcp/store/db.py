@@ -1,0 +1,142 @@
+"""Connections, transactions and migrations."""
+
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import apsw
+
+from crystal_mcp.config import make_private_folder
+from crystal_mcp.errors import StoreError
+
+Connection = apsw.Connection
+
+FILE_NAME = "crystal.db"
+MIGRATIONS = sorted(Path(__file__).with_name("migrations").glob("*.sql"))
+BUSY_SECONDS = 60
+
+_ADVICE: dict[type[Exception], str] = {
+    apsw.FullError: "The disk is full. Free some space and try again; nothing was lost.",
+    apsw.ReadOnlyError: "It is read-only. Check the permissions of the file and its folder.",
+    apsw.CantOpenError: "Check the permissions of the file and its folder.",
+    apsw.BusyError: f"Another process has been writing for {BUSY_SECONDS} s. Try again later.",
+    apsw.IOError: "Check the disk and its free space.",
+    **dict.fromkeys(
+        (apsw.CorruptError, apsw.NotADBError),
+        "It is damaged and was left as it is. Restore a backup, or move it away and import again.",
+    ),
+}
+
+
+def connect(folder: Path, *, bulk: bool = False) -> Connection:
+    """Open the store, creating or upgrading it. A bulk writer gives way to other writers."""
+    make_private_folder(folder)
+    path = folder / FILE_NAME
+    with _explained(path):
+        db = Connection(str(path))
+        pause = 0.004 if bulk else 0.001
+
+        # SQLite's own handler backs off to 100 ms, and then keeps missing the gaps of an import.
+        def wait(tries: int) -> bool:
+            time.sleep(pause)
+            return tries * pause < BUSY_SECONDS
+
+        db.set_busy_handler(wait)
+        db.pragma("foreign_keys", True)
+        db.pragma("journal_size_limit", 32 << 20)
+        # What an import loses in a power cut, it reads again.
+        db.pragma("synchronous", "normal" if bulk else "full")
+        if _format(db) < len(MIGRATIONS):
+            _migrate(db, path)
+    return db
+
+
+def load_vector_functions(db: Connection) -> None:
+    # Found without importing sqlite_vec, which would bring in a second copy of SQLite.
+    package = find_spec("sqlite_vec")
+    assert package and package.origin
+    db.enable_load_extension(True)
+    db.load_extension(str(Path(package.origin).with_name("vec0")))
+    db.enable_load_extension(False)
+
+
+@contextmanager
+def transaction(db: Connection, *, write: bool) -> Iterator[None]:
+    """One snapshot, or one atomic change.
+
+    A writer locks at once: a transaction that reads first can fail whatever the time-out.
+    """
+    with _explained(db.filename):
+        db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
+        try:
+            _format(db)  # a newer crystal may have upgraded the store under this process
+            yield
+            db.execute("COMMIT")
+        finally:
+            if db.in_transaction:
+                db.execute("ROLLBACK")
+
+
+def rows(db: Connection, sql: str, *values: Any) -> list[Any]:
+    return db.execute(sql, values).fetchall()
+
+
+def column(db: Connection, sql: str, *values: Any) -> list[Any]:
+    return [value for (value,) in db.execute(sql, values)]
+
+
+def one(db: Connection, sql: str, *values: Any) -> Any:
+    """The only row of a query, or its only value. None if there is no row."""
+    return db.execute(sql, values).get
+
+
+def fact(db: Connection, name: str) -> Any:
+    return one(db, "SELECT value FROM facts WHERE name = ?", name)
+
+
+def set_fact(db: Connection, name: str, value: str | int | None) -> None:
+    if fact(db, name) != value:  # an idle server must not write
+        db.execute("INSERT OR REPLACE INTO facts VALUES (?, ?)", (name, value))
+
+
+def _format(db: Connection) -> int:
+    version: int = db.pragma("user_version")
+    if version > len(MIGRATIONS):
+        raise StoreError(
+            f"{db.filename} has format {version}, and this crystal reads up to "
+            f"{len(MIGRATIONS)}. Upgrade crystal and restart it."
+        )
+    return version
+
+
+def _migrate(db: Connection, path: Path) -> None:
+    from filelock import FileLock
+
+    # Turning WAL on ignores the busy handler, so first starts must take turns.
+    with FileLock(path.with_name("migration.lock"), mode=0o600):
+        if 0 < (version := _format(db)) < len(MIGRATIONS):
+            _back_up(db, path.with_suffix(f".format-{version}.db"))
+        path.chmod(0o600)  # before the WAL exists, which takes the same mode
+        db.pragma("page_size", 8192)
+        db.pragma("journal_mode", "wal")
+        with transaction(db, write=True):
+            for migration in MIGRATIONS[version:]:
+                db.execute(migration.read_text("utf-8")).fetchall()
+            db.pragma("user_version", len(MIGRATIONS))
+
+
+def _back_up(db: Connection, path: Path) -> None:
+    path.touch(0o600)
+    with closing(Connection(str(path))) as copy, copy.backup("main", db, "main") as backup:
+        backup.step()
+
+
+@contextmanager
+def _explained(path: Path | str) -> Iterator[None]:
+    try:
+        yield
+    except tuple(_ADVICE) as error:
+        raise StoreError(f"Cannot use {path}: {error}. {_ADVICE[type(error)]}") from error

@@ -1,0 +1,25 @@
+"""The bookkeeping between what is stored and the indexes that are derived from it."""
+
+from crystal_mcp.store.db import Connection, column, one
+
+
+def create(db: Connection) -> int:
+    id: int = one(db, "INSERT INTO documents DEFAULT VALUES RETURNING id")
+    return id
+
+
+def length(db: Connection, id: int) -> int:
+    positions: int = one(db, "SELECT length FROM documents WHERE id = ?", id)
+    return positions
+
+
+def mark_stale(db: Connection, id: int, position: int, length: int) -> None:
+    db.execute(
+        """UPDATE documents SET length = ?3, revision = revision + 1,
+        stale_from = min(coalesce(stale_from, ?2), ?2) WHERE id = ?1""",
+        (id, position, length),
+    )
+
+
+def stale(db: Connection) -> list[int]:
+    return column(db, "SELECT id FROM documents WHERE stale_from IS NOT NULL ORDER BY id")

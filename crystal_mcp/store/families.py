@@ -1,0 +1,52 @@
+"""Works out which conversation each session belongs to.
+
+A session that another repeats whole (a resume or a fork) is shown as that other one, and
+becomes a conversation again if it grows. A subagent belongs with its parent. The outcome
+depends on what is stored, not on the order in which it came.
+"""
+
+from crystal_mcp.store.db import Connection, column, one, rows
+from crystal_mcp.store.encoding import span
+
+
+def link(db: Connection, id: int) -> None:
+    """Bring a session that changed, and all that depend on it, up to date."""
+    source, lineage = one(db, "SELECT source, lineage FROM sessions WHERE id = ?", id)
+    related = "SELECT id FROM sessions WHERE lineage = ? AND source = ? ORDER BY first_at, uid"
+    copies = column(db, related, lineage, source)
+    if len(copies) > 1:
+        _mark_repeats(db, copies)
+    pending, done = copies or [id], set()
+    while pending:
+        if (session := pending.pop()) not in done:
+            done.add(session)
+            assign = "UPDATE sessions SET conversation_id = ? WHERE id = ?"
+            db.execute(assign, (_conversation_of(db, session), session))
+            children = """SELECT child.id FROM sessions child
+                JOIN sessions parent ON child.parent_uid = parent.uid WHERE parent.id = ?"""
+            pending += column(db, children, session)
+
+
+def _mark_repeats(db: Connection, copies: list[int]) -> None:
+    # Tool results are left out: a copy may lack the side file that held one.
+    spoken = """SELECT digest FROM messages WHERE id BETWEEN ? AND ?
+        AND hidden IS NULL AND role IN ('user', 'assistant', 'tool_call') ORDER BY id"""
+    trails = {id: column(db, spoken, *span(id)) for id in copies}
+    longest_first = sorted(copies, key=lambda id: -len(trails[id]))
+    for id, trail in trails.items():
+        whole = next(other for other in longest_first if trails[other][: len(trail)] == trail)
+        mark = "UPDATE sessions SET repeated_in = nullif(?, id) WHERE id = ?"
+        db.execute(mark, (whole, id))
+
+
+def _conversation_of(db: Connection, id: int) -> int | None:
+    above = """SELECT coalesce(session.repeated_in, parent.id), session.prose_count
+        FROM sessions session LEFT JOIN sessions parent ON parent.uid = session.parent_uid
+        WHERE session.id = ?"""
+    chain: list[tuple[int, int]] = []
+    upper: int | None = id
+    while upper is not None and all(upper != seen for seen, _ in chain):
+        current = upper
+        [(upper, prose)] = rows(db, above, current)
+        chain.append((current, prose))
+    return next((session for session, prose in reversed(chain) if prose), None)

@@ -1,0 +1,118 @@
+"""Merges messages into a session. Whatever a source does to its file, no stored text is lost."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from msgspec import json
+
+from crystal_mcp.errors import InvalidInput
+from crystal_mcp.store.alignment import Stored, align
+from crystal_mcp.store.db import Connection, one, rows
+from crystal_mcp.store.encoding import LAST_POSITION, key_of, row_id, span, unpack
+from crystal_mcp.store.rows import Row
+
+_COLUMNS = ", ".join(Row._fields)
+_VALUES = ", ".join("?" * len(Row._fields))
+
+
+@dataclass
+class Merge:
+    """One batch going into one session."""
+
+    db: Connection
+    session: int
+    length: int
+    """The positions in use."""
+    unread_from: int
+    """Where the stored messages start that this reading of the transcript has yet to meet."""
+    reparsed: bool
+    """The parser changed since the messages were stored, rather than the file."""
+    changed_from: int | None = None
+
+    def add(self, incoming: Sequence[Row]) -> None:
+        stored = self._candidates(incoming)
+        keys = {row.position: row.key for row in stored}
+        found = align(stored, incoming, unread_from=self.unread_from, end=self.length)
+        for index, position in found.same.items():
+            if self.reparsed or keys[position] != incoming[index].key:
+                self._replace(position, incoming[index])
+        places = found.new | {
+            index: position + 1
+            for index, position in found.revised.items()
+            if self._needs_both(position, incoming[index])
+        }
+        caught_up = self.unread_from == self.length
+        met = max([self.unread_from - 1, *found.same.values(), *found.revised.values()]) + 1
+        self._insert([(places[index], incoming[index]) for index in sorted(places)])
+        before_met = sum(place <= met for place in places.values())
+        self.unread_from = self.length if caught_up else met + before_met
+
+    def abandon(self, first_id: str, last_id: str) -> None:
+        by_key = "SELECT {}(id) FROM messages WHERE session_id = ? AND key = ?"
+        first = one(self.db, by_key.format("min"), self.session, key_of(first_id))
+        last = one(self.db, by_key.format("max"), self.session, key_of(last_id))
+        self.db.execute(
+            "UPDATE messages SET hidden = 'abandoned' WHERE id BETWEEN ? AND ? AND hidden IS NULL",
+            (first, last),
+        )
+        if self.db.changes():
+            self._changed(first & LAST_POSITION)
+
+    def _candidates(self, incoming: Sequence[Row]) -> list[Stored]:
+        """For an append, only the rows with a repeated id, so that the cost is the append's."""
+        select = "SELECT position, key, digest FROM messages WHERE session_id = ?"
+        if self.unread_from < self.length:
+            found = rows(self.db, select, self.session)
+        elif self.length:
+            keys = json.encode([row.key for row in incoming]).decode()
+            among = " AND key IN (SELECT value FROM json_each(?))"
+            found = rows(self.db, select + among, self.session, keys)
+        else:
+            found = []
+        return [Stored(*row) for row in found]
+
+    def _needs_both(self, position: int, row: Row) -> bool:
+        """Settle a message whose text changed. True if the new text must be added as well."""
+        id = row_id(self.session, position)
+        old, new = unpack(one(self.db, "SELECT body FROM messages WHERE id = ?", id)), row.body
+        if (text := unpack(new)).startswith(old):
+            self._replace(position, row)
+            return False
+        # A shorter result may only mean that the side file with the whole of it is gone.
+        if self.reparsed and (row.role != "tool_result" or len(text) > len(old) // 2):
+            self.db.execute("UPDATE messages SET hidden = 'replaced' WHERE id = ?", (id,))
+            self._changed(position)
+            return True
+        return not old.startswith(text)
+
+    def _replace(self, position: int, row: Row) -> None:
+        self.db.execute(
+            f"UPDATE messages SET ({_COLUMNS}) = ({_VALUES}) WHERE id = ?",
+            (*row, row_id(self.session, position)),
+        )
+        self._changed(position)
+
+    def _insert(self, placed: list[tuple[int, Row]]) -> None:
+        if not placed:
+            return
+        if self.length + len(placed) > LAST_POSITION:
+            raise InvalidInput(f"A session may hold {LAST_POSITION:,} messages. Split the file.")
+        placed.sort(key=lambda pair: pair[0])
+        last = self.length - 1
+        for room, (place, _) in reversed(list(enumerate(placed, 1))):
+            if place <= last:  # negative for a moment, or the moving rows would collide
+                move = "UPDATE messages SET id = -(id + ?) WHERE id BETWEEN ? AND ?"
+                self.db.execute(move, (room, *span(self.session, place, last)))
+                last = place - 1
+        self.db.execute("UPDATE messages SET id = -id WHERE id < 0")
+        first = row_id(self.session, 0)
+        self.db.executemany(
+            f"INSERT INTO messages (id, {_COLUMNS}) VALUES (?, {_VALUES})",
+            [(first + place + count, *row) for count, (place, row) in enumerate(placed)],
+        )
+        self.length += len(placed)
+        self._changed(placed[0][0])
+
+    def _changed(self, position: int) -> None:
+        if self.changed_from is None or position < self.changed_from:
+            self.changed_from = position

@@ -1,0 +1,70 @@
+"""The store as asynchronous code sees it."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Concatenate, ParamSpec, TypeVar, cast
+
+import aiosqlite
+
+from crystal_mcp.store.db import Connection, connect, load_vector_functions, transaction
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+IDLE_CONNECTIONS = 4
+
+
+class _Thread(aiosqlite.Connection):
+    """aiosqlite's thread over an apsw connection, which can load extensions on every Python."""
+
+    async def transact(self, work: Callable[[Connection], T], *, write: bool) -> T:
+        db = cast(Connection, self._conn)
+
+        # One hop for the whole transaction, so a cancelled task cannot leave it half done.
+        def run() -> T:
+            with transaction(db, write=write):
+                return work(db)
+
+        return cast(T, await cast(Any, self)._execute(run))
+
+
+class Store:
+    """Runs a function as one transaction, on a connection that no other task is using."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._idle: list[_Thread] = []
+        self._closed = False
+
+    async def read(
+        self, work: Callable[Concatenate[Connection, P], T], /, *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        return await self._run(lambda db: work(db, *args, **kwargs), write=False)
+
+    async def write(
+        self, work: Callable[Concatenate[Connection, P], T], /, *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        return await self._run(lambda db: work(db, *args, **kwargs), write=True)
+
+    async def close(self) -> None:
+        self._closed = True
+        while self._idle:
+            await self._idle.pop().close()
+
+    async def _run(self, work: Callable[[Connection], T], *, write: bool) -> T:
+        thread = self._idle.pop() if self._idle else cast(_Thread, await _Thread(self._connect, 1))
+        reusable = False
+        try:
+            result = await thread.transact(work, write=write)
+            reusable = not self._closed and len(self._idle) < IDLE_CONNECTIONS
+            return result
+        finally:
+            if reusable:
+                self._idle.append(thread)
+            else:
+                await thread.close()
+
+    def _connect(self) -> Any:
+        db = connect(self.folder)
+        load_vector_functions(db)
+        return db

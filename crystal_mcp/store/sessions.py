@@ -1,0 +1,146 @@
+"""Saves what a transcript says of a session, and keeps the session's totals."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from crystal_mcp import projects, times
+from crystal_mcp.redact import redact
+from crystal_mcp.sources.base import Excerpt, Session
+from crystal_mcp.sources.thread import LONGEST_TITLE, as_title
+from crystal_mcp.store import documents, families
+from crystal_mcp.store.db import Connection, one
+from crystal_mcp.store.encoding import span
+from crystal_mcp.store.messages import Merge
+from crystal_mcp.store.rows import Row, to_row
+
+
+class Prepared(NamedTuple):
+    """An excerpt with the slow work done, so that the write lock is held briefly."""
+
+    session: Session
+    rows: Sequence[Row]
+    abandoned: Sequence[tuple[str, str]]
+    project: projects.Project | None
+
+    @classmethod
+    def of(cls, excerpt: Excerpt) -> "Prepared":
+        session = excerpt.session
+        session.title = session.title and as_title(session.title)
+        session.branch = session.branch and redact(session.branch)
+        project = projects.identify(session.cwd, session.remote) if session.cwd else None
+        return cls(session, list(map(to_row, excerpt.messages)), excerpt.abandoned, project)
+
+
+@dataclass
+class Reading:
+    """One pass over one transcript, which may take many batches."""
+
+    source: str
+    path: str
+    size: int
+    modified: int
+    reparsed: bool = False
+    from_start: bool = False
+    unread_from: dict[int, int] = field(default_factory=dict)
+
+
+def save(db: Connection, excerpt: Prepared, reading: Reading) -> int | None:
+    """Returns the session's id if anything in it changed."""
+    session = excerpt.session
+    forgotten = "SELECT 1 FROM tombstones WHERE kind = 'conversation' AND uid IN (?, ?)"
+    if db.execute(forgotten, (session.id, session.parent_id)).fetchall():
+        return None
+    known = one(db, "SELECT id, title FROM sessions WHERE uid = ?", session.id)
+    if not known and not excerpt.rows and not session.title:
+        return None
+    id, old_title = known or (_create(db, session.id, reading.source), None)
+
+    length = documents.length(db, id)
+    unread_from = reading.unread_from.get(id, 0 if reading.from_start else length)
+    merge = Merge(db, id, length, unread_from, reading.reparsed)
+    merge.add(excerpt.rows)
+    for first, last in excerpt.abandoned:
+        merge.abandon(first, last)
+    reading.unread_from[id] = merge.unread_from
+
+    _describe(db, id, excerpt, reading)
+    if merge.changed_from is None and session.title in (None, old_title):
+        return None
+    changed_from = merge.length if merge.changed_from is None else merge.changed_from
+    documents.mark_stale(db, id, changed_from, merge.length)
+    _count(db, id, length if changed_from >= length else 0)
+    families.link(db, id)
+    return id
+
+
+def _create(db: Connection, uid: str, source: str) -> int:
+    id, now = documents.create(db), times.now()
+    db.execute(
+        "INSERT INTO sessions (id, uid, source, created_at, updated_at) VALUES (?, ?, ?, ?, ?)",
+        (id, uid, source, now, now),
+    )
+    return id
+
+
+def _describe(db: Connection, id: int, excerpt: Prepared, reading: Reading) -> None:
+    session = excerpt.session
+    db.execute(
+        """UPDATE sessions SET
+            parent_uid = coalesce(?, parent_uid), lineage = coalesce(?, lineage),
+            title = coalesce(?, title), cwd = coalesce(?, cwd), branch = coalesce(?, branch)
+        WHERE id = ?""",
+        (session.parent_id, session.lineage, session.title, session.cwd, session.branch, id),
+    )
+    if excerpt.rows or session.cwd:  # rather than a title from a file about many sessions
+        db.execute(
+            "UPDATE sessions SET file_path = ?, file_size = ?, file_mtime = ? WHERE id = ?",
+            (reading.path, reading.size, reading.modified, id),
+        )
+    if excerpt.project and session.cwd:
+        _assign_project(db, id, session.cwd, excerpt.project)
+
+
+def _assign_project(db: Connection, id: int, cwd: str, project: projects.Project) -> None:
+    """A repository is never given up for a bare folder, which is all a deleted worktree is."""
+    key, name = project.key, project.name
+    if key.startswith("cwd:"):
+        better = """SELECT project_key, project_name FROM sessions
+            WHERE cwd = ? AND project_key > 'cwd;' ORDER BY project_key LIMIT 1"""
+        key, name = one(db, better, cwd) or (key, name)
+    assign = "UPDATE sessions SET project_key = ?1, project_name = ?2 WHERE "
+    db.execute(assign + "id = ?3 AND project_key IS NULL", (key, name, id))
+    for weaker in {"git": ("cwd", "path"), "path": ("cwd",)}.get(key.partition(":")[0], ()):
+        within = "cwd = ?3 AND project_key BETWEEN ?4 || ':' AND ?4 || ';'"
+        db.execute(assign + within, (key, name, cwd, weaker))
+
+
+def _count(db: Connection, id: int, since: int) -> None:
+    """Add the messages from position `since` on to the totals."""
+    if since == 0:
+        db.execute(
+            """UPDATE sessions SET message_count = 0, prose_count = 0,
+            first_at = NULL, last_at = NULL, opening = NULL WHERE id = ?""",
+            (id,),
+        )
+    # A source without times gets the file's, never the time of the import.
+    db.execute(
+        """WITH live AS NOT MATERIALIZED (
+            SELECT * FROM messages WHERE id BETWEEN ?2 AND ?3 AND hidden IS NULL
+        ), added AS (
+            SELECT count(*) AS messages, sum(role IN ('user', 'assistant')) AS prose,
+                min(at) AS first, max(at) AS last
+            FROM live
+        )
+        UPDATE sessions SET
+            message_count = message_count + added.messages,
+            prose_count = prose_count + coalesce(added.prose, 0),
+            first_at = coalesce(min(first_at, added.first), first_at, added.first, file_mtime),
+            last_at = coalesce(max(last_at, added.last), added.last, file_mtime),
+            opening = coalesce(opening, (
+                SELECT substr(body, 1, ?4) FROM live WHERE role IN ('user', 'context') LIMIT 1
+            )),
+            updated_at = ?5
+        FROM added WHERE id = ?1""",
+        (id, *span(id, since), LONGEST_TITLE, times.now()),
+    )
