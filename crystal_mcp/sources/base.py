@@ -1,0 +1,109 @@
+"""What a source is, and what it hands to the importer."""
+
+import os
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import ClassVar, Literal, NamedTuple
+
+from msgspec import Struct, field
+
+# `user` is the person's own words and nothing else. `context` opens a turn without being
+# those: a subagent's brief, or a bare slash command.
+Role = Literal["user", "assistant", "context", "thinking", "tool_call", "tool_result"]
+# `memory` marks crystal's own tools. Their text is kept but never indexed, or each search
+# would find the searches before it.
+Action = Literal["shell", "edit", "read", "search", "agent", "web", "memory", "other"]
+
+
+class Message(Struct, gc=False):
+    id: str
+    """Unique in its session, and the same each time the record is read."""
+    role: Role
+    text: str
+    at: int | None = None
+    tool: str | None = None
+    action: Action | None = None
+    call: str | None = None
+    files: Sequence[str] = ()
+    failed: bool = False
+    exit_code: int | None = None
+
+
+class Session(Struct, omit_defaults=True):
+    """What is known of a session so far. A field left as None keeps its stored value."""
+
+    id: str
+    parent_id: str | None = None
+    lineage: str | None = None
+    """Anything that this session shares with its forks and resumed copies, and no other."""
+    title: str | None = None
+    cwd: str | None = None
+    branch: str | None = None
+    remote: str | None = None
+    """The repository, as `projects.remote_identity` gives it."""
+
+
+class Excerpt(Struct):
+    """The next messages of one session."""
+
+    session: Session
+    messages: list[Message] = field(default_factory=list)
+    abandoned: list[tuple[str, str]] = field(default_factory=list)
+    """The ids of the first and last message of each branch that a rewind left behind."""
+
+
+class Batch(Struct):
+    """A few megabytes of a transcript. It is stored together with its cursor."""
+
+    excerpts: list[Excerpt]
+    cursor: bytes | None = None
+    """What `parse` needs to carry on from here. It is stored as is: redact any text in it."""
+    from_start: bool = True
+    """Whether reading began again with this batch, so that the store may hold some of it."""
+    skipped: Counter[str] = field(default_factory=Counter)
+
+
+class SourceFile(NamedTuple):
+    key: str
+    """The transcript that it holds. Files with one key are parsed together."""
+    path: str
+    stamp: str
+    """Changes whenever the content may have."""
+    size: int
+
+
+class Source(ABC):
+    """One tool's history on disk. Source files are only ever read."""
+
+    name: ClassVar[str]
+    display_name: ClassVar[str]
+    version: ClassVar[int]
+    """Raise it when parsing changes, and the files that still exist are read again."""
+
+    @abstractmethod
+    def detect(self, home: Path, environ: Mapping[str, str]) -> list[Path]:
+        """Where the tool keeps its history, whether or not those places exist yet."""
+
+    @abstractmethod
+    def scan(self, path: str) -> Iterator[SourceFile]:
+        """The transcripts in one file: none if it is not this tool's. Called for every file."""
+
+    @abstractmethod
+    def parse(self, key: str, paths: Sequence[Path], cursor: bytes | None) -> Iterator[Batch]:
+        """What a transcript has gained since `cursor`, or all of it."""
+
+    @abstractmethod
+    def recognises(self, path: Path) -> bool:
+        """Whether a file that the user named, wherever it lies, has this tool's content."""
+
+    def resume_command(self, session_id: str) -> list[str] | None:
+        """The command that reopens a session, when run in its folder."""
+        return None
+
+
+def stamped(key: str, path: str) -> SourceFile:
+    """A file whose size and times tell whether it changed."""
+    stat = os.stat(path)  # noqa: PTH116 - a rescan spends a third of its time making Paths
+    return SourceFile(key, path, f"{stat.st_mtime_ns}:{stat.st_ctime_ns}", stat.st_size)

@@ -1,0 +1,311 @@
+"""Claude Code: one JSON Lines file a session, under `~/.claude/projects`."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import Struct, field
+
+from crystal_mcp import times
+from crystal_mcp.redact import redact
+from crystal_mcp.sources import claude_text
+from crystal_mcp.sources.base import Batch, Excerpt, Session, Source, SourceFile, stamped
+from crystal_mcp.sources.jsonl import LogParser, first_records
+from crystal_mcp.sources.outputs import read_saved_output
+from crystal_mcp.sources.thread import Thread, as_title
+from crystal_mcp.sources.values import text_of_parts, well_formed
+
+_SUBAGENT_FILE = re.compile(r"([^/\\]+)[/\\]subagents[/\\](?:.*[/\\])?(agent-[^/\\]+)\.jsonl$")
+_SIDE_FOLDER = re.compile(r"[/\\](?:subagents|tool-results)[/\\]")
+_SAVED_OUTPUT = re.compile(r"saved to: .*[/\\]([\w-]+)[/\\]tool-results[/\\]([\w-][\w.-]*)$", re.M)
+_EXIT_CODE = re.compile(r"(?:Error: )?Exit code (-?\d{1,9})\b")
+_ERROR_TITLES = ("Invalid API key", "API Error", "Credit balance", "Prompt is too long")
+_TITLE_RANKS = ("summary", "ai-title", "custom-title")
+# The end of a uuid is enough within one session, and keeps the cursor small.
+_SHORT = slice(-12, None)
+
+
+class ClaudeCode(Source):
+    name = "claude-code"
+    display_name = "Claude Code"
+    version = 1
+
+    def detect(self, home: Path, environ: Mapping[str, str]) -> list[Path]:
+        if chosen := environ.get("CLAUDE_CONFIG_DIR"):
+            return [Path(chosen) / "projects"]
+        xdg = Path(environ.get("XDG_CONFIG_HOME") or home / ".config")
+        return [home / ".claude/projects", xdg / "claude/projects"]
+
+    def scan(self, path: str) -> Iterator[SourceFile]:
+        if not path.endswith(".jsonl"):
+            return
+        if subagent := _SUBAGENT_FILE.search(path):
+            yield stamped(well_formed(f"{subagent[1]}/{subagent[2]}"), path)
+        elif not _SIDE_FOLDER.search(path):
+            # Copies of a session in two project folders are read apart, into one session.
+            folder, name = path.removesuffix(".jsonl").rsplit(os.sep, 2)[-2:]
+            yield stamped(well_formed(f"{folder}/{name}"), path)
+
+    def parse(self, key: str, paths: Sequence[Path], cursor: bytes | None) -> Iterator[Batch]:
+        return _Parser.follow(key, paths, cursor)
+
+    def recognises(self, path: Path) -> bool:
+        return path.suffix == ".jsonl" and any(
+            record.get("type") in ("user", "assistant") and "message" in record
+            for record in first_records(path)
+        )
+
+    def resume_command(self, session_id: str) -> list[str]:
+        return ["claude", "--resume", session_id]
+
+
+class _Block(Struct, gc=False):
+    type: str = ""
+    text: str | None = None
+    thinking: str | None = None
+    id: str | None = None
+    name: str | None = None
+    input: Any = None
+    tool_use_id: str | None = None
+    content: Any = None
+    is_error: bool | None = None
+
+
+class _Body(Struct, gc=False):
+    id: str | None = None
+    model: str | None = None
+    content: str | list[_Block] | None = None
+
+
+class _Origin(Struct, gc=False):
+    kind: str = "human"
+
+
+class _Attachment(Struct, rename="camel", gc=False):
+    type: str = ""
+    command_mode: str | None = None
+    prompt: Any = None
+    origin: _Origin | None = None
+
+
+class _Line(Struct, rename="camel", gc=False):
+    """The fields that matter. The rest, often most of the bytes, is never decoded."""
+
+    type: str = ""
+    uuid: str | None = None
+    parent_uuid: str | None = None
+    timestamp: Any = None
+    session_id: str | None = None
+    cwd: str | None = None
+    git_branch: str | None = None
+    is_sidechain: bool | None = None
+    is_meta: bool | None = None
+    is_compact_summary: bool | None = None
+    is_api_error_message: bool | None = None
+    origin: _Origin | None = None
+    message: _Body | str | int | None = None
+    attachment: _Attachment | None = None
+    operation: str | None = None
+    content: Any = None
+    custom_title: str | None = None
+    ai_title: str | None = None
+    summary: str | None = None
+    leaf_uuid: str | None = None
+
+
+class _State(Struct, omit_defaults=True):
+    main: Thread
+    inline_subagents: Thread | None = None
+    last_uuid: str = ""
+    title_rank: int = 0
+    summaries: dict[str, str] = field(default_factory=dict)
+    """Old-style titles by the line they end on, which may be in another session."""
+    branch_points: dict[str, int] = field(default_factory=dict)
+    """For the parent of each typed line, how many turns came before it."""
+    queue: list[str | None] = field(default_factory=list)
+    """Prompts typed while the agent worked. None once taken from an attachment."""
+    absorbed: list[str] = field(default_factory=list)
+    """Prompts taken from the queue, which an attachment may repeat."""
+    shell_call: str | None = None
+
+
+class _Parser(LogParser[_Line, _State]):
+    decoder = msgspec.json.Decoder(_Line)
+    state_type = _State
+    record_start = '{"parentUuid":'
+
+    def start(self) -> _State:
+        # The file name is the id: a fork's lines may still carry its parent's `sessionId`.
+        return _State(Thread(Session(self.key.rpartition("/")[2])))
+
+    def drain(self) -> list[Excerpt]:
+        main, inline = self.state.main, self.state.inline_subagents
+        excerpts = [thread.drain() for thread in (main, inline) if thread]
+        # A subagent with no brief is one of the warm-ups that 2.0 runs at every start.
+        return excerpts if main.turns or not self._is_subagent else []
+
+    @property
+    def _is_subagent(self) -> bool:
+        return "/agent-" in self.key
+
+    def take(self, record: _Line, offset: int) -> None:
+        state, kind = self.state, record.type
+        if kind in ("user", "assistant"):
+            self._take_message(record, record.uuid or f"{record.timestamp}@{offset}")
+        elif kind == "attachment" and record.attachment:
+            self._take_attachment(record, record.attachment, record.uuid or f"@{offset}")
+        elif kind == "queue-operation":
+            self._take_queue_operation(record, f"queued@{record.timestamp}@{offset}")
+        elif kind == "summary":
+            self._take_summary(record)
+        elif kind in _TITLE_RANKS:
+            self._retitle(kind, record.custom_title or record.ai_title)
+        if record.uuid:
+            state.last_uuid = record.uuid[_SHORT]
+            if state.summaries and state.last_uuid in state.summaries:
+                self._retitle("summary", state.summaries.pop(state.last_uuid))
+
+    def _take_message(self, line: _Line, id: str) -> None:
+        body = line.message
+        if not isinstance(body, _Body) or body.content is None:
+            self.skipped["message with no content"] += 1
+            return
+        thread, at = self._thread_of(line), times.recorded(line.timestamp)
+        blocks = [_Block("text", body.content)] if isinstance(body.content, str) else body.content
+        if line.type == "user":
+            self._take_user(thread, line, blocks, id, at)
+        elif not line.is_api_error_message and body.model != "<synthetic>":
+            if thread.session.lineage is None and thread.session.parent_id is None:
+                thread.session.lineage = body.id  # survives even the copies that renew every uuid
+            for index, block in enumerate(blocks):
+                if block.type == "tool_use":
+                    thread.call(block.id or f"{id}:{index}", block.name or "", block.input, at)
+                elif block.type == "text":
+                    thread.say(f"{id}:{index}", "assistant", block.text or "", at)
+                elif block.type == "thinking":
+                    thread.say(f"{id}:{index}", "thinking", block.thinking or "", at)
+
+    def _thread_of(self, line: _Line) -> Thread:
+        state = self.state
+        thread, session = state.main, state.main.session
+        if self._is_subagent:
+            if session.parent_id is None:
+                in_own_folder = "subagents" in self.path.parts
+                session.parent_id = self.key.split("/")[0] if in_own_folder else line.session_id
+                if session.parent_id:  # their own ids are too short to be unique
+                    session.id = f"{session.parent_id}:{session.id}"
+        elif line.is_sidechain:
+            if state.inline_subagents is None:
+                state.inline_subagents = Thread(Session(f"{session.id}:agents", session.id))
+            thread = state.inline_subagents
+        thread.session.cwd = thread.session.cwd or line.cwd
+        thread.session.branch = line.git_branch or thread.session.branch
+        return thread
+
+    def _take_user(
+        self, thread: Thread, line: _Line, blocks: list[_Block], id: str, at: int | None
+    ) -> None:
+        results = [block for block in blocks if block.type == "tool_result"]
+        for block in results:
+            self._take_result(thread, block, block.tool_use_id or id, at)
+        if results and len(results) == len(blocks):
+            return
+        text = "\n".join(block.text for block in blocks if block.type == "text" and block.text)
+        if thread.session.parent_id or self._is_subagent:
+            if not line.is_meta and (brief := claude_text.words(text)) not in ("", "Warmup"):
+                thread.open_turn(id, "context", brief, at)
+        elif id not in thread.turns[-1000:]:  # a line can recur, and is no rewind when it does
+            self._take_typed(line, text, id, at, any(block.type == "image" for block in blocks))
+
+    def _take_typed(self, line: _Line, text: str, id: str, at: int | None, image: bool) -> None:
+        state, thread = self.state, self.state.main
+        if line.parent_uuid:
+            kept = state.branch_points.setdefault(line.parent_uuid[_SHORT], len(thread.turns))
+        else:  # no parent is also how a damaged chain looks, which must not hide a history
+            kept = len(thread.turns)
+        if line.is_meta or line.is_compact_summary:
+            return
+        if (command := claude_text.tagged("bash-input", text, opening=True)) is not None:
+            state.shell_call = id
+            thread.call(id, "Bash", {"command": command}, at)
+        elif (output := claude_text.shell_output(text)) is not None:
+            thread.result(state.shell_call or id, output, at)
+        elif report := claude_text.subagent_report(text):
+            thread.result(id, report, at)
+        elif _is_human(line.origin) and (prompt := claude_text.prompt(text, image=image)):
+            if kept < len(thread.turns):
+                thread.rewind(kept)
+                state.branch_points = {p: n for p, n in state.branch_points.items() if n <= kept}
+            thread.open_turn(id, *prompt, at)
+
+    def _take_result(self, thread: Thread, block: _Block, call: str, at: int | None) -> None:
+        text = claude_text.without_reminders(text_of_parts(block.content))
+        exit_code = None
+        if thread.action_of(call) == "shell":
+            stated = block.is_error and _EXIT_CODE.match(text)
+            exit_code = int(stated[1]) if stated else None if block.is_error else 0
+        if text.startswith("<persisted-output>"):
+            text = self._saved_output(text) or text
+        thread.result(call, text, at, exit_code=exit_code, failed=bool(block.is_error))
+
+    def _saved_output(self, preview: str) -> str | None:
+        # Looked for beside the transcript only: the path is text that a tool could have printed.
+        if place := _SAVED_OUTPUT.search(preview[:2000]):
+            for folder in self.path.parents[:5]:
+                if (file := folder / place[1] / "tool-results" / place[2]).is_file():
+                    return read_saved_output(file)
+        self.skipped["saved output that is gone (its preview is kept)"] += 1
+        return None
+
+    def _take_attachment(self, line: _Line, attachment: _Attachment, id: str) -> None:
+        typed = attachment.type == "queued_command" and attachment.command_mode in (None, "prompt")
+        if not typed or not _is_human(attachment.origin) or line.is_sidechain:
+            return
+        state, text = self.state, redact(text_of_parts(attachment.prompt))
+        if text in state.absorbed:
+            state.absorbed.remove(text)
+            return
+        if text in state.queue:
+            state.queue[state.queue.index(text)] = None
+        self._take_queued(text, id, line)
+
+    def _take_queue_operation(self, line: _Line, id: str) -> None:
+        """Many versions leave no other trace of a prompt that was typed in mid-turn."""
+        queue = self.state.queue
+        text = None if line.content is None else redact(text_of_parts(line.content))
+        if line.operation == "enqueue":
+            queue.append(text)
+            del queue[:-50]
+        elif line.operation == "popAll":
+            queue.clear()
+        elif queue:
+            taken = queue.pop(queue.index(text) if text and text in queue else 0)
+            if taken and line.operation == "remove" and self._take_queued(taken, id, line):
+                self.state.absorbed = [*self.state.absorbed[-9:], taken]
+
+    def _take_queued(self, text: str, id: str, line: _Line) -> bool:
+        prompt = claude_text.prompt(text)
+        if not prompt or re.fullmatch(r"/[\w:-]+", prompt[1]) or self._is_subagent:
+            return False
+        self.state.main.open_turn(id, *prompt, times.recorded(line.timestamp))
+        return True
+
+    def _take_summary(self, line: _Line) -> None:
+        state, leaf = self.state, (line.leaf_uuid or "")[_SHORT]
+        if leaf and line.summary and not line.summary.startswith(_ERROR_TITLES):
+            if leaf == state.last_uuid or leaf in state.branch_points:
+                self._retitle("summary", line.summary)
+            else:
+                state.summaries[leaf] = as_title(line.summary)
+
+    def _retitle(self, kind: str, title: str | None) -> None:
+        if title and (rank := _TITLE_RANKS.index(kind)) >= self.state.title_rank:
+            self.state.title_rank = rank
+            self.state.main.retitle(title)
+
+
+def _is_human(origin: _Origin | None) -> bool:
+    return origin is None or origin.kind == "human"

@@ -1,0 +1,82 @@
+"""Builds one session's messages for a parser: pairs tool calls, and tracks turns for rewinds."""
+
+from copy import copy
+
+from msgspec import Struct, field
+
+from crystal_mcp.redact import redact
+from crystal_mcp.sources.base import Action, Excerpt, Message, Role, Session
+from crystal_mcp.sources.tools import describe
+
+IMAGE_ONLY = "[image]"
+MOST_OPEN_CALLS = 200
+LONGEST_TITLE = 200
+
+
+class Thread(Struct, omit_defaults=True):
+    """Small enough, once drained, to be saved in a cursor."""
+
+    session: Session
+    last_id: str | None = None
+    turns: list[str] = field(default_factory=list)
+    """The id of the message that opens each turn of the live branch."""
+    open_calls: dict[str, tuple[str, Action]] = field(default_factory=dict)
+    messages: list[Message] = field(default_factory=list)
+    abandoned: list[tuple[str, str]] = field(default_factory=list)
+
+    def open_turn(self, id: str, role: Role, text: str, at: int | None) -> None:
+        self.turns.append(id)
+        self._add(Message(id, role, text.strip(), at))
+
+    def say(self, id: str, role: Role, text: str, at: int | None) -> None:
+        if text := text.strip():
+            self._add(Message(id, role, text, at))
+
+    def call(
+        self, id: str, tool: str, arguments: object, at: int | None, action: Action | None = None
+    ) -> None:
+        action, text, files = describe(tool, arguments, action)
+        if len(self.open_calls) == MOST_OPEN_CALLS:  # interrupted calls are never answered
+            del self.open_calls[next(iter(self.open_calls))]
+        self.open_calls[id] = tool, action
+        self._add(Message(id, "tool_call", text, at, tool, action, id, files))
+
+    def result(
+        self,
+        call: str,
+        text: str,
+        at: int | None,
+        *,
+        exit_code: int | None = None,
+        failed: bool = False,
+    ) -> None:
+        tool, action = self.open_calls.pop(call, (None, None))
+        failed = failed or bool(exit_code)
+        id = call + ":result"
+        self._add(Message(id, "tool_result", text, at, tool, action, call, (), failed, exit_code))
+
+    def action_of(self, call: str) -> Action | None:
+        return self.open_calls[call][1] if call in self.open_calls else None
+
+    def rewind(self, kept_turns: int) -> None:
+        """Abandon everything after the first `kept_turns` turns."""
+        if self.last_id and 0 <= kept_turns < len(self.turns):
+            self.abandoned.append((self.turns[kept_turns], self.last_id))
+            del self.turns[kept_turns:]
+
+    def retitle(self, title: str | None) -> None:
+        if title and title.strip():
+            self.session.title = as_title(title)
+
+    def drain(self) -> Excerpt:
+        excerpt = Excerpt(copy(self.session), self.messages, self.abandoned)
+        self.messages, self.abandoned = [], []
+        return excerpt
+
+    def _add(self, message: Message) -> None:
+        self.last_id = message.id
+        self.messages.append(message)
+
+
+def as_title(text: str) -> str:
+    return " ".join(redact(text).split())[:LONGEST_TITLE]
