@@ -1,0 +1,119 @@
+"""Leads an import: takes the lock, shares out the jobs, and reports."""
+
+import asyncio
+import os
+from collections import Counter, deque
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+from msgspec import json
+
+from crystal_mcp.ingest import workers
+from crystal_mcp.ingest.job import Job, Outcome
+from crystal_mcp.ingest.plan import Plan
+from crystal_mcp.locks import holding
+from crystal_mcp.models import Import
+from crystal_mcp.sources.values import well_formed
+from crystal_mcp.store import documents
+from crystal_mcp.store.db import Connection, one, set_fact
+from crystal_mcp.store.pool import Store
+
+Progress = Callable[[Import], None]
+
+NO_NEWS = "no new message"
+JOB_BYTES = 16 << 20
+JOB_DOCUMENTS = 30
+WORTH_PROCESSES = 6 << 20
+# Past this they mostly wait for the one write lock.
+MOST_PROCESSES = 4
+
+
+async def run(
+    store: Store, make_plan: Callable[[Connection], Plan], progress: Progress | None = None
+) -> Import:
+    """Returns once all that was read can be found by keyword."""
+    # One import at a time, across processes: a second would only read the same files.
+    async with holding(store.folder / "import.lock", retry_seconds=0.05):
+        plan = await store.read(make_plan)
+        # Left by an import that was killed, or by `reindex`.
+        stale = await store.read(documents.stale)
+        jobs = deque(_jobs(plan, stale))
+        tally = _Tally(plan, len(stale))
+        large = len(stale) > JOB_DOCUMENTS or sum(t.unread for t in plan.tasks) > WORTH_PROCESSES
+
+        async def work() -> None:
+            async with (workers.in_process if large else workers.in_thread)(store.folder) as worker:
+                while jobs:
+                    job = jobs.popleft()
+                    tally.add(job, await worker(job))
+                    if progress:
+                        progress(tally.report)
+
+        if large:
+            await store.write(set_fact, "importing", 1)
+        # One more than the cores, since each spends part of its time waiting to write.
+        count = min(len(jobs), (os.cpu_count() or 1) + 1, MOST_PROCESSES) if large else 1
+        try:
+            async with asyncio.TaskGroup() as group:
+                for _ in range(count):
+                    group.create_task(work())
+        except ExceptionGroup as failures:
+            raise failures.exceptions[0] from None
+        imported = await store.write(_conclude, tally.changed)
+        return replace(tally.report, imported=imported)
+
+
+class _Tally:
+    def __init__(self, plan: Plan, stale: int) -> None:
+        self.changed: set[int] = set()
+        self.report = Import(
+            total=plan.unchanged + len(plan.tasks) + stale,
+            current=plan.unchanged,
+            skipped=plan.unchanged,
+            errors=len(plan.problems),
+            problems=plan.problems,
+            skipped_transcripts={"unchanged": plan.unchanged} if plan.unchanged else {},
+        )
+
+    def add(self, job: Job, outcome: Outcome) -> None:
+        report = self.report
+        self.changed |= outcome.changed
+        self.changed.update(job.stale_documents)
+        self.report = replace(
+            report,
+            current=report.current + len(job.tasks) + len(job.stale_documents),
+            currentFile=well_formed(job.tasks[-1].files[0].path) if job.tasks else "",
+            imported=len(self.changed),
+            skipped=report.skipped + outcome.without_news,
+            errors=report.errors + len(outcome.problems),
+            problems=report.problems + outcome.problems,
+            skipped_transcripts=dict(
+                Counter(report.skipped_transcripts) + Counter({NO_NEWS: outcome.without_news})
+            ),
+            skipped_records=dict(Counter(report.skipped_records) + outcome.skipped),
+        )
+
+
+def _jobs(plan: Plan, stale: list[int]) -> Iterator[Job]:
+    for first in range(0, len(stale), JOB_DOCUMENTS):
+        yield Job(stale_documents=stale[first : first + JOB_DOCUMENTS])
+    # Small imports are cut finer, or one process would get all the work.
+    limit = min(JOB_BYTES, max(WORTH_PROCESSES // 2, sum(task.unread for task in plan.tasks) // 12))
+    tasks, size = [], 0
+    for task in sorted(plan.tasks, key=lambda task: -task.unread):
+        tasks.append(task)
+        size += task.unread + 4096
+        if size >= limit:
+            yield Job(tasks)
+            tasks, size = [], 0
+    if tasks:
+        yield Job(tasks)
+
+
+def _conclude(db: Connection, sessions: set[int]) -> int:
+    """Returns how many conversations the sessions make."""
+    set_fact(db, "importing", 0)
+    count = """SELECT count(DISTINCT conversation_id) FROM sessions
+        WHERE id IN (SELECT value FROM json_each(?))"""
+    conversations: int = one(db, count, json.encode(sessions).decode())
+    return conversations

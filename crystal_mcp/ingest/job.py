@@ -1,0 +1,174 @@
+"""Reads a few megabytes of transcripts into the store, and indexes them."""
+
+import os
+import threading
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from msgspec import json
+
+from crystal_mcp.errors import StoreError
+from crystal_mcp.ingest import plan
+from crystal_mcp.ingest.plan import Task
+from crystal_mcp.models import Problem
+from crystal_mcp.search import index
+from crystal_mcp.sources import source_named
+from crystal_mcp.sources.base import Batch
+from crystal_mcp.sources.values import well_formed
+from crystal_mcp.store import sessions
+from crystal_mcp.store.db import Connection, connect, one, transaction
+from crystal_mcp.store.sessions import Prepared, Reading
+
+MESSAGES_AT_ONCE = 5_000
+BYTES_AT_ONCE = 4 << 20
+
+
+@dataclass
+class Job:
+    tasks: Sequence[Task] = ()
+    stale_documents: Sequence[int] = ()
+
+
+@dataclass
+class Outcome:
+    changed: set[int] = field(default_factory=set)
+    """Sessions."""
+    without_news: int = 0
+    """Transcripts."""
+    skipped: Counter[str] = field(default_factory=Counter)
+    problems: list[Problem] = field(default_factory=list)
+
+
+def run(folder: Path, job: Job, stop: threading.Event) -> Outcome:
+    """Safe to kill at any moment: each cursor commits with the messages before it."""
+    with closing(connect(folder, bulk=True)) as db:
+        writer = _Writer(db)
+        for task in job.tasks:
+            if not stop.is_set():
+                writer.read(_Transcript(task), stop)
+        writer.flush()
+        index.catch_up(db, [*writer.outcome.changed, *job.stale_documents], stop)
+        return writer.outcome
+
+
+@dataclass
+class _Transcript:
+    task: Task
+    reading: Reading = field(init=False)
+    skipped: Counter[str] = field(default_factory=Counter)
+    has_news: bool = False
+    error: Exception | None = None
+
+
+class _Writer:
+    """Gathers batches, since one transaction for many small transcripts is much quicker."""
+
+    def __init__(self, db: Connection) -> None:
+        self.db = db
+        self.outcome = Outcome()
+        self._batches: list[tuple[_Transcript, Batch, list[Prepared]]] = []
+        self._ended: list[_Transcript] = []
+        self._messages = self._bytes = 0
+
+    def read(self, transcript: _Transcript, stop: threading.Event) -> None:
+        task, source = transcript.task, source_named(transcript.task.source)
+        saved = (
+            "SELECT parser_version, cursor, skipped FROM transcripts WHERE (source, key) = (?, ?)"
+        )
+        version, cursor, skipped = one(self.db, saved, task.source, task.key) or (None, None, "{}")
+        transcript.skipped.update(json.decode(skipped))
+        paths = [Path(file.path) for file in task.files]
+        try:
+            newest = max(paths, key=lambda path: (path.name.removesuffix(".zst"), -len(path.name)))
+            stat = newest.stat()
+            transcript.reading = Reading(
+                task.source,
+                well_formed(str(newest)),
+                stat.st_size,
+                stat.st_mtime_ns // 1_000_000,
+                reparsed=version not in (None, source.version),
+            )
+            for batch in source.parse(
+                task.key, paths, cursor if version == source.version else None
+            ):
+                self._gather(transcript, batch)
+                if stop.is_set():
+                    return
+        except StoreError:
+            raise
+        except Exception as error:  # one bad file, or a parser's bug, never stops the rest
+            transcript.error = error
+        self._ended.append(transcript)
+
+    def flush(self) -> None:
+        if self._batches or self._ended:
+            with transaction(self.db, write=True):
+                for transcript, batch, excerpts in self._batches:
+                    self._save(transcript, batch, excerpts)
+                for transcript in self._ended:
+                    self._finish(transcript)
+        self._batches, self._ended = [], []
+        self._messages = self._bytes = 0
+
+    def _gather(self, transcript: _Transcript, batch: Batch) -> None:
+        excerpts = [Prepared.of(excerpt) for excerpt in batch.excerpts]
+        batch.excerpts = []
+        self._batches.append((transcript, batch, excerpts))
+        for excerpt in excerpts:
+            self._messages += len(excerpt.rows)
+            self._bytes += sum(len(row.body) for row in excerpt.rows)
+        if self._messages > MESSAGES_AT_ONCE or self._bytes > BYTES_AT_ONCE:
+            self.flush()
+
+    def _save(self, transcript: _Transcript, batch: Batch, excerpts: list[Prepared]) -> None:
+        task = transcript.task
+        if batch.from_start:
+            transcript.reading.from_start, transcript.skipped = True, Counter()
+        for excerpt in excerpts:
+            if session := sessions.save(self.db, excerpt, transcript.reading):
+                self.outcome.changed.add(session)
+                transcript.has_news = True
+        transcript.skipped += batch.skipped
+        self.outcome.skipped += batch.skipped
+        self.db.execute(
+            "INSERT OR REPLACE INTO transcripts VALUES (?, ?, ?, ?, NULL, ?)",
+            (
+                task.source,
+                task.key,
+                source_named(task.source).version,
+                json.encode(transcript.skipped).decode(),
+                batch.cursor,
+            ),
+        )
+
+    def _finish(self, transcript: _Transcript) -> None:
+        task, source = transcript.task, source_named(transcript.task.source)
+        if isinstance(transcript.error, FileNotFoundError):
+            self.outcome.without_news += 1
+        elif transcript.error:  # its files get no stamp, and so are tried again next time
+            self.outcome.problems.append(
+                failure := plan.problem(task.files[0].path, transcript.error)
+            )
+            self.db.execute(
+                """INSERT INTO transcripts (source, key, parser_version, problem)
+                VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE SET problem = excluded.problem""",
+                (task.source, task.key, source.version, json.encode(failure).decode()),
+            )
+        else:
+            self.outcome.without_news += not transcript.has_news
+            self.db.executemany(
+                "INSERT OR REPLACE INTO source_files VALUES (?, ?, ?, ?, ?)",
+                [
+                    (
+                        task.source,
+                        task.key,
+                        os.fsencode(file.path),
+                        plan.stamp(source, file),
+                        file.size,
+                    )
+                    for file in task.files
+                ],
+            )

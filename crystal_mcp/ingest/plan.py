@@ -1,0 +1,120 @@
+"""Finds the transcripts that changed since they were last read."""
+
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from crystal_mcp.errors import InvalidInput
+from crystal_mcp.models import Problem
+from crystal_mcp.sources import REGISTRY, source_named
+from crystal_mcp.sources.base import Source, SourceFile
+from crystal_mcp.sources.values import well_formed
+from crystal_mcp.store.db import Connection, one
+
+Places = Iterable[tuple[Source, Iterable[Path]]]
+
+
+@dataclass
+class Task:
+    """One transcript to read."""
+
+    source: str
+    key: str
+    files: list[SourceFile] = field(default_factory=list)
+    unread: int = 0
+    """About how many bytes."""
+
+
+@dataclass
+class Plan:
+    tasks: list[Task] = field(default_factory=list)
+    unchanged: int = 0
+    problems: list[Problem] = field(default_factory=list)
+
+
+def for_places(db: Connection, places: Places) -> Plan:
+    """Everything that changed in each source's own files and folders."""
+    plan = Plan()
+    files = (
+        (source, file)
+        for source, paths in places
+        for path in paths
+        for file in _walk(str(path), plan.problems)
+    )
+    return _compare(db, files, plan)
+
+
+def for_path(db: Connection, path: Path, source: Source | None) -> Plan:
+    """A file or folder that the user named. The content tells whose each file is."""
+    if not os.access(path, os.F_OK):
+        raise InvalidInput(f"{path} does not exist. Name a transcript, or a folder that has some.")
+    plan = Plan()
+    sources = [source] if source else [source_named(name) for name in REGISTRY]
+    files = []
+    for file in _walk(str(path), plan.problems):
+        try:
+            owner = next((source for source in sources if source.recognises(Path(file))), None)
+        except Exception as error:  # as in reading: one bad file never stops the rest
+            plan.problems.append(problem(file, error))
+        else:
+            files += [(owner, file)] if owner else []
+    if not files and not plan.problems:
+        tools = ", ".join(source.display_name for source in sources)
+        raise InvalidInput(f"No transcript found in {path}. Looked for those of: {tools}.")
+    return _compare(db, files, plan)
+
+
+def problem(path: str, error: Exception) -> Problem:
+    reason = error.strerror if isinstance(error, OSError) else None
+    return Problem(well_formed(path), reason or well_formed(f"{type(error).__name__}: {error}"))
+
+
+def stamp(source: Source, file: SourceFile) -> str:
+    return f"{source.version}:{file.size}:{file.stamp}"
+
+
+def _compare(db: Connection, files: Iterable[tuple[Source, str]], plan: Plan) -> Plan:
+    tasks: dict[tuple[str, str], Task] = {}
+    seen = set()
+    known = "SELECT stamp, size FROM source_files WHERE source = ? AND key = ? AND path = ?"
+    for source, path in files:
+        try:
+            found = list(source.scan(path))
+        except FileNotFoundError:
+            continue
+        except Exception as error:
+            plan.problems.append(problem(path, error))
+            continue
+        for file in found:
+            seen.add(name := (source.name, file.key))
+            old_stamp, old_size = one(db, known, *name, os.fsencode(file.path)) or ("", 0)
+            if old_stamp != stamp(source, file):
+                task = tasks.setdefault(name, Task(*name))
+                task.files.append(file)
+                task.unread += file.size - old_size if file.size > old_size else file.size
+    plan.tasks, plan.unchanged = list(tasks.values()), len(seen) - len(tasks)
+    return plan
+
+
+def _walk(
+    path: str, problems: list[Problem], entered: frozenset[str] = frozenset()
+) -> Iterator[str]:
+    """The regular files at or below `path`. Links are followed, but never in a circle."""
+    try:
+        with os.scandir(path) as listing:
+            entries = sorted(listing, key=lambda entry: entry.name)
+    except NotADirectoryError:
+        yield from [path] if Path(path).is_file() else []
+        return
+    except OSError as error:
+        problems += [] if isinstance(error, FileNotFoundError) else [problem(path, error)]
+        return
+    for entry in entries:
+        if not entry.is_symlink():
+            if entry.is_file():
+                yield entry.path
+            elif entry.is_dir():
+                yield from _walk(entry.path, problems, entered)
+        elif (target := os.path.realpath(entry.path)) not in entered:
+            yield from _walk(entry.path, problems, entered | {target})

@@ -1,0 +1,1 @@
+"""Finding things: keywords, exact strings and meaning, over prose and tool output."""

@@ -1,0 +1,72 @@
+"""Finds rare strings word for word. The indexes offer candidates, and the text decides."""
+
+from collections.abc import Iterator, Mapping
+from itertools import islice
+from typing import NamedTuple
+
+from crystal_mcp.search import index
+from crystal_mcp.search.catalog import Catalog, integers
+from crystal_mcp.search.index import Place
+from crystal_mcp.search.query import Literal, folded
+from crystal_mcp.store.db import Connection, one
+
+RARE = 10
+"""A string in more conversations than this is no lead, unless the user quoted it."""
+MOST_LITERALS = 8
+GATING_TERMS = 8
+_PRIORITY = ("quoted", "whole", "line", "name")
+
+
+class Occurrence(NamedTuple):
+    literal: Literal
+    place: Place
+    among: int
+    """How many conversations have the string."""
+
+
+def find(
+    db: Connection, literals: list[Literal], counts: Mapping[str, int], catalog: Catalog
+) -> Iterator[Occurrence]:
+    """The first occurrence of each rare literal in each conversation. `counts` is by term."""
+
+    def commonness(literal: Literal) -> int:
+        return min((counts.get(term, 1) for term in literal.terms), default=0)
+
+    possible = sorted(
+        filter(commonness, literals[:500]),
+        key=lambda literal: (_PRIORITY.index(literal.kind), commonness(literal)),
+    )
+    for literal in possible[:MOST_LITERALS]:
+        terms = sorted(literal.terms, key=lambda term: counts.get(term, 1))[:GATING_TERMS]
+        most = 200 if literal.kind == "quoted" else RARE
+        places = list(islice(_places(db, literal, terms, catalog), most + 1))
+        if len(places) <= most or literal.kind == "quoted":
+            yield from (Occurrence(literal, place, len(places)) for place in places)
+
+
+def _places(
+    db: Connection, literal: Literal, terms: list[str], catalog: Catalog
+) -> Iterator[Place]:
+    has_all = " ".join(f'"{term}"' for term in terms)
+    effort = _effort(literal)
+    found: set[int] = set()
+    for name in ("prose", "output"):
+        select = f"SELECT group_concat(rowid) FROM {name}_index(?)"
+        rows = integers(one(db, select, has_all))
+        rows = rows[catalog.allows(rows)]
+        if len(rows) > effort and literal.kind != "quoted" and len(terms) < 3:
+            continue
+        for row in rows[::-1][:effort].tolist():
+            place = Place(name, row)
+            if (result := int(catalog.result[place.document])) not in found and any(
+                literal.pattern.search(folded(text)) for text in index.read(db, place).values()
+            ):
+                found.add(result)
+                yield place
+
+
+def _effort(literal: Literal) -> int:
+    """How many candidates to read, at some 30 µs each. Two plain words do not earn many."""
+    if literal.kind == "quoted":
+        return 5000
+    return 400 if literal.kind == "whole" and len(literal.terms) > 3 else 40

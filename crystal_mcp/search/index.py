@@ -1,0 +1,203 @@
+"""Keeps the keyword indexes in step with the store.
+
+Import, append, rewind and `reindex` all take this one path: they mark a document stale from
+some position, and the index is redone from there. Analysis runs outside the write lock.
+"""
+
+import threading
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from crystal_mcp.search import passages, terms
+from crystal_mcp.search.passages import TITLE, Passage
+from crystal_mcp.store.db import Connection, one, rows, transaction
+from crystal_mcp.store.encoding import fingerprint, row_id, span, split_id, unpack, unpack_utf8
+
+GROUP = 8
+"""Tool output is indexed in groups of this many positions, which share most of their words."""
+BYTES_AT_ONCE = 12 << 20
+MARGIN = 200
+
+PROSE = "hidden IS NULL AND role IN ('user', 'assistant', 'context')"
+OUTPUT = """hidden IS NULL AND role IN ('tool_call', 'tool_result', 'thinking')
+    AND action IS NOT 'memory'"""
+
+
+class Place(NamedTuple):
+    """A row of one of the indexes: a passage of `prose`, or a group of `output`."""
+
+    index_name: str
+    row: int
+
+    @property
+    def document(self) -> int:
+        return split_id(self.row)[0]
+
+
+@dataclass
+class _Update:
+    """The index rows that replace one document's, from where it went stale."""
+
+    document: int
+    revision: int
+    stale_from: int
+    next_stale: int | None = None
+    size: int = 0
+    outdated: list[int] = field(default_factory=list)
+    passages: list[tuple[int, Passage, int, str]] = field(default_factory=list)
+    outputs: list[tuple[int, str]] = field(default_factory=list)
+    files: list[tuple[str, str, int]] = field(default_factory=list)
+
+
+def catch_up(db: Connection, documents: Iterable[int], stop: threading.Event) -> None:
+    pending = sorted(set(documents), reverse=True)
+    while pending and not stop.is_set():
+        updates: list[_Update] = []
+        with transaction(db, write=False):
+            while pending and sum(update.size for update in updates) < BYTES_AT_ONCE:
+                updates += filter(None, [_analyse(db, pending.pop())])
+        if updates:
+            with transaction(db, write=True):
+                pending += reversed(_apply(db, updates))
+
+
+def clear(db: Connection) -> None:
+    """Drop all that is derived, vectors too, and mark every document stale."""
+    db.execute(
+        """INSERT INTO prose_index (prose_index) VALUES ('delete-all');
+        INSERT INTO output_index (output_index) VALUES ('delete-all');
+        DELETE FROM vectors; DELETE FROM passages; DELETE FROM touched_files;
+        UPDATE documents SET stale_from = 0, revision = revision + 1, words = 0, passages = 0"""
+    )
+
+
+def read(db: Connection, place: Place) -> dict[int, str]:
+    """The text at a place, by position. A passage comes with a margin, for what it cuts in two."""
+    document, number = split_id(place.row)
+    if place.index_name == "output":
+        select = f"SELECT position, body FROM messages WHERE id BETWEEN ? AND ? AND {OUTPUT}"
+        group = span(document, number * GROUP, (number + 1) * GROUP - 1)
+        return {position: unpack(body) for position, body in db.execute(select, group)}
+    bounds = one(db, "SELECT first, start, last, stop FROM passages WHERE id = ?", place.row)
+    passage = Passage(*bounds).widened(MARGIN)
+    return passage.pieces(prose(db, document, passage.first, passage.last))
+
+
+def prose(db: Connection, document: int, first: int, last: int) -> dict[int, str]:
+    """A document's prose by position, with its title if `first` reaches back that far."""
+    title = first == TITLE and one(db, "SELECT title FROM sessions WHERE id = ?", document)
+    select = f"SELECT position, body FROM messages WHERE id BETWEEN ? AND ? AND {PROSE}"
+    messages = rows(db, select, *span(document, max(first, 0), last)) if last >= 0 else []
+    return dict([(TITLE, title), *messages] if title else messages)
+
+
+def _analyse(db: Connection, document: int) -> _Update | None:
+    state = "SELECT revision, stale_from, length FROM documents WHERE id = ? AND stale_from >= 0"
+    if not (found := one(db, state, document)):
+        return None
+    revision, stale_from, length = found
+    update = _Update(document, revision, stale_from)
+    _analyse_output(db, update)
+    _analyse_prose(db, update, (update.next_stale or length) - 1)
+    return update
+
+
+def _analyse_output(db: Connection, update: _Update) -> None:
+    """Also decides how far this update goes, so that a huge session takes several."""
+    groups: defaultdict[int, list[bytes]] = defaultdict(list)
+    select = f"""SELECT position, action, files, iif({OUTPUT}, body, NULL), octet_length(body)
+        FROM messages WHERE id BETWEEN ? AND ? AND hidden IS NULL"""
+    cursor = db.execute(select, span(update.document, update.stale_from // GROUP * GROUP))
+    for position, action, files, body, size in cursor:
+        if update.size > BYTES_AT_ONCE and position % GROUP == 0:
+            update.next_stale = position
+            cursor.close()
+            break
+        if body:
+            groups[position // GROUP].append(text := unpack_utf8(body))
+            size = len(text)
+        update.size += size
+        if files:
+            update.files += [(path, action, position) for path in files.split("\n")]
+    update.outputs = [
+        (row_id(update.document, group), terms.distinct_terms(b" ".join(texts)))
+        for group, texts in groups.items()
+    ]
+
+
+def _analyse_prose(db: Connection, update: _Update, last: int) -> None:
+    document = update.document
+    resume = """SELECT id, first, start FROM passages
+        WHERE id BETWEEN ? AND ? AND first < ? ORDER BY id DESC LIMIT 1"""
+    beginning = row_id(document, 1), 0, 0
+    id, first, start = one(db, resume, *span(document, 1), update.stale_from) or beginning
+    fresh = dict(enumerate(passages.cut(prose(db, document, first, last).items(), start), id))
+    if title := prose(db, document, TITLE, TITLE).get(TITLE):
+        fresh = {row_id(document, 0): (Passage(TITLE, 0, TITLE, len(title)), title)} | fresh
+    stored = {
+        row[0]: (Passage(*row[1:5]), row[5])
+        for row in rows(
+            db,
+            """SELECT id, first, start, last, stop, digest FROM passages
+            WHERE id = ? OR id BETWEEN ? AND ?""",
+            row_id(document, 0),
+            id,
+            span(document)[1],
+        )
+    }
+    for id, (passage, text) in fresh.items():
+        digest = fingerprint(utf8 := text.encode())
+        if stored.get(id) == (passage, digest):
+            del stored[id]  # it stays, and so does its vector
+        else:
+            update.passages.append((id, passage, digest, terms.index_terms(utf8)))
+    update.outdated = list(stored)
+
+
+def _apply(db: Connection, updates: list[_Update]) -> list[int]:
+    """Returns the documents that are still stale."""
+    state = "SELECT revision, stale_from FROM documents WHERE id = ?"
+    current = [u for u in updates if one(db, state, u.document) == (u.revision, u.stale_from)]
+    for update in current:
+        _apply_to_tables(db, update)
+    # Last, and in order: FTS5 writes out its buffer at any other statement or a lower row id.
+    db.executemany(
+        "INSERT INTO prose_index (rowid, terms) VALUES (?, ?)",
+        [(id, words) for update in current for id, _, _, words in update.passages],
+    )
+    db.executemany(
+        "INSERT INTO output_index (rowid, terms) VALUES (?, ?)",
+        [output for update in current for output in update.outputs],
+    )
+    done = {update.document for update in current if update.next_stale is None}
+    return [update.document for update in updates if update.document not in done]
+
+
+def _apply_to_tables(db: Connection, update: _Update) -> None:
+    document = update.document
+    db.executemany("DELETE FROM passages WHERE id = ?", [(id,) for id in update.outdated])
+    db.executemany(
+        "INSERT INTO passages VALUES (?, ?, ?, ?, ?, ?, ?)",
+        [
+            (id, *place, words.count(" ") + 1, digest)
+            for id, place, digest, words in update.passages
+        ],
+    )
+    groups = span(document, update.stale_from // GROUP)
+    db.execute("DELETE FROM output_index WHERE rowid BETWEEN ? AND ?", groups)
+    db.execute(
+        "DELETE FROM touched_files WHERE document_id = ? AND position >= ?",
+        (document, update.stale_from),
+    )
+    db.executemany(
+        "INSERT OR IGNORE INTO touched_files VALUES (?, ?, ?, ?)",
+        [(document, *file) for file in update.files],
+    )
+    db.execute(
+        """UPDATE documents SET stale_from = ?2, embedded = embedded AND ?3, (words, passages) = (
+            SELECT coalesce(sum(words), 0), count(*) FROM passages WHERE id BETWEEN ?4 AND ?5
+        ) WHERE id = ?1""",
+        (document, update.next_stale, not update.passages, *span(document)),
+    )

@@ -1,0 +1,75 @@
+"""BM25 over FTS5's postings, for each passage and for each document as a whole.
+
+FTS5's own ranking would need a second index of whole documents, redone at every append.
+"""
+
+from dataclasses import dataclass
+from math import log
+
+import numpy as np
+
+from crystal_mcp.search.catalog import Catalog, Ids, Scores, integers
+from crystal_mcp.search.index import GROUP
+from crystal_mcp.store.db import Connection, one
+from crystal_mcp.store.encoding import POSITION_BITS
+
+K1, B = 1.2, 0.75
+MOST_TERMS = 200
+# The rarest terms are read first, and the commonest of a long query may not be read at all.
+POSTINGS = {"prose": 120_000, "output": 30_000}
+
+
+@dataclass(frozen=True)
+class KeywordScores:
+    """By document."""
+
+    whole: Scores
+    part: Scores
+    part_row: Ids
+    coverage: Scores
+    """The share of the query, weighted by rarity, that the document has anywhere."""
+    ceiling: float
+    """What `part` would be for a row with every term once."""
+    counts: dict[str, int]
+
+
+def score(db: Connection, index: str, terms: list[str], catalog: Catalog) -> KeywordScores:
+    """`index` is `prose` or `output`."""
+    if index == "prose":
+        parts, size = catalog.passages, catalog.words * (catalog.documents / catalog.total_words)
+    else:
+        parts = max(catalog.total_length // GROUP, catalog.documents)
+        size = catalog.length * (catalog.documents / catalog.total_length)
+    damping = K1 * (1 - B + B * size)
+    count = f"SELECT doc FROM {index}_terms WHERE term = ?"
+    counts = {term: one(db, count, term) or 0 for term in terms[:MOST_TERMS]}
+
+    whole, coverage = catalog.zeros(), catalog.zeros()
+    rows, gains = [np.zeros(0, np.int64)], [np.zeros(0)]
+    budget, ceiling, importance = POSTINGS[index], 0.0, 0.0
+    for term in sorted(counts, key=counts.__getitem__):
+        if budget < 0:
+            break
+        budget -= counts[term]
+        select = f"SELECT group_concat(doc) FROM {index}_postings WHERE term = ?"
+        postings = integers(one(db, select, term) if counts[term] else None)
+        holders, times = np.unique(postings, return_counts=True)
+        rows.append(holders)
+        gains.append((weight := _rarity(len(holders), parts)) * times * (K1 + 1) / (times + K1))
+        ceiling += weight
+
+        in_document = np.bincount(postings >> POSITION_BITS, minlength=len(whole))
+        weight = _rarity(int(np.count_nonzero(in_document)), catalog.documents)
+        whole += weight * in_document * (K1 + 1) / (in_document + damping)
+        coverage += weight * (in_document > 0)
+        importance += weight
+
+    distinct, where = np.unique(np.concatenate(rows), return_inverse=True)
+    totals = np.bincount(where, np.concatenate(gains)).astype(np.float64)
+    part, part_row = catalog.best(distinct, totals)
+    whole *= catalog.result > 0
+    return KeywordScores(whole, part, part_row, coverage / (importance or 1), ceiling or 1, counts)
+
+
+def _rarity(holders: int, population: int) -> float:
+    return log(1 + (max(population - holders, 0) + 0.5) / (holders + 0.5))

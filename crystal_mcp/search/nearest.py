@@ -1,0 +1,86 @@
+"""Finds the passages nearest in meaning.
+
+Only the signs of each vector stay in memory. They pick a shortlist, and sqlite-vec then
+computes the true cosines of that. Scanning all the vectors would be ten times slower.
+"""
+
+import threading
+from collections.abc import Sequence
+
+import numpy as np
+from msgspec import json
+from numpy.typing import NDArray
+
+from crystal_mcp.search.catalog import Catalog, Ids, Scores
+from crystal_mcp.store.db import Connection, fact, rows
+from crystal_mcp.store.encoding import POSITION_BITS
+
+SHORTLIST = 1000
+PER_CANDIDATE = 6
+ROWS_AT_ONCE = 20_000
+
+
+class Signs:
+    """Follows the `vectors` table. A deleted row may linger here, and drops out when rescored."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._epoch, self._last_id = None, 0
+        self._passages: Ids = np.zeros(0, np.int64)
+        self._signs: NDArray[np.uint64] = np.zeros((0, 0), np.uint64)
+
+    def cosines(
+        self, db: Connection, query: bytes, catalog: Catalog, candidates: Ids
+    ) -> tuple[Scores, Ids]:
+        """Each near document's best cosine and passage, and those of every one of `candidates`."""
+        passages, signs = self._current(db)
+        distances = np.zeros(len(passages), np.uint16)
+        for stored, asked in zip(signs, _signs([query]), strict=False):
+            distances += np.bitwise_count(stored ^ asked)
+
+        # This connection's snapshot may be older than the one that loaded the newest rows.
+        documents = np.minimum(passages >> POSITION_BITS, len(catalog.result))
+        order = np.argsort(distances, kind="stable")
+        ranked = documents[order]
+        shortlist = order[np.append(catalog.result > 0, False)[ranked]][:SHORTLIST]
+
+        is_candidate = np.zeros(len(catalog.result) + 1, np.bool_)
+        is_candidate[candidates] = True
+        theirs = order[is_candidate[ranked]]
+        theirs = theirs[np.argsort(documents[theirs], kind="stable")]
+        owners = documents[theirs]
+        nearest_own = theirs[
+            np.arange(len(theirs)) - np.searchsorted(owners, owners) < PER_CANDIDATE
+        ]
+
+        chosen = np.unique(passages[np.concatenate([shortlist, nearest_own])])
+        scored = rows(
+            db,
+            """SELECT passage_id, 1 - ifnull(vec_distance_cosine(vec_int8(vector), vec_int8(?)), 1)
+            FROM json_each(?) CROSS JOIN vectors ON passage_id = value""",
+            query,
+            json.encode(chosen.tolist()).decode(),
+        )
+        found = np.array([row for row, _ in scored], np.int64)
+        return catalog.best(found, np.array([cosine for _, cosine in scored]))
+
+    def _current(self, db: Connection) -> tuple[Ids, NDArray[np.uint64]]:
+        newer = "SELECT id, passage_id, vector FROM vectors WHERE id > ? ORDER BY id LIMIT ?"
+        with self._lock:
+            if (epoch := fact(db, "vector_epoch")) != self._epoch:
+                self._epoch, self._last_id = epoch, 0
+                self._passages, self._signs = self._passages[:0], self._signs[:0]
+            while added := rows(db, newer, self._last_id, ROWS_AT_ONCE):
+                ids, passages, vectors = zip(*added, strict=True)
+                signs = _signs(vectors)
+                self._signs = np.hstack([self._signs, signs]) if self._last_id else signs
+                self._passages = np.append(self._passages, passages)
+                self._last_id = ids[-1]
+            return self._passages, self._signs
+
+
+def _signs(vectors: Sequence[bytes]) -> NDArray[np.uint64]:
+    """One row for each 64 dimensions, which is the layout that NumPy scans fastest."""
+    bits = np.packbits(np.frombuffer(b"".join(vectors), np.int8).reshape(len(vectors), -1) > 0, 1)
+    padded = np.pad(bits, ((0, 0), (0, -bits.shape[1] % 8)))
+    return np.ascontiguousarray(padded.view(np.uint64).T)

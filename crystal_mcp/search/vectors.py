@@ -1,0 +1,99 @@
+"""The passages' vectors in the store: which are missing, and saving them."""
+
+import os
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from crystal_mcp.search import index
+from crystal_mcp.search.passages import Passage
+from crystal_mcp.store.db import Connection, column, fact, one, rows, set_fact
+from crystal_mcp.store.encoding import span
+
+# A message says what it is about in its first pages. What follows is mostly a pasted log.
+_WORTH_A_VECTOR = "start < 4000"
+
+
+class Pending(NamedTuple):
+    passage: int
+    digest: int
+    text: str
+
+
+class Batch(NamedTuple):
+    documents: list[int]
+    passages: list[Pending]
+
+
+def model(db: Connection) -> str | None:
+    """The model that made every stored vector."""
+    name: str | None = fact(db, "vector_model")
+    return name
+
+
+def adopt(db: Connection, name: str) -> None:
+    """Vectors of two models cannot be compared, so a new model starts from nothing."""
+    set_fact(db, "vector_problem", None)
+    if model(db) != name:
+        set_fact(db, "vector_model", name)
+        start_over(db)
+
+
+def start_over(db: Connection) -> None:
+    db.execute("DELETE FROM vectors; UPDATE documents SET embedded = (passages = 0)")
+    set_fact(db, "vector_epoch", os.urandom(8).hex())
+
+
+def unembedded(db: Connection, limit: int = -1) -> list[int]:
+    """Documents that lack vectors, newest first."""
+    select = """SELECT d.id FROM documents d INDEXED BY unembedded_documents
+        JOIN sessions s ON s.id = d.id
+        WHERE NOT embedded AND stale_from IS NULL AND repeated_in IS NULL AND conversation_id
+        ORDER BY s.last_at DESC LIMIT ?"""
+    return column(db, select, limit)
+
+
+def has_work(db: Connection, name: str) -> bool:
+    return bool(unembedded(db, 1) or model(db) not in (None, name))
+
+
+def pending(db: Connection, limit: int) -> Batch:
+    batch = Batch([], [])
+    for document in unembedded(db, limit):
+        if not (room := limit - len(batch.passages)):
+            break
+        batch.documents.append(document)
+        missing = {(id, digest): Passage(*at) for id, digest, *at in _missing(db, document, room)}
+        if places := list(missing.values()):
+            messages = index.prose(db, document, places[0].first, places[-1].last)
+            batch.passages.extend(
+                Pending(*identity, "\n".join(passage.pieces(messages).values()))
+                for identity, passage in missing.items()
+            )
+    return batch
+
+
+def save(db: Connection, name: str, batch: Batch, vectors: Sequence[bytes]) -> None:
+    """Drops what was overtaken while the model ran: by a new text, or by another model."""
+    if model(db) != name:
+        return
+    db.executemany(
+        """INSERT OR IGNORE INTO vectors (passage_id, vector)
+        SELECT id, ? FROM passages WHERE id = ? AND digest = ?""",
+        [(v, p.passage, p.digest) for p, v in zip(batch.passages, vectors, strict=True)],
+    )
+    for document in batch.documents:
+        if not _missing(db, document, 1):
+            db.execute("UPDATE documents SET embedded = 1 WHERE id = ?", (document,))
+
+
+def progress(db: Connection) -> tuple[int, int]:
+    """How many passages have a vector, and how many should."""
+    done = one(db, "SELECT count(*) FROM vectors")
+    return done, done + sum(len(_missing(db, document, -1)) for document in unembedded(db))
+
+
+def _missing(db: Connection, document: int, limit: int) -> list[tuple[int, ...]]:
+    select = f"""SELECT id, digest, first, start, last, stop FROM passages
+        WHERE id BETWEEN ? AND ? AND {_WORTH_A_VECTOR}
+        AND NOT EXISTS (SELECT 1 FROM vectors WHERE passage_id = passages.id) LIMIT ?"""
+    return rows(db, select, *span(document), limit)

@@ -1,0 +1,79 @@
+"""What the store holds, and what is wrong or unfinished."""
+
+import os
+from collections import Counter
+from pathlib import Path
+
+from msgspec import json
+
+from crystal_mcp import __version__
+from crystal_mcp.config import Config
+from crystal_mcp.models import Problem, SourceStatus, Stats, Status, Vectors
+from crystal_mcp.search import vectors
+from crystal_mcp.sources import enabled_sources
+from crystal_mcp.sources.base import Source
+from crystal_mcp.store.db import Connection, column, fact, one
+
+
+def report(db: Connection, config: Config, model: str | None, *, server: bool) -> Status:
+    conversations, projects = one(
+        db, "SELECT count(*), count(DISTINCT project_key) FROM sessions WHERE conversation_id = id"
+    )
+    messages = one(
+        db,
+        "SELECT total(message_count) FROM sessions WHERE conversation_id AND repeated_in IS NULL",
+    )
+    done, total = vectors.progress(db)
+    return Status(
+        server=server,
+        database=True,
+        isSeeded=False,
+        stats=Stats(conversations, 0, 0, int(messages), projects),
+        recentNotes=[],
+        version=__version__,
+        data_dir=str(config.folder),
+        database_bytes=db.pragma("page_count") * db.pragma("page_size"),
+        indexing=is_indexing(db, server=server),
+        vectors=Vectors(
+            model, done if model == vectors.model(db) else 0, total, fact(db, "vector_problem")
+        ),
+        sources=[of_source(db, source, places) for source, places in enabled_sources(config)],
+    )
+
+
+def notices(db: Connection, *, server: bool) -> list[str]:
+    """Why a search may be missing things."""
+    if is_indexing(db, server=server):
+        advice = (
+            "Try again shortly." if server else "If no import is running, run `crystal import`."
+        )
+        return [f"Still indexing, so results may be incomplete. {advice}"]
+    if not one(db, "SELECT 1 FROM documents LIMIT 1"):
+        return ["Nothing has been imported yet. `crystal import` says where it looks."]
+    return []
+
+
+def is_indexing(db: Connection, *, server: bool) -> bool:
+    """Whether a large import is under way or was cut short, or a server has yet to start one."""
+    importing = fact(db, "importing")
+    return server if importing is None else bool(importing)
+
+
+def of_source(db: Connection, source: Source, places: list[Path]) -> SourceStatus:
+    count = "SELECT count(*) FROM sessions WHERE conversation_id = id AND source = ?"
+    skipped: Counter[str] = Counter()
+    noted = "SELECT {0} FROM transcripts WHERE source = ? AND {0} != '{{}}'"
+    for counts in column(db, noted.format("skipped"), source.name):
+        skipped.update(json.decode(counts))
+    problems = [
+        json.decode(problem, type=Problem)
+        for problem in column(db, noted.format("problem"), source.name)
+    ]
+    return SourceStatus(
+        source.name,
+        source.display_name,
+        next((str(place) for place in places if os.access(place, os.F_OK)), None),
+        one(db, count, source.name),
+        dict(skipped),
+        [problem for problem in problems if os.access(problem.path, os.F_OK)],
+    )
