@@ -1,0 +1,3 @@
+from crystal_mcp.cli import main
+
+main()

@@ -1,0 +1,17 @@
+"""The `crystal` command."""
+
+import gc
+import sys
+
+
+def main() -> None:
+    gc.set_threshold(20_000)  # imports make many objects and little garbage
+    if sys.argv[1:] == ["mcp"]:  # a client is waiting, and click takes 30 ms to load
+        from crystal_mcp.config import Config
+        from crystal_mcp.server.start import over_stdio
+
+        over_stdio(Config())
+    else:
+        from crystal_mcp.cli.root import run
+
+        run()

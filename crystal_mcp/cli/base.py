@@ -1,0 +1,102 @@
+"""What the commands share: running an operation, and showing its result."""
+
+import asyncio
+import re
+import sys
+from collections.abc import Awaitable, Callable
+from functools import wraps
+from typing import Any, TypeVar
+
+import click
+from msgspec import json
+
+from crystal_mcp.api import Crystal
+from crystal_mcp.config import Config
+from crystal_mcp.sources import REGISTRY
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# JSON escapes the other control characters itself.
+_UNESCAPED_CONTROLS = re.compile(rb"\x7f|\xc2[\x80-\x9f]")
+
+
+def json_option(command: F) -> F:
+    def remember(context: click.Context, _: click.Parameter, wanted: bool) -> None:
+        context.meta["json"] = wanted or context.meta.get("json")
+
+    help = "Print JSON, as when piped."
+    return click.option("--json", is_flag=True, expose_value=False, callback=remember, help=help)(
+        command
+    )
+
+
+def source_option(command: F) -> F:
+    def complete(_: click.Context, __: click.Parameter, typed: str) -> list[str]:
+        return [name for name in REGISTRY if name.startswith(typed)]
+
+    help = "Only this tool, such as claude-code or codex."
+    return click.option("-s", "--source", shell_complete=complete, help=help)(command)
+
+
+def filter_options(command: F) -> F:
+    for option in (
+        click.option("--file", help="Only work that read or edited this path."),
+        click.option("--until", help="Up to this date or age."),
+        click.option("--since", help="From this date (2026-03-31, 2026-03) or age (3d, 2w)."),
+        source_option,
+        click.option("-p", "--project", help="A project's name or folder; . is this one."),
+    ):
+        command = option(command)
+    return command
+
+
+def operation(work: Callable[..., Awaitable[None]]) -> Callable[..., None]:
+    """Makes a command of a coroutine whose first argument is the `Crystal`."""
+
+    @wraps(work)
+    def command(**options: Any) -> None:
+        async def run() -> None:
+            async with Crystal(Config()) as crystal:
+                await work(crystal, **options)
+
+        asyncio.run(run())
+
+    return json_option(command)
+
+
+def for_people() -> bool:
+    return sys.stdout.isatty() and not click.get_current_context().meta.get("json")
+
+
+def is_interactive() -> bool:
+    return sys.stderr.isatty() and click.get_current_context().meta.get("interactive", True)
+
+
+def present(data: object, draw: Callable[[Any], None]) -> None:
+    """On a terminal, `draw` gets the `terminal` module, which is too slow to load for a pipe."""
+    if for_people():
+        from crystal_mcp.cli import terminal
+
+        draw(terminal)
+    else:
+        print_json(data)
+
+
+def print_json(data: object) -> None:
+    encoded = json.encode(data)
+    click.echo(_UNESCAPED_CONTROLS.sub(lambda found: b"\\u%04x" % found[0][-1], encoded))
+
+
+def notify(notice: str) -> None:
+    """Say something on standard error, where it cannot spoil piped JSON."""
+    click.secho(harmless(notice), err=True, fg="yellow")
+
+
+_CONTROLS = re.compile(
+    r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
+)
+
+
+def harmless(text: str) -> str:
+    """Stored text, less the escape codes with which it could drive the terminal."""
+    return _CONTROLS.sub("", text)

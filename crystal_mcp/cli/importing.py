@@ -1,0 +1,72 @@
+"""Commands that fill the store and its indexes."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import click
+
+from crystal_mcp.api import Crystal
+from crystal_mcp.cli.base import is_interactive, notify, operation, present, source_option
+from crystal_mcp.server import rehearsal
+from crystal_mcp.sources import enabled_sources
+
+NEXT_STEP = "Keyword search is ready. A server adds search by meaning, and so does `crystal embed`."
+
+
+@click.command("import")
+@click.argument("path", required=False, type=click.Path(path_type=Path, readable=False))
+@source_option
+@operation
+async def import_(crystal: Crystal, path: Path | None, source: str | None) -> None:
+    """Read new conversations into the store.
+
+    PATH is a transcript or a folder of them. Without it, each tool's own folders are read.
+    """
+    async with rehearsal.meanwhile(crystal.config.folder):
+        with progress("Importing") as advance:
+            report = await crystal.import_conversations(
+                path, source, lambda so_far: advance(so_far.current, so_far.total)
+            )
+    present(report, lambda terminal: terminal.import_report(report))
+    if not report.total and not report.errors:
+        places = (str(place) for _, places in enabled_sources(crystal.config) for place in places)
+        notify("No history was found. Looked in:\n  " + "\n  ".join(places))
+        notify("Name a folder with `crystal import PATH`, or try `crystal demo`.")
+    elif report.imported and is_interactive():
+        click.secho(NEXT_STEP, err=True, dim=True)
+
+
+@click.command()
+@operation
+async def embed(crystal: Crystal) -> None:
+    """Finish the vectors for search by meaning, on every core.
+
+    The first run fetches a 23 MB model. A running server does the same work, more gently.
+    """
+    before = (await crystal.status()).vectors
+    with progress("Embedding") as advance:
+        vectors = await crystal.embed(lambda done: advance(before.done + done, before.total))
+    summary = f"{vectors.done:,} of {vectors.total:,} passages have vectors."
+    present(vectors, lambda terminal: terminal.console.print(summary))
+
+
+@click.command()
+@operation
+async def reindex(crystal: Crystal) -> None:
+    """Rebuild the search indexes from the store, without the source files."""
+    with progress("Indexing") as advance:
+        report = await crystal.reindex(lambda so_far: advance(so_far.current, so_far.total))
+    summary = f"Indexed {report.imported:,} conversations. {NEXT_STEP}"
+    present({"conversations": report.imported}, lambda terminal: terminal.console.print(summary))
+
+
+@contextmanager
+def progress(label: str) -> Iterator[Callable[[int, int], None]]:
+    if is_interactive():
+        from crystal_mcp.cli.terminal import progress_bar
+
+        with progress_bar(label) as advance:
+            yield advance
+    else:
+        yield lambda *_: None

@@ -1,0 +1,61 @@
+"""The top of the command line: global options, the list of commands, and how failures end."""
+
+import sys
+from pkgutil import resolve_name
+
+import click
+
+from crystal_mcp import __version__
+from crystal_mcp.cli.base import harmless, json_option
+from crystal_mcp.errors import CrystalError
+
+# Each is loaded only when it runs.
+COMMANDS = {
+    "import": "importing:import_",
+    "search": "searching:search",
+    "conversations": "browsing:conversations",
+    "show": "browsing:show",
+    "status": "browsing:status",
+    "embed": "importing:embed",
+    "reindex": "importing:reindex",
+    "config": "settings:config",
+    "mcp": "serving:mcp",
+    "serve": "serving:serve",
+    "demo": "demo:demo",
+    "completion": "settings:completion",
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        place = COMMANDS.get(cmd_name)
+        return resolve_name(f"crystal_mcp.cli.{place}") if place else None
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, "-V", "--version", message="crystal %(version)s")
+@json_option
+@click.option("--no-interactive", is_flag=True, help="Never ask, and show no progress bar.")
+@click.pass_context
+def crystal(context: click.Context, no_interactive: bool) -> None:
+    """Everything you worked out with a coding agent, searchable by you and by it.
+
+    Start with `crystal import`, or try `crystal demo`.
+    """
+    context.meta["interactive"] = not no_interactive
+
+
+def run() -> None:
+    try:
+        sys.exit(crystal.main(prog_name="crystal", standalone_mode=False))
+    except click.ClickException as error:
+        error.show()
+    except click.Abort:
+        click.echo("Stopped. What was finished is kept.", err=True)
+        sys.exit(130)
+    except (CrystalError, OSError) as error:
+        click.echo(f"Error: {harmless(str(error))}", err=True)
+    sys.exit(1)

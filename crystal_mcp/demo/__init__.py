@@ -1,0 +1,1 @@
+"""An invented history, for trying crystal without touching anything real."""

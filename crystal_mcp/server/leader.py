@@ -1,0 +1,81 @@
+"""The background work. Every server offers to do it, and the one with the lock does."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
+from typing import Any
+
+import msgspec
+
+from crystal_mcp import channel
+from crystal_mcp.api import Crystal
+from crystal_mcp.errors import CrystalError, ModelError
+from crystal_mcp.locks import holding
+from crystal_mcp.search.filters import Filters
+from crystal_mcp.server.watcher import Watcher
+
+LOG_FORMAT = "%(asctime)s crystal %(levelname)s %(message)s"
+HANDOVER_SECONDS = 0.5
+LOOK_SECONDS = 2
+RETRY_SECONDS = 5
+MODEL_RETRY_SECONDS = 300
+
+log = logging.getLogger(__name__)
+
+
+@asynccontextmanager
+async def candidacy(crystal: Crystal) -> AsyncIterator[None]:
+    task = asyncio.create_task(_persist(lambda: _lead(crystal)))
+    try:
+        yield
+    finally:
+        task.cancel()
+        with suppress(asyncio.CancelledError):
+            await task
+
+
+async def _lead(crystal: Crystal) -> None:
+    async def search(query: str, filters: dict[str, Any], limit: int) -> object:
+        return await crystal.search(query, msgspec.convert(filters, Filters), limit)
+
+    folder = crystal.config.folder
+    async with (
+        holding(folder / "leader.lock", retry_seconds=HANDOVER_SECONDS),
+        channel.listening(folder / channel.LEADER, {"search": search}),
+        asyncio.TaskGroup() as tasks,
+    ):
+        crystal.leading = True
+        log.info("Leading: watching for new conversations.")
+        watcher = Watcher(crystal)
+        tasks.create_task(_persist(watcher.run))
+        tasks.create_task(_persist(lambda: _embed(crystal, watcher.caught_up)))
+
+
+async def _embed(crystal: Crystal, imported: asyncio.Event) -> None:
+    await imported.wait()  # keywords first
+    with suppress(CrystalError):
+        await crystal.search("load the model before anyone waits for it")
+    while True:
+        try:
+            await crystal.embedder.catch_up(background=True)
+        except ModelError as error:
+            log.warning("%s", error)
+            settings = crystal.config.load()
+            for _ in range(MODEL_RETRY_SECONDS // LOOK_SECONDS):
+                if crystal.config.load() == settings:
+                    await asyncio.sleep(LOOK_SECONDS)
+        await asyncio.sleep(LOOK_SECONDS)
+
+
+async def _persist(work: Callable[[], Awaitable[None]]) -> None:
+    """A full disk or a broken setting may be mended at any time, and must not stop the server."""
+    last = None
+    while True:
+        try:
+            await work()
+        except Exception as error:
+            if str(error) != last:
+                log.error("%s", error, exc_info=not isinstance(error, CrystalError))
+            last = str(error)
+        await asyncio.sleep(RETRY_SECONDS)

@@ -1,0 +1,118 @@
+"""Ranking quality on public retrieval sets, through the product's own import and search.
+
+    python -m tests.bench.retrieval EVAL_DIR WORK_DIR [--embedded 0.5]
+
+Stores are kept in WORK_DIR, so only the first run pays for the vectors.
+"""
+
+import argparse
+import asyncio
+import gzip
+import json
+import os
+import shutil
+import tarfile
+from collections import defaultdict
+from contextlib import closing
+from math import log2
+from pathlib import Path
+from statistics import mean
+
+from crystal_mcp.api import Crystal
+from crystal_mcp.config import Config
+from crystal_mcp.demo.transcripts import ClaudeSession
+from crystal_mcp.store.db import connect
+
+# The nDCG@10 that each set's notes give for the reference recipe.
+REFERENCE = {
+    "real-sessions": 71.4,
+    "locomo": 86.7,
+    "dupbugs": 73.2,
+    "gitbugs": 69.3,
+    "cosqa": 69.3,
+    "cmrc-zh": 99.2,
+}
+
+
+def lines(file):
+    with gzip.open(file) if file.suffix == ".gz" else file.open("rb") as stream:
+        return [json.loads(line) for line in stream]
+
+
+def write_homes(folder, work):
+    """One home for each haystack. Returns the queries of each."""
+    if folder.name == "real-sessions":
+        if not (work / "all").exists():
+            with tarfile.open(folder / "home.tar.xz") as archive:
+                archive.extractall(work / "all", filter="data")
+        return {"all": lines(folder / "queries.jsonl")}
+    if not work.exists():
+        for record in lines(folder / "sessions.jsonl.gz"):
+            session = ClaudeSession(work / record["group"], record["id"], start=record["date"])
+            for message in record["messages"]:
+                (session.user if message["role"] == "user" else session.reply)(message["text"])
+    queries = defaultdict(list)
+    for query in lines(folder / "queries.jsonl.gz"):
+        queries[query["group"]].append(query)
+    return queries
+
+
+def config(home, folder="data"):
+    return Config(
+        home / folder, {k: v for k, v in os.environ.items() if "EMBEDDING" in k or "HF_" in k}
+    )
+
+
+async def prepare(home, share):
+    async with Crystal(config(home)) as crystal:
+        await crystal.import_conversations(home / ".claude")
+        await crystal.embed()
+    if share == 1:
+        return config(home)
+    shutil.copytree(home / "data", home / "partial", dirs_exist_ok=True)
+    with closing(connect(home / "partial")) as db:
+        db.execute(
+            """UPDATE documents SET embedded = 0 WHERE id * 37 % 100 >= ?;
+            DELETE FROM vectors WHERE passage_id >> 24 IN
+                (SELECT id FROM documents WHERE NOT embedded)""",
+            (share * 100,),
+        )
+    return config(home, "partial")
+
+
+async def evaluate(folder, work, share):
+    """For each query that has an answer: whether one is in the top 5, and its nDCG@10."""
+    results = []
+    for group, queries in write_homes(folder, work / folder.name).items():
+        async with Crystal(await prepare(work / folder.name / group, share)) as crystal:
+            for query in queries:
+                if relevant := query["relevant"]:
+                    found = await crystal.search(query["text"])
+                    right = [hit.conversation_id in relevant for hit in found.hits]
+                    gain = sum(1 / log2(rank + 2) for rank, hit in enumerate(right) if hit)
+                    ideal = sum(1 / log2(rank + 2) for rank in range(min(len(relevant), 10)))
+                    results.append((any(right[:5]), gain / ideal))
+    return results
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sets", type=Path, metavar="EVAL_DIR")
+    parser.add_argument("work", type=Path, metavar="WORK_DIR")
+    parser.add_argument("--only", nargs="+", default=REFERENCE, choices=REFERENCE)
+    parser.add_argument("--embedded", type=float, default=1, help="share of sessions with vectors")
+    options = parser.parse_args()
+    print("set            queries  any@5  nDCG@10  (even / odd queries)  reference")
+    for name in options.only:
+        results = asyncio.run(evaluate(options.sets / name, options.work, options.embedded))
+        top5, ndcg = zip(*results, strict=True)
+        top5, whole, even, odd = (100 * mean(v) for v in (top5, ndcg, ndcg[::2], ndcg[1::2]))
+        print(
+            f"{name:15}{len(results):7}{top5:7.1f}{whole:9.1f}  ({even:.1f} / {odd:.1f})"
+            f"{REFERENCE[name]:20}",
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    main()

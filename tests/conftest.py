@@ -1,0 +1,99 @@
+"""Every test gets a scratch home and data folder, and none of the machine's own settings."""
+
+import asyncio
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from crystal_mcp.api import Crystal
+from crystal_mcp.config import Config
+from crystal_mcp.embedding import local
+from crystal_mcp.errors import ModelError
+
+settings.register_profile("quick", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("quick")
+
+# What a process needs to start and to reach the model hub.
+KEPT_VARIABLES = ("PATH", "SYSTEMROOT", "LANG", "SSL_CERT_FILE", "SSL_CERT_DIR", "HF_ENDPOINT")
+MACHINE = dict(os.environ)
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    home = tmp_path / "home"
+    home.mkdir()
+    for name in os.environ:
+        if name not in KEPT_VARIABLES and not name.startswith("PYTEST"):
+            monkeypatch.delenv(name)
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(home))
+    monkeypatch.setenv("CRYSTAL_DATA_DIR", str(tmp_path / "data"))
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    monkeypatch.setenv("TZ", "UTC")
+    return home
+
+
+@pytest.fixture
+def anyio_backend():
+    return "asyncio"
+
+
+@pytest.fixture
+async def crystal(home):
+    async with Crystal(Config()) as crystal:
+        yield crystal
+
+
+@pytest.fixture
+def cli(home):
+    """Runs the real command. Gives its JSON, or the whole process if it is expected to fail."""
+
+    def run(*arguments, fails=False, **options):
+        command = [sys.executable, "-m", "crystal_mcp", *map(str, arguments)]
+        options.setdefault("input", "")
+        done = subprocess.run(
+            command, capture_output=True, encoding="utf-8", timeout=120, **options
+        )
+        assert done.returncode == (1 if fails else 0), done.stderr
+        if fails:
+            return done
+        return json.loads(done.stdout) if done.stdout.startswith(("{", "[")) else done.stdout
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """Sample homes and public data, which are not part of the repository."""
+    if "CRYSTAL_TEST_DATA" not in MACHINE:
+        pytest.skip("CRYSTAL_TEST_DATA does not name a folder of sample data")
+    return Path(MACHINE["CRYSTAL_TEST_DATA"])
+
+
+@pytest.fixture(scope="session")
+def model_folder(pytestconfig):
+    """The default embedding model, fetched once into pytest's cache."""
+    folder = pytestconfig.cache.mkdir("embedding-model")
+    if not local.is_present(folder):
+        try:
+            asyncio.run(local.fetch(local.DEFAULT, folder, MACHINE))
+        except ModelError as error:
+            pytest.skip(str(error))
+    return folder
+
+
+@pytest.fixture
+def with_model(model_folder, monkeypatch):
+    monkeypatch.setenv("CRYSTAL_EMBEDDING_MODEL", str(model_folder))
+
+
+def pytest_sessionfinish(session):
+    """In CI everything is installed, so a skip is a test that silently stopped running."""
+    skipped = session.config.pluginmanager.get_plugin("terminalreporter").stats.get("skipped")
+    if skipped and MACHINE.get("CRYSTAL_TEST_NO_SKIPS"):
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED
