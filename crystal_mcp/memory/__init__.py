@@ -1,0 +1,1 @@
+"""Notes, fix cards and recall."""
