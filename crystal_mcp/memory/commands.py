@@ -1,0 +1,116 @@
+"""Reads a shell command line: what it runs, and whether its exit code can be believed."""
+
+import re
+from dataclasses import dataclass
+from typing import NamedTuple
+
+LONGEST_COMMAND = 2000
+
+_TOKEN = re.compile(
+    r"""\d?>&\d|(?:\d|&)?>>? ?[^\s;&|]+|&&|\|\||\|&?|[;\n&]"""
+    r"""|(?:"(?:\\.|[^"\\])*"|'[^']*'|\\.|[^\s;&|>])+""",
+    re.S,
+)
+_REDIRECTION = re.compile(r"[\d&]?>")
+_SETTING = re.compile(r"[A-Za-z_]\w*=")
+_WRAPPER = re.compile(r"^(?:(?:time|env|timeout \d+\w?) )+|(?<=^git) -C \S+")
+_VERBOSITY = re.compile(r" (?:-v+|-q|-x|--verbose|--quiet|--short|--tb=\w+|-count[= ]1)(?= |$)")
+_TEST_FILTER = re.compile(r"(?: --)? (?:-run|-k|-t)[= ](?:\"[^\"]*\"|'[^']*'|\S+)")
+_LOOKS = re.compile(
+    r"(?:ls|cat|head|tail|grep|rg|find|wc|echo|printf|pwd|which|sed(?! -i)|awk|jq|diff|stat|tree"
+    r"|sleep|true|test|for|do|done|if|then|else|fi|git (?:diff|log|show|grep|blame)"
+    r"|gh (?:api|\w+ (?:view|list|diff|checks))|(?:docker|kubectl)(?: compose)? logs)(?: |$)|#|\["
+)
+_FORMATS = re.compile(r"(?!.*--check)(?:\S+ ){0,2}(?:fmt|format|gofmt|black|prettier)(?: |$)")
+_CHECKS = re.compile(r"(?:\S+ ){0,3}\S*(?:test|lint|check|jest|mypy|tsc|vet)")
+_REMEDIES = re.compile(
+    r"(?:sudo )?(?:(?:chmod|chown|mkdir|rm|mv|cp|ln|touch|kill|pkill|export|unset|source|ulimit"
+    r"|createdb|ssh-add|sed -i\S*|git (?:pull|fetch|rebase|merge|read-tree|submodule|remote"
+    r"|config \S+ \S+)|(?!git )(?:\S+ ){1,3}(?:install|uninstall|reinstall|add|remove|update"
+    r"|upgrade|ci|get|sync|tidy|vendor|download|trust|allow|use|login|generate|migrate|clean"
+    r"|prune|rebuild|start|restart|stop|up))(?: |$))"
+)
+_KEEPS_THE_END = ("tail", "head", "tee", "cat")
+
+
+class Step(NamedTuple):
+    """One program of a command line, without what only shapes its output."""
+
+    text: str
+    settings: frozenset[str]
+
+    @property
+    def is_remedy(self) -> bool:
+        """Whether it changes files or the machine, rather than looking or checking."""
+        return bool(_REMEDIES.match(self.text))
+
+    def repeats(self, failed: "Step") -> bool:
+        """Whether this runs all that `failed` ran."""
+        return self.text in (failed.text, _TEST_FILTER.sub("", failed.text))
+
+    def amends(self, failed: "Step") -> bool:
+        """Whether this is `failed` with a new variable or option, which may be the fix."""
+        if self.text == failed.text:
+            return self.settings > failed.settings
+        added = self.text.removeprefix(failed.text + " ")
+        # An option given to a check usually makes it check less.
+        return (
+            added != self.text
+            and not _CHECKS.match(failed.text)
+            and all(re.match(r"--(?!help|version|dry-run|abort)", word) for word in added.split())
+        )
+
+
+@dataclass(frozen=True)
+class Command:
+    text: str
+    steps: tuple[Step, ...]
+    folder: str | None
+    hides_exit_code: bool
+    filters_output: bool
+    """Errors may be missing from what it printed."""
+
+    @property
+    def goals(self) -> tuple[Step, ...]:
+        """The steps that must pass again. A formatter before a check is only preparation."""
+        return tuple(step for step in self.steps if not _FORMATS.match(step.text)) or self.steps
+
+
+def parse(text: str) -> Command:
+    steps: list[Step] = []
+    folder, hides, filters = None, False, False
+    # A script is not a command that anyone runs twice, and its lines are not steps.
+    script = len(text) > LONGEST_COMMAND or "<<" in text
+    in_step = False
+    for joint, words in [] if script else _stages(text):
+        if joint.startswith("|") and joint != "||":
+            hides |= in_step
+            filters |= in_step and words[0] not in _KEEPS_THE_END
+            continue
+        hides |= bool(steps) and joint != "&&"
+        step = _step(words)
+        in_step = not _LOOKS.match(step.text) and words[0] != "cd" and bool(step.text)
+        if words[0] == "cd":
+            folder = words[-1]
+        elif in_step:
+            steps.append(step)
+    return Command(text, tuple(steps), folder, hides, filters)
+
+
+def _stages(text: str) -> list[tuple[str, list[str]]]:
+    """The words of each program, with the operator that comes before it."""
+    stages: list[tuple[str, list[str]]] = [("&&", [])]
+    for token in _TOKEN.findall(text.replace("\\\n", " ")):
+        if _REDIRECTION.match(token):
+            continue
+        if token[0] not in "&|;\n":
+            stages[-1][1].append(token)
+        elif stages[-1][1]:
+            stages.append((token, []))
+    return [stage for stage in stages if stage[1]]
+
+
+def _step(words: list[str]) -> Step:
+    start = next((n for n, word in enumerate(words) if not _SETTING.match(word)), len(words))
+    text = _VERBOSITY.sub("", _WRAPPER.sub("", " ".join(words[start:])))
+    return Step(text, frozenset(words[:start]))

@@ -1,0 +1,95 @@
+"""Edits as the text before and after, so that they can be joined, shortened and looked for."""
+
+import re
+from collections.abc import Iterable
+from difflib import SequenceMatcher, unified_diff
+from typing import NamedTuple
+
+LONGEST_SIDE = 700
+MOST_COMPARED_LINES = 400
+
+_HEADER = re.compile(r"\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+)")
+
+
+class Change(NamedTuple):
+    path: str | None
+    """None for a command."""
+    text: str
+    """The lines of a diff, or the command."""
+
+
+class Hunk(NamedTuple):
+    path: str
+    before: str
+    after: str
+
+    @property
+    def added(self) -> set[str]:
+        return _lines(self.after) - _lines(self.before)
+
+    @property
+    def removed(self) -> set[str]:
+        return _lines(self.before) - _lines(self.after)
+
+    def as_change(self) -> Change:
+        before, after = self.before.splitlines(), self.after.splitlines()
+        diff = list(unified_diff(before, after, n=LONGEST_SIDE, lineterm=""))
+        return Change(self.path, "\n".join(diff[3:]))
+
+
+def squeezed(text: str) -> str:
+    """Text without white space, which formatters change."""
+    return "".join(text.split())
+
+
+def hunks(diff: str, path: str = "") -> list[Hunk]:
+    """The hunks of a stored edit, a patch, or the text of a `Change` to `path`."""
+    found: list[Hunk] = []
+    before: list[str] = []
+    after: list[str] = []
+    for line in [*diff.splitlines(), "@@"]:
+        if line.startswith(("@@", "*** ")):
+            if before != after:
+                found.append(Hunk(path, "\n".join(before), "\n".join(after)))
+            before, after = [], []
+            if header := _HEADER.match(line):
+                path = header[1].strip()
+            continue
+        if line[:1] in ("-", " ", ""):
+            before.append(line[1:])
+        if line[:1] in ("+", " ", ""):
+            after.append(line[1:])
+    return found
+
+
+def net(edits: Iterable[Hunk]) -> list[Hunk]:
+    """What a series of edits came to, in small hunks, without attempts that were undone."""
+    kept: list[Hunk] = []
+    for edit in edits:
+        for index, old in enumerate(kept):
+            if old.path == edit.path and edit.before and edit.before in old.after:
+                kept[index] = old._replace(after=old.after.replace(edit.before, edit.after, 1))
+                break
+        else:
+            removed = edit.removed
+            kept = [old for old in kept if old.path != edit.path or not old.added & removed]
+            kept.append(edit)
+    return list(dict.fromkeys(part for edit in kept for part in _parts(edit)))
+
+
+def _parts(edit: Hunk) -> list[Hunk]:
+    before, after = (side.splitlines()[:MOST_COMPARED_LINES] for side in edit[1:])
+    parts = [
+        Hunk(
+            edit.path,
+            "\n".join(before[group[0][1] : group[-1][2]])[:LONGEST_SIDE],
+            "\n".join(after[group[0][3] : group[-1][4]])[:LONGEST_SIDE],
+        )
+        for group in SequenceMatcher(None, before, after).get_grouped_opcodes(1)
+    ]
+    return [part for part in parts if part.before != part.after]
+
+
+def _lines(text: str) -> set[str]:
+    """The lines that say something: a lone bracket is in every file."""
+    return {squeezed(line) for line in text.splitlines() if re.search(r"\w", line)}
