@@ -77,6 +77,7 @@ OUTPUTS = {
     "»KeyError: 'price'",
     "pytest": "FAILED tests/test_a.py::test_sum\nE   »ValueError: bad currency\n1 failed in 0.1s",
     "go": "# shop\n»./cart.go:9:2: undefined: Total\nFAIL\tshop [build failed]",
+    "go cycle": "package shop\n\t»imports shop from a.go: import cycle not allowed",
     "go test": "--- FAIL: TestSum (0.00s)\n    »sum_test.go:9: Sum() = 3, want 4\nFAIL",
     "rust": "»error[E0308]: mismatched types\n --> src/a.rs:2:5\nerror: could not compile `a`",
     "rust panic": "thread 'main' panicked at src/a.rs:2:5:\n»attempt to divide by zero",
@@ -117,7 +118,7 @@ def test_healthy_output_has_no_errors(output):
 
 
 @pytest.mark.parametrize(
-    "line", ["exit status 1", "FAIL", "TypeError", "assert 3 == 4", "2 tests failed in 0.3s", ""]
+    "line", ["exit status 1", "FAIL", "FAIL\tshop/cart\t0.2s", "TypeError", "assert 3 == 4", "2 tests failed in 0.3s", ""]
 )
 def test_errors_that_anything_could_give_are_not_specific(line):
     assert not is_specific(signature(line))

@@ -13,7 +13,7 @@ _NOTHING_TO_LEARN = re.compile(
 # What half-finished code gives. After an upgrade or a pull, the same errors are news.
 _UNFINISHED = re.compile(
     r"(?i)undefined: |undefined \(type|is not defined|undefined name|cannot find (?:name|value"
-    r"|symbol|function|type)|undeclared|(?:and|but) (?:not|never) (?:used|read)|\bunused\b"
+    r"|symbol|function|type)|undeclared|(?:and|but) (?:not|never) (?:used|read)|\bunused\b(?! for linter)"
     r"|syntax ?error|indentationerror|expected .{1,30}, found|redeclared|already declared"
     r"|(?:not enough|too many) (?:arguments|return values)|assignment mismatch|missing return"
     r"|no new variables|unknown field|cannot use .* as |does not implement|mismatched types"

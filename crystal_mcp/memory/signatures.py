@@ -83,7 +83,7 @@ _KINDS = [
         r"(?!warning|note|help)\S|\d+:\d+ +error |(?:[\w./-]+:? ){0,2}\[?"
         r"(?:(?i:error|fatal)(?:\[\w+\]| [A-Z]*\d+(?: \(\w+\))?)?:|ERROR\]? |ERR!|ERR_\w+)"
         r"|npm error |E: |curl: \(\d+\)|CONFLICT \(|.*: undefined reference to "
-        r"|.*: command not found",
+        r"|.*: (?:command not found|import cycle not allowed)",
         r"--- FAIL: |FAIL(?:ED)?\b|[●✕✗×] |thread '.*' panicked|make.*: \*\*\* |\d+ failed\b",
         r"(?i).*\b(?:cannot|can't|could not|couldn't|unable to|failed to|no such|not found|denied"
         r"|refused|timed out|segmentation fault|already in use|does not exist|no matches found"
@@ -112,6 +112,8 @@ def signature(error_line: str) -> str:
 
 def is_specific(signature: str) -> bool:
     """Whether two failures with this signature are likely to have a cause in common."""
+    if re.fullmatch(r"fail \S+ <time>", signature):  # names only a package
+        return False
     words = [word for word in _WORD.findall(signature) if word]
     telling = [word for word in words if word not in _VAGUE]
     if len(telling) != 1:
