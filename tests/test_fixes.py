@@ -141,6 +141,12 @@ async def test_an_undefined_name_is_a_slip_only_in_fresh_code(session, fixes, ow
     assert len(await fixes(session)) == cards
 
 
+async def test_what_other_tests_log_is_not_taken_for_the_error(session, fixes):
+    session.shell("go test ./... | tail -3", "Error: mail server is down\nFAIL\tshop\t0.2s\nFAIL")
+    session.edit("cart.go", "total - 1", "total").shell("go test ./...", "ok")
+    assert await fixes(session) == []
+
+
 async def test_a_card_stays_small(session, fixes):
     session.shell("pytest", ERROR, 1).reply("It fails because of the currency. " + "word " * 900)
     for number in range(20):

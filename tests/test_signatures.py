@@ -118,7 +118,16 @@ def test_healthy_output_has_no_errors(output):
 
 
 @pytest.mark.parametrize(
-    "line", ["exit status 1", "FAIL", "FAIL\tshop/cart\t0.2s", "TypeError", "assert 3 == 4", "2 tests failed in 0.3s", ""]
+    "line",
+    [
+        "exit status 1",
+        "FAIL",
+        "FAIL\tshop/cart\t0.2s",
+        "TypeError",
+        "assert 3 == 4",
+        "2 tests failed in 0.3s",
+        "",
+    ],
 )
 def test_errors_that_anything_could_give_are_not_specific(line):
     assert not is_specific(signature(line))

@@ -75,7 +75,7 @@ def _card(failure: Run, episode: Episode, around: Surroundings) -> Fix | None:
     if sum(start < position < end for position in around.prompts) > 1:
         return None
     earlier = [edit for position, edit in around.edits if start - LOOK_BACK < position < start]
-    errors = routine.worth_keeping(failure.errors, earlier)[:MOST_ERRORS]
+    errors = routine.worth_keeping(failure.errors, failure.output, earlier)[:MOST_ERRORS]
     if not errors:
         return None
     edits = [(position, edit) for position, edit in around.edits if start < position < end]

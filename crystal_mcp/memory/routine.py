@@ -13,14 +13,17 @@ _NOTHING_TO_LEARN = re.compile(
 # What half-finished code gives. After an upgrade or a pull, the same errors are news.
 _UNFINISHED = re.compile(
     r"(?i)undefined: |undefined \(type|is not defined|undefined name|cannot find (?:name|value"
-    r"|symbol|function|type)|undeclared|(?:and|but) (?:not|never) (?:used|read)|\bunused\b(?! for linter)"
+    r"|symbol|function|type)|undeclared|(?:and|but) (?:not|never) (?:used|read)"
+    r"|\bunused\b(?! for linter)"
     r"|syntax ?error|indentationerror|expected .{1,30}, found|redeclared|already declared"
     r"|(?:not enough|too many) (?:arguments|return values)|assignment mismatch|missing return"
     r"|no new variables|unknown field|cannot use .* as |does not implement|mismatched types"
     r"|invalid operation|required positional argument|unexpected keyword argument"
-    r"|expected \d+ arguments|\(typecheck\)$|\[(?:build|setup) failed\]"
+    r"|expected \d+ arguments|\(typecheck\)$|\[(?:build|setup) failed\]|\(-: # "
 )
 _ASSERTION = re.compile(r"\w+_test\.go:\d+: |--- FAIL|FAIL|Assertion|assert|[●✕✗×] |.*expect\(")
+_GO_TESTS_FAILED = re.compile(r"FAIL\t\S+\t\d|--- FAIL")
+_GO_VERDICT = re.compile(r"--- FAIL|panic: |fatal error: ")
 _TEST_FILE = re.compile(r"(?:^|[/\\])(?:tests?[/\\_]|__tests__)|[._](?:test|spec)\.|Tests?\.\w+$")
 _TEST_NAME = re.compile(
     r"(?:func|def|fn|void) ([Tt]est\w+)|\b(?:it|test)\(['\"]([^'\"\n]{8,})|name: +\"([^\"\n]{8,})"
@@ -30,10 +33,12 @@ _MEANT_TO_FAIL = re.compile(
 )
 
 
-def worth_keeping(errors: Sequence[str], earlier: Sequence[Hunk]) -> list[str]:
+def worth_keeping(errors: Sequence[str], output: str, earlier: Sequence[Hunk]) -> list[str]:
     """The errors that someone may meet again. `earlier` is what the agent had just written."""
     if errors and _NOTHING_TO_LEARN.search(errors[0]) and not file_named(errors[0]):
         return []
+    if _GO_TESTS_FAILED.search(output):  # Go then prints the logs of the passing tests too
+        errors = [error for error in errors if file_named(error) or _GO_VERDICT.match(error)]
     slips = [error for error in errors if earlier and _UNFINISHED.search(error)]
     return [
         error

@@ -166,7 +166,7 @@ def _candidates(output: str) -> list[tuple[int, str]]:
             continue
         if _TEST_MESSAGE.match(line):
             if go_test_failed:
-                found.append((1, line))
+                found.append((0, line))
             continue
         kind = next((n for n, pattern in enumerate(_KINDS) if pattern.match(line)), None)
         if line.startswith("Caused by: "):  # Java ends with the root cause
