@@ -10,9 +10,9 @@ import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager, closing, suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_type_hints
 
-from msgspec import Struct, json
+from msgspec import Struct, convert, json
 
 from crystal_mcp import __version__
 from crystal_mcp.config import write_private
@@ -58,7 +58,7 @@ async def listening(file: Path, operations: Mapping[str, Operation]) -> AsyncIte
                 writer.write(_proof(secret, b"leader", nonce))
                 request = json.decode(await reader.readline(), type=_Request)
             if hmac.compare_digest(request.proof, _proof(secret, b"caller", nonce)):
-                result = await operations[request.operation](**request.arguments)
+                result = await _call(operations[request.operation], request.arguments)
                 writer.write(json.encode(result) + b"\n")
 
     server = await asyncio.start_server(answer, "127.0.0.1", 0, limit=LONGEST_MESSAGE)
@@ -98,6 +98,13 @@ async def ask(file: Path, operation: str, arguments: dict[str, Any], answer: typ
                 return json.decode(await reader.readline(), type=answer)
     except (OSError, ValueError, EOFError) as error:
         raise Unreachable from error
+
+
+async def _call(operation: Operation, arguments: dict[str, Any]) -> object:
+    types = get_type_hints(operation)
+    return await operation(
+        **{name: convert(value, types[name]) for name, value in arguments.items()}
+    )
 
 
 async def _pid() -> int:

@@ -9,7 +9,7 @@ import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 import msgspec
 from msgspec import Meta, Struct, field
@@ -39,6 +39,7 @@ class Llm(Service, frozen=True):
     timeout_seconds: Annotated[float, Meta(gt=0)] = 300
     concurrency: Annotated[int, Meta(ge=1, le=32)] = 4
     auto_summarize: bool = False
+    quiet_minutes: Annotated[float, Meta(ge=0)] = 10
 
 
 class Embedding(Service, frozen=True):
@@ -59,9 +60,18 @@ class Draft(Struct, frozen=True):
     settings: Settings
 
 
+def _variables(section: str, service: type[Service]) -> dict[str, str]:
+    return {
+        f"{section}.{setting.encode_name}": f"{section}_{setting.name}".upper()
+        for setting in msgspec.structs.fields(service)
+    }
+
+
+# Each key, with its variable's name less the prefix.
 VARIABLES = {
-    "embedding.provider": "EMBEDDING_PROVIDER",
-    "embedding.model": "EMBEDDING_MODEL",
+    **_variables("llm", Llm),
+    **_variables("embedding", Embedding),
+    "dailyTokenCap": "DAILY_TOKEN_CAP",
     "enabledSources": "ENABLED_SOURCES",
     "sourceFolders.claude-code": "CLAUDE_PROJECTS_DIR",
     "sourceFolders.codex": "CODEX_SESSIONS_DIR",
@@ -78,7 +88,12 @@ class Config:
 
     def load(self) -> Settings:
         values = self._saved()
-        for key, (_, text) in self.overrides().items():
+        overrides = {key: text for key, (_, text) in self.overrides().items()}
+        for key, text in overrides.items():
+            section, _, name = key.partition(".")
+            saved = values.get(section)
+            if name in ("provider", "baseURL") and isinstance(saved, dict):
+                _keep_key_from_other_address(saved, name, text, f"{section}.apiKey" in overrides)
             _assign(values, key, text)
         return _checked(values, f"Correct it in {self.file}, or in the variable that sets it.")
 
@@ -101,7 +116,13 @@ class Config:
         values = self._saved()
         for key, text in changes.items():
             _assign(values, key, text)
-        return Draft(values, _checked(values, "Nothing was changed."))
+        settings = _checked(values, "Nothing was changed.")
+        for key, text in changes.items():  # numbers and booleans are saved as such
+            section, _, name = key.rpartition(".")
+            if text is not None:
+                checked = msgspec.to_builtins(settings)
+                (values.get(section) or values)[name] = (checked.get(section) or checked)[name]
+        return Draft(values, settings)
 
     def save(self, draft: Draft) -> None:
         write_private(self.file, json.dumps(draft.values, indent=2).encode() + b"\n")
@@ -153,6 +174,13 @@ def _default_folder(environ: Mapping[str, str]) -> Path:
     return user_data_path("crystal", appauthor=False)
 
 
+def _keep_key_from_other_address(saved: dict[str, Any], name: str, text: str, own: bool) -> None:
+    if saved.get(name) != text and (name == "baseURL" or name in saved):
+        saved.pop("sendTranscripts", None)
+        if not own:
+            saved.pop("apiKey", None)
+
+
 def _assign(values: dict[str, Any], key: str, text: str | None) -> None:
     section, _, name = key.rpartition(".")
     if section:
@@ -174,4 +202,8 @@ def _checked(values: dict[str, Any], advice: str) -> Settings:
     try:
         return msgspec.convert(values, Settings, strict=False)
     except msgspec.ValidationError as error:
-        raise InvalidInput(f"Bad setting: {str(error).replace('`$.', '`')}. {advice}") from None
+        problem = str(error).replace("`$.", "`")
+        for name, service in ("llm", Llm), ("embedding", Embedding):
+            if f"`{name}.provider`" in problem:
+                problem += f" (use {', '.join(get_args(service.__annotations__['provider']))})"
+        raise InvalidInput(f"Bad setting: {problem}. {advice}") from None

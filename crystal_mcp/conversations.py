@@ -17,9 +17,17 @@ SHORTEST_PREFIX = 6
 TITLE_WIDTH = 80
 
 _ROLES = {"user": "user", "context": "system", "tool_result": "tool"}
-_SELECT = """SELECT uid, title, opening, source, cwd, project_name, project_key, branch,
+_STATUS = """CASE
+    WHEN c.id IN (
+        SELECT target FROM jobs WHERE kind != 'relate' AND status IN ('queued', 'processing')
+    ) THEN 'summarizing'
+    WHEN m.status = 'forgotten' THEN 'filtered'
+    ELSE ifnull(nullif(m.status, 'cancelled'), 'imported') END"""
+_FROM = " FROM sessions c LEFT JOIN summaries m ON m.session_id = c.id"
+_SELECT = f"""SELECT {_STATUS}, iif(m.status = 'forgotten', 'Its note was forgotten.', m.reason),
+    m.note_id, uid, title, opening, source, cwd, project_name, project_key, branch,
     message_count, first_at, last_at, file_path, file_size, file_mtime, created_at, updated_at,
-    parent_uid FROM sessions c"""
+    parent_uid {_FROM}"""
 
 
 def resolve(db: Connection, uid: str) -> int:
@@ -41,6 +49,11 @@ def by_id(db: Connection, id: int) -> Conversation:
     return _conversation(one(db, _SELECT + " WHERE id = ?", id))
 
 
+def resume_of(db: Connection, uid: str | None) -> str | None:
+    id = one(db, "SELECT conversation_id FROM sessions WHERE uid = ?", uid)
+    return by_id(db, id).resume if id else None
+
+
 def page(
     db: Connection, filters: Filters, text: str | None, status: str | None, offset: int, limit: int
 ) -> Page[Conversation]:
@@ -48,15 +61,15 @@ def page(
     if status and status not in STATUSES:
         raise InvalidInput(f"There is no status {status!r}. Use one of: {', '.join(STATUSES)}.")
     where = f""" WHERE conversation_id = id AND {filters.on_conversations()}
-        AND (:status IS NULL OR :status = 'imported')
+        AND (:status IS NULL OR :status = {_STATUS})
         AND (:text IS NULL OR instr(
             lower(concat_ws(char(10), coalesce(title, opening), project_name)), lower(:text)))"""
-    values = vars(filters) | {"text": text, "status": status, "offset": offset, "limit": limit}
+    values = filters.values(text=text, status=status, offset=offset, limit=limit)
     listed = db.execute(
         _SELECT + where + " ORDER BY last_at DESC, uid LIMIT :limit OFFSET :offset", values
     )
     items = [_conversation(row) for row in listed]
-    total = db.execute("SELECT count(*) FROM sessions c" + where, values).get
+    total = db.execute("SELECT count(*)" + _FROM + where, values).get
     return Page(items, total, offset, limit)
 
 
@@ -92,7 +105,8 @@ def transcript(
 
 
 def _conversation(row: tuple[Any, ...]) -> Conversation:
-    uid, title, opening, source, cwd, project_name, project_key, branch, count, *rest = row
+    status, reason, note_id, *rest = row
+    uid, title, opening, source, cwd, project_name, project_key, branch, count, *rest = rest
     first_at, last_at, file_path, file_size, file_mtime, created_at, updated_at, parent = rest
     return Conversation(
         id=uid,
@@ -109,12 +123,13 @@ def _conversation(row: tuple[Any, ...]) -> Conversation:
         file_path=file_path,
         file_size=file_size,
         file_mtime=times.iso(file_mtime),
-        status="imported",
+        status=status,
         experience_score=None,
-        experience_gate_reason=None,
+        experience_gate_reason=reason,
         experience_gate_details=None,
         created_at=times.row_time(created_at),
         updated_at=times.row_time(updated_at),
+        note_id=note_id,
         resume=None if parent else _resume(source, uid, cwd),
     )
 

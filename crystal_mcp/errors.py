@@ -9,6 +9,14 @@ class InvalidInput(CrystalError):
     """An argument or setting cannot be used."""
 
 
+class NeedsConfirming(CrystalError):
+    """A change has consequences that the user must accept first."""
+
+    def __init__(self, warnings: list[str]) -> None:
+        super().__init__(" ".join([*warnings, "Repeat with --confirm to go ahead."]))
+        self.warnings = warnings
+
+
 class NotFound(CrystalError):
     """Nothing has the id that was asked for."""
 

@@ -55,9 +55,11 @@ class Conversation:
     status: str
     experience_score: float | None
     experience_gate_reason: str | None
+    """Why it was filtered, or the error."""
     experience_gate_details: str | None
     created_at: str
     updated_at: str
+    note_id: int | None
     resume: str | None
     """The shell command that reopens it."""
 
@@ -154,12 +156,21 @@ class Vectors:
 
 
 @dataclass(frozen=True)
+class RecentNote:
+    id: int
+    title: str
+    conversation_id: str | None
+    project_name: str | None
+    created_at: str
+
+
+@dataclass(frozen=True)
 class Status:
     server: bool
     database: bool
     isSeeded: bool
     stats: Stats
-    recentNotes: list[object]
+    recentNotes: list[RecentNote]
     version: str
     data_dir: str
     database_bytes: int

@@ -8,35 +8,47 @@ from msgspec import json
 
 from crystal_mcp import __version__
 from crystal_mcp.config import Config
-from crystal_mcp.models import Problem, SourceStatus, Stats, Status, Vectors
+from crystal_mcp.embedding.plan import plan_for
+from crystal_mcp.models import Problem, RecentNote, SourceStatus, Stats, Status, Vectors
+from crystal_mcp.notes import reading
 from crystal_mcp.search import vectors
+from crystal_mcp.search.filters import Filters
 from crystal_mcp.sources import enabled_sources
 from crystal_mcp.sources.base import Source
 from crystal_mcp.store.db import Connection, column, fact, one
 
+RECENT_NOTES = 5
 
-def report(db: Connection, config: Config, model: str | None, *, server: bool) -> Status:
+
+def report(db: Connection, config: Config, *, server: bool) -> Status:
     conversations, projects = one(
         db, "SELECT count(*), count(DISTINCT project_key) FROM sessions WHERE conversation_id = id"
     )
-    messages = one(
-        db,
-        "SELECT total(message_count) FROM sessions WHERE conversation_id AND repeated_in IS NULL",
+    shown = (
+        "SELECT total(message_count) FROM sessions WHERE conversation_id AND repeated_in IS NULL"
     )
-    done, total = vectors.progress(db)
+    notes = reading.page(db, Filters(), None, None, False, 0, RECENT_NOTES)
+    plan = plan_for(config.load().embedding)
     return Status(
         server=server,
         database=True,
         isSeeded=False,
-        stats=Stats(conversations, 0, 0, int(messages), projects),
-        recentNotes=[],
+        stats=Stats(
+            conversations, notes.total, len(reading.tags(db)), int(one(db, shown)), projects
+        ),
+        recentNotes=[
+            RecentNote(
+                note.id, note.title, note.conversation_id, note.project_name, note.created_at
+            )
+            for note in notes.items
+        ],
         version=__version__,
         data_dir=str(config.folder),
         database_bytes=db.pragma("page_count") * db.pragma("page_size"),
         indexing=is_indexing(db, server=server),
-        vectors=Vectors(
-            model, done if model == vectors.model(db) else 0, total, fact(db, "vector_problem")
-        ),
+        vectors=Vectors(plan.name, *vectors.progress(db, plan), fact(db, "vector_problem"))
+        if plan
+        else Vectors(None, 0, 0, None),
         sources=[of_source(db, source, places) for source, places in enabled_sources(config)],
     )
 

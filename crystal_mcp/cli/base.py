@@ -3,7 +3,8 @@
 import asyncio
 import re
 import sys
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from functools import wraps
 from typing import Any, TypeVar
 
@@ -18,6 +19,9 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 # JSON escapes the other control characters itself.
 _UNESCAPED_CONTROLS = re.compile(rb"\x7f|\xc2[\x80-\x9f]")
+
+
+yes_option = click.option("-y", "--yes", is_flag=True, help="Do not ask first.")
 
 
 def json_option(command: F) -> F:
@@ -73,13 +77,40 @@ def is_interactive() -> bool:
 
 
 def present(data: object, draw: Callable[[Any], None]) -> None:
-    """On a terminal, `draw` gets the `terminal` module, which is too slow to load for a pipe."""
+    """On a terminal, `draw` gets the `views` package, which is too slow to load for a pipe."""
     if for_people():
-        from crystal_mcp.cli import terminal
+        from crystal_mcp.cli import views
 
-        draw(terminal)
+        draw(views)
     else:
         print_json(data)
+
+
+def present_line(data: object, line: str) -> None:
+    if for_people():
+        click.echo(harmless(line))
+    else:
+        print_json(data)
+
+
+def confirm(question: str, *, unattended: bool = False) -> None:
+    """Stops the command unless the user agrees. `unattended` is the answer if nobody is there."""
+    if is_interactive() and sys.stdin.isatty():
+        if not click.confirm(question, err=True):
+            raise click.ClickException("Nothing was done.")
+    elif not unattended:
+        raise click.ClickException("Nothing was done. Add --yes to go ahead without being asked.")
+
+
+@contextmanager
+def progress(label: str) -> Iterator[Callable[[int, int], None]]:
+    if is_interactive():
+        from crystal_mcp.cli.views.drawing import progress_bar
+
+        with progress_bar(label) as advance:
+            yield advance
+    else:
+        yield lambda *_: None
 
 
 def print_json(data: object) -> None:

@@ -24,7 +24,7 @@ async def conversations(
     page = await crystal.conversations(
         Filters.typed(**filters), text=text, status=status, offset=offset, limit=limit
     )
-    present(page, lambda terminal: terminal.conversations(page))
+    present(page, lambda views: views.archive.conversations(page))
 
 
 @click.command()
@@ -41,7 +41,7 @@ async def show(crystal: Crystal, id: str, at: int | None, limit: int | None, ful
         limit = WINDOW
     before = max(min(2, (limit or 0) - 1), 0)
     transcript = await crystal.conversation(id, position=at or 0, before=before, limit=limit)
-    present(transcript, lambda terminal: terminal.transcript(transcript, full=full))
+    present(transcript, lambda views: views.archive.transcript(transcript, full=full))
 
 
 @click.command()
@@ -49,4 +49,4 @@ async def show(crystal: Crystal, id: str, at: int | None, limit: int | None, ful
 async def status(crystal: Crystal) -> None:
     """Show what is stored, and each source's health."""
     report = await crystal.status()
-    present(report, lambda terminal: terminal.status(report))
+    present(report, lambda views: views.archive.status(report))

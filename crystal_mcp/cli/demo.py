@@ -8,9 +8,8 @@ from tempfile import TemporaryDirectory
 import click
 
 from crystal_mcp.api import Crystal
-from crystal_mcp.cli import terminal
-from crystal_mcp.cli.base import notify
-from crystal_mcp.cli.importing import progress
+from crystal_mcp.cli import views
+from crystal_mcp.cli.base import notify, progress
 from crystal_mcp.config import Config
 from crystal_mcp.demo import history
 from crystal_mcp.errors import ModelError
@@ -39,33 +38,32 @@ async def _tour(folder: Path) -> None:
     }
     async with Crystal(Config(folder / "data", environ)) as crystal:
         _step("import", "five invented conversations from Claude Code and Codex")
-        terminal.import_report(await crystal.import_conversations(home))
+        views.archive.import_report(await crystal.import_conversations(home))
 
         _step("embed", "fetches a 23 MB model, to search by meaning too")
         try:
             with progress("Embedding"):
-                terminal.console.print(f"{(await crystal.embed()).done} passages have vectors.")
+                views.console.print(f"{(await crystal.embed()).done} passages have vectors.")
         except ModelError as error:
             notify(str(error))
 
         _step("conversations", "from every tool, in one list")
-        terminal.conversations(await crystal.conversations())
+        views.archive.conversations(await crystal.conversations())
 
         found = []
         for remark, query in SEARCHES.items():
             _step(f"search {query}", remark)
             found += (hits := (await crystal.search(query, limit=1)).hits)
-            terminal.hits(hits, query)
+            views.archive.hits(hits, query)
 
         id = found[0].conversation_id or ""
         _step(f"show {id[:8]}", "the database password was never stored")
-        terminal.transcript(await crystal.conversation(id), full=False)
-    terminal.console.print("\nNothing was kept. For your own history: crystal import", style="bold")
+        views.archive.transcript(await crystal.conversation(id), full=False)
+    views.console.print("\nNothing was kept. For your own history: crystal import", style="bold")
 
 
 def _step(command: str, remark: str) -> None:
-    terminal.console.print()
-    terminal.console.print(
-        terminal.plain(f"$ crystal {command}", "bold green")
-        + terminal.plain(f"  # {remark}", "dim")
+    views.console.print()
+    views.console.print(
+        views.plain(f"$ crystal {command}", "bold green") + views.plain(f"  # {remark}", "dim")
     )

@@ -1,13 +1,19 @@
 """Commands that fill the store and its indexes."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 import click
 
 from crystal_mcp.api import Crystal
-from crystal_mcp.cli.base import is_interactive, notify, operation, present, source_option
+from crystal_mcp.cli.base import (
+    is_interactive,
+    notify,
+    operation,
+    present,
+    present_line,
+    progress,
+    source_option,
+)
 from crystal_mcp.server import rehearsal
 from crystal_mcp.sources import enabled_sources
 
@@ -28,7 +34,7 @@ async def import_(crystal: Crystal, path: Path | None, source: str | None) -> No
             report = await crystal.import_conversations(
                 path, source, lambda so_far: advance(so_far.current, so_far.total)
             )
-    present(report, lambda terminal: terminal.import_report(report))
+    present(report, lambda views: views.archive.import_report(report))
     if not report.total and not report.errors:
         places = (str(place) for _, places in enabled_sources(crystal.config) for place in places)
         notify("No history was found. Looked in:\n  " + "\n  ".join(places))
@@ -48,7 +54,7 @@ async def embed(crystal: Crystal) -> None:
     with progress("Embedding") as advance:
         vectors = await crystal.embed(lambda done: advance(before.done + done, before.total))
     summary = f"{vectors.done:,} of {vectors.total:,} passages have vectors."
-    present(vectors, lambda terminal: terminal.console.print(summary))
+    present_line(vectors, summary)
 
 
 @click.command()
@@ -58,15 +64,4 @@ async def reindex(crystal: Crystal) -> None:
     with progress("Indexing") as advance:
         report = await crystal.reindex(lambda so_far: advance(so_far.current, so_far.total))
     summary = f"Indexed {report.imported:,} conversations. {NEXT_STEP}"
-    present({"conversations": report.imported}, lambda terminal: terminal.console.print(summary))
-
-
-@contextmanager
-def progress(label: str) -> Iterator[Callable[[int, int], None]]:
-    if is_interactive():
-        from crystal_mcp.cli.terminal import progress_bar
-
-        with progress_bar(label) as advance:
-            yield advance
-    else:
-        yield lambda *_: None
+    present_line({"conversations": report.imported}, summary)

@@ -50,15 +50,18 @@ def text_or_stdin(words: tuple[str, ...]) -> str:
 @filter_options
 @click.option("--kind", type=click.Choice(KINDS, case_sensitive=False), help="Only this kind.")
 @click.option("-t", "--tag", help="Only notes with this tag.")
+@click.option("-x", "--expand", is_flag=True, help="Add the notes that the hits are linked to.")
 @operation
-async def search(crystal: Crystal, query: tuple[str, ...], limit: int, **filters: str) -> None:
+async def search(
+    crystal: Crystal, query: tuple[str, ...], limit: int, expand: bool, **filters: str
+) -> None:
     """Search by keyword and by meaning.
 
     QUERY is any text: a question, a name, an error, a "quoted phrase". Without it, standard
     input is read, so that a failing command's output can be piped in.
     """
     text = text_or_stdin(query)
-    found = await crystal.search(text, Filters.typed(**filters), limit)
-    present(found.hits, lambda terminal: terminal.hits(found.hits, text))
+    found = await crystal.search(text, Filters.typed(**filters), limit, expand)
+    present(found.hits, lambda views: views.archive.hits(found.hits, text))
     for notice in found.notices:
         notify(notice)

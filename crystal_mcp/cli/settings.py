@@ -5,12 +5,13 @@ from click.shell_completion import get_completion_class
 
 from crystal_mcp import settings
 from crystal_mcp.api import Crystal
-from crystal_mcp.cli.base import notify, operation, present
+from crystal_mcp.cli.base import notify, operation, present, present_line
 from crystal_mcp.config import VARIABLES
 
 _key = click.argument(
     "key", shell_complete=lambda _, __, typed: [key for key in VARIABLES if key.startswith(typed)]
 )
+_confirm = click.option("--confirm", is_flag=True, help="Go ahead despite a warning.")
 
 
 @click.group(invoke_without_command=True)
@@ -27,34 +28,49 @@ async def get(crystal: Crystal) -> None:
     """Show the settings in force."""
     shown = await crystal.settings()
     rows = settings.listed(crystal.config)
-    present(shown, lambda terminal: terminal.table("Setting", "Value", "Set by", rows=rows))
+    present(shown, lambda views: views.table("Setting", "Value", "Set by", rows=rows))
 
 
 @config.command("set")
 @_key
-@click.argument("value")
-@click.option("--confirm", is_flag=True, help="Go ahead even if vectors must be made again.")
+@click.argument("value", required=False)
+@_confirm
 @operation
-async def set_(crystal: Crystal, key: str, value: str, confirm: bool) -> None:
-    """Save a setting. Running servers follow at once."""
+async def set_(crystal: Crystal, key: str, value: str | None, confirm: bool) -> None:
+    """Save a setting. Running servers follow at once.
+
+    Without VALUE it is asked for, which keeps a key out of the shell's history.
+    """
+    if value is None:
+        value = click.prompt(settings.known_key(key), hide_input="key" in key.lower(), err=True)
     await _change(crystal, key, value, confirm)
 
 
 @config.command()
 @_key
-@click.option("--confirm", is_flag=True, help="Go ahead even if vectors must be made again.")
+@_confirm
 @operation
 async def unset(crystal: Crystal, key: str, confirm: bool) -> None:
     """Restore a setting's default."""
     await _change(crystal, key, None, confirm)
 
 
+@config.command()
+@operation
+async def test(crystal: Crystal) -> None:
+    """Try the language model and the embedder, and say what is wrong."""
+    check = await crystal.test_models()
+    parts = {"Language model": check.llm, "Embedder": check.embedding}
+    present_line(check, "\n".join(f"{name}: {p.response or p.error}" for name, p in parts.items()))
+    if check.error:
+        raise click.ClickException(check.error)
+
+
 async def _change(crystal: Crystal, key: str, value: str | None, confirm: bool) -> None:
-    key = settings.known_key(key)
-    shown = await crystal.change_settings({key: value}, confirm=confirm)
-    present(shown, lambda terminal: terminal.console.print(f"Saved {key}."))
-    if override := crystal.config.overrides().get(key):
-        notify(f"The variable {override[0]} is set, and wins over the saved value.")
+    notices = await crystal.change_settings({key: value}, confirm=confirm)
+    present_line(await crystal.settings(), f"Saved {settings.known_key(key)}.")
+    for notice in notices:
+        notify(notice)
 
 
 @click.command()

@@ -6,78 +6,141 @@ import sys
 import threading
 from array import array
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, ThreadPoolExecutor
+from typing import TYPE_CHECKING
 
-from crystal_mcp.config import Config
+from crystal_mcp import usage
+from crystal_mcp.config import Config, Embedding
 from crystal_mcp.embedding import local
+from crystal_mcp.embedding.plan import Plan, plan_for
 from crystal_mcp.errors import ModelError
+from crystal_mcp.notes import alike, relations
 from crystal_mcp.search import vectors
-from crystal_mcp.store.db import set_fact
+from crystal_mcp.store.db import Connection, set_fact
 from crystal_mcp.store.pool import Store
 
+if TYPE_CHECKING:
+    from crystal_mcp.llm.embeddings import RemoteModel
+
 BATCH = 64
+QUERY_SECONDS = 5
 
 
 class Embedder:
     def __init__(self, config: Config, store: Store) -> None:
         self._config, self._store = config, store
-        self._loaded: tuple[str, local.LocalModel] | None = None
+        self._loaded: tuple[Embedding, local.LocalModel | RemoteModel] | None = None
         self._loading = asyncio.Lock()
 
     @property
-    def name(self) -> str | None:
+    def plan(self) -> Plan | None:
         """None when search by meaning is turned off."""
-        settings = self._config.load().embedding
-        return None if settings.provider == "none" else settings.model or local.DEFAULT
+        return plan_for(self._config.load().embedding)
 
     async def query(self, text: str) -> bytes | None:
         """A vector to compare with the stored ones. None if there are none from this model."""
-        name = self.name
-        if not name or await self._store.read(vectors.model) != name:
+        plan = self.plan
+        if not plan or await self._store.read(vectors.model) != plan.name:
             return None
-        model = await self._model(name, fetch=False)
-        return _quantised(await asyncio.to_thread(model.embed, text))
+        if plan.settings.provider != "local":
+            from crystal_mcp.redact import redact
+
+            text = redact(text)[:2000]
+        await self._model(plan)
+        try:
+            async with asyncio.timeout(QUERY_SECONDS):
+                return (await self._embed(plan, [text], None, query=True))[0]
+        except TimeoutError:
+            raise ModelError(f"{plan.name} did not answer in {QUERY_SECONDS} s.") from None
+
+    async def try_out(self) -> int:
+        """The number of dimensions, if the embedder works."""
+        if not (plan := self.plan):
+            raise ModelError("Search by meaning is off. Set embedding.provider to turn it on.")
+        await self._model(plan, fetch=True)
+        return len((await self._embed(plan, ["A short test."], None, query=True))[0])
 
     async def catch_up(
         self, *, background: bool, progress: Callable[[int], None] | None = None
     ) -> None:
-        """Embed all that lacks a vector. `progress` is told how many are done."""
-        if not (name := self.name):
+        """Embed all that lacks a vector. `progress` is told how many passages are done."""
+        plan = self.plan
+        if not plan or not await self._store.read(vectors.has_work, plan):
             return
-        read = self._store.read
-        if not await read(vectors.has_work, name):
-            return
-        try:
-            model = await self._model(name, fetch=True)
-        except ModelError as error:
-            await self._store.write(set_fact, "vector_problem", str(error))
-            raise
-        await self._store.write(vectors.adopt, name)
         threads = ThreadPoolExecutor(
             1 if background else os.cpu_count(), "embed", _give_way if background else None
         )
-        done = 0
         try:
-            while self.name == name == await read(vectors.model):
-                if not (batch := await read(vectors.pending, BATCH)).documents:
-                    return
-                loop = asyncio.get_running_loop()
-                jobs = [loop.run_in_executor(threads, model.embed, p.text) for p in batch.passages]
-                embedded = [_quantised(vector) for vector in await asyncio.gather(*jobs)]
-                await self._store.write(vectors.save, name, batch, embedded)
+            # The old vectors go only once the new model is known to work.
+            if await self._store.read(vectors.model) != plan.name:
+                await self.try_out()
+                await self._store.write(vectors.adopt, plan.name)
+            await self._model(plan, fetch=True)
+            done = 0
+            while self.plan == plan and (count := await self._batch(plan, threads)) is not None:
                 if progress:
-                    progress(done := done + len(embedded))
+                    progress(done := done + count)
+        except ModelError as error:
+            await self._store.write(set_fact, "vector_problem", str(error))
+            raise
         finally:
             threads.shutdown(wait=False, cancel_futures=True)
 
-    async def _model(self, name: str, *, fetch: bool) -> local.LocalModel:
-        folder = local.folder_of(name, self._config.folder)
-        if fetch and not local.is_present(folder):
-            await local.fetch(name, folder, self._config.environ)
+    async def close(self) -> None:
+        loaded, self._loaded = self._loaded, None
+        if loaded and not isinstance(loaded[1], local.LocalModel):
+            await loaded[1].aclose()
+
+    async def _batch(self, plan: Plan, threads: Executor) -> int | None:
+        batch = await self._store.read(vectors.pending, plan, BATCH)
+        if not batch.documents:
+            return None
+        texts = [passage.text for passage in batch.passages]
+        embedded = await self._embed(plan, texts, threads, query=False) if texts else []
+        await self._store.write(vectors.save, plan.name, batch, embedded)
+        if pairs := await self._store.read(_similar_notes, batch.documents):
+            await self._store.write(relations.add_similar, pairs)
+        return len(texts)
+
+    async def _embed(
+        self, plan: Plan, texts: Sequence[str], threads: Executor | None, *, query: bool
+    ) -> list[bytes]:
+        model = await self._model(plan)
+        if isinstance(model, local.LocalModel):
+            run = asyncio.get_running_loop().run_in_executor
+            found = await asyncio.gather(*(run(threads, model.embed, text) for text in texts))
+        else:
+            cap = self._config.load().daily_token_cap if plan.is_elsewhere else 0
+            await self._store.read(usage.check, cap, sum(map(usage.estimate, texts)))
+            found, tokens = await model.embed(texts, query=query)
+            if plan.is_elsewhere:
+                tokens = tokens or sum(map(usage.estimate, texts))
+                await self._store.write(usage.record, "embed", plan.name, tokens)
+        return list(map(_quantised, found))
+
+    async def _model(self, plan: Plan, *, fetch: bool = False) -> "local.LocalModel | RemoteModel":
+        settings = plan.settings
+        folder = local.folder_of(plan.name, self._config.folder)
+        if settings.provider == "local" and fetch and not local.is_present(folder):
+            await local.fetch(plan.name, folder, self._config.environ)
         async with self._loading:
-            if not self._loaded or self._loaded[0] != name:
-                self._loaded = name, await asyncio.to_thread(local.LocalModel, folder)
+            if not self._loaded or self._loaded[0] != settings:
+                await self.close()
+                if settings.provider == "local":
+                    self._loaded = settings, await asyncio.to_thread(local.LocalModel, folder)
+                else:
+                    from crystal_mcp.llm.embeddings import RemoteModel
+
+                    self._loaded = settings, RemoteModel(settings)
             return self._loaded[1]
+
+
+def _similar_notes(db: Connection, documents: Sequence[int]) -> list[tuple[int, int, float]]:
+    return [
+        pair
+        for document in documents
+        for pair in alike.by_meaning(db, document, relations.SIMILAR_COSINE, relations.MOST_SIMILAR)
+    ]
 
 
 def _quantised(vector: Sequence[float]) -> bytes:

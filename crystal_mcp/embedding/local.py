@@ -65,7 +65,7 @@ def is_present(folder: Path) -> bool:
 
 
 async def fetch(model: str, folder: Path, environ: Mapping[str, str]) -> None:
-    advice = "Search is by keyword meanwhile. Try `crystal embed` again, or set embedding.model"
+    advice = "Try `crystal embed` when online, or set embedding.model"
     advice += f" to a folder that holds {' and '.join(FILES)}."
     if not _HUB_NAME.fullmatch(model):
         raise ModelError(f"There is no embedding model in {folder}. {advice}")

@@ -14,7 +14,7 @@ from crystal_mcp.errors import ModelError
 from crystal_mcp.llm import failures
 from crystal_mcp.llm.connection import connect, guarded
 from crystal_mcp.llm.providers import PROVIDERS, check_settings
-from crystal_mcp.llm.window import Window, estimate_tokens, ollama_window
+from crystal_mcp.llm.window import Window, estimate, ollama_window
 
 if TYPE_CHECKING:
     from crystal_mcp.llm.agents import Agents, Attempt
@@ -65,7 +65,7 @@ class Chat:
                 # oldest message, the transcript, and the token count does not show it.
                 async with guarded(settings, settings.timeout_seconds):
                     attempt = await agents.attempt(instructions, prompt + correction, output)
-                tokens += attempt.tokens or estimate_tokens(instructions + prompt + attempt.text)
+                tokens += attempt.tokens or estimate(instructions + prompt + attempt.text)
                 self._check_whole(attempt)
                 if attempt.value is not None:
                     return Answer(attempt.value, tokens)

@@ -11,7 +11,7 @@ from crystal_mcp.errors import ModelError
 from crystal_mcp.llm import failures
 from crystal_mcp.llm.connection import connect, decode, guarded
 from crystal_mcp.llm.providers import PROVIDERS, model_name, ollama_url
-from crystal_mcp.llm.window import estimate_tokens
+from crystal_mcp.llm.window import estimate
 
 TIMEOUT_SECONDS = 120.0
 BATCH = 100  # The most that Google takes in a request.
@@ -70,7 +70,7 @@ class RemoteModel:
                     if self._may_be_chat_model:
                         await self._refuse_chat_model(client)
                     found, used = await self._request(client, batch, query)
-                tokens += used or sum(map(estimate_tokens, batch))
+                tokens += used or sum(map(estimate, batch))
                 vectors += found
                 if len(found) != len(batch):
                     raise failures.garbled(settings, f"{len(found)} vectors for {len(batch)} texts")

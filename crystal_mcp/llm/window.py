@@ -8,17 +8,10 @@ from msgspec import Struct
 from crystal_mcp.config import Llm
 from crystal_mcp.llm.connection import decode
 from crystal_mcp.llm.providers import model_name, ollama_url
+from crystal_mcp.usage import CHARS_PER_TOKEN, estimate
 
-# On the safe side: code and logs take more tokens than prose, which has about 4.
-CHARS_PER_TOKEN = 3
 ANSWER_TOKENS = 2048
 SHRINK = 0.7
-
-
-def estimate_tokens(text: str) -> int:
-    """Each byte beyond a character's first adds half a token, so Chinese costs 1.3 a character."""
-    extra_bytes = len(text.encode(errors="replace")) - len(text)
-    return math.ceil(len(text) / CHARS_PER_TOKEN + extra_bytes / 2)
 
 
 class Window:
@@ -32,11 +25,11 @@ class Window:
     def room(self, reserved_chars: int, sample: str) -> float:
         """In characters like those of `sample`. Infinite while no limit is known."""
         free = self._prompt_tokens - reserved_chars / CHARS_PER_TOKEN
-        return free * (len(sample) / estimate_tokens(sample) if sample else CHARS_PER_TOKEN)
+        return free * (len(sample) / estimate(sample) if sample else CHARS_PER_TOKEN)
 
     def shrink_below(self, prompt: str) -> None:
         # Measured from the prompt, so that calls which fail together shrink it only once.
-        too_many = min(self._planned, estimate_tokens(prompt))
+        too_many = min(self._planned, estimate(prompt))
         self._prompt_tokens = min(self._prompt_tokens, too_many * SHRINK)
 
 

@@ -1,6 +1,7 @@
-"""The documents that a search may return, as arrays indexed by document id."""
+"""What ranking needs to know of every document, as arrays indexed by document id."""
 
-from dataclasses import dataclass
+import threading
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,58 +12,93 @@ from crystal_mcp.store.encoding import POSITION_BITS
 
 Ids = NDArray[np.int64]
 Scores = NDArray[np.float64]
+Mask = NDArray[np.bool_]
+
+_COLUMNS = "shown_as, note_id, derived_from, words, passages, length, embedded, started, ended"
+_WIDTH = _COLUMNS.count(",") + 1
 
 
-@dataclass(frozen=True)
 class Catalog:
-    result: Ids
-    """The document that a match is shown as: a subagent's is its parent. 0 if filtered out."""
-    words: Ids
-    length: Ids
-    embedded: Ids
-    started: Ids
-    ended: Ids
-    documents: int
-    passages: int
-    total_words: int
-    total_length: int
+    def __init__(self, columns: Ids) -> None:
+        self.columns = columns
+        self.shown_as: Ids = columns[0]
+        """A subagent is shown as its conversation, and a superseded note as its successor."""
+        self.note_id, self.derived_from, self.words, self.passages, self.length = columns[1:6]
+        self.embedded: Mask = columns[6] > 0
+        self.started, self.ended = columns[7:]
+        self.is_note: Mask = self.note_id > 0
 
-    @classmethod
-    def load(cls, db: Connection, filters: Filters) -> "Catalog":
-        size, *totals = one(
-            db,
-            """SELECT coalesce(max(id), 0) + 1, count(nullif(length, 0)),
-            total(passages), total(words), total(length) FROM documents""",
+    @cached_property
+    def prose_size(self) -> Scores:
+        """Beside the average of its kind, since any note is short beside a conversation."""
+        size = self.zeros()
+        for kind in self.is_note, ~self.is_note:
+            size[kind] = _beside_average(self.words[kind])
+        return size
+
+    @cached_property
+    def output_size(self) -> Scores:
+        return _beside_average(self.length)
+
+    def passing(self, db: Connection, filters: Filters) -> Mask:
+        shown: Mask = self.shown_as > 0
+        if filters.kind:
+            shown &= self.is_note == (filters.kind == "note")
+        if filters == Filters(kind=filters.kind):
+            return shown
+        selects = {
+            "conversation": f"""SELECT id FROM sessions c
+                WHERE conversation_id = id AND {filters.on_conversations()}""",
+            "note": f"SELECT document_id AS id FROM notes n WHERE {filters.on_notes()}",
+        }
+        either = " UNION ALL ".join(
+            s for kind, s in selects.items() if filters.kind in (None, kind)
         )
-        listed = db.execute(
-            f"""SELECT group_concat(concat_ws(',', s.id, c.id, words, length,
-                embedded AND stale_from IS NULL, ifnull(s.first_at, 0), ifnull(s.last_at, 0)))
-            FROM sessions s CROSS JOIN documents d ON d.id = s.id
-            CROSS JOIN sessions c ON c.id = s.conversation_id
-            WHERE s.repeated_in IS NULL AND {filters.on_conversations()}""",
-            vars(filters),
-        ).get
-        ids, *values = integers(listed).reshape(-1, 7).T
-        columns = np.zeros((6, size), np.int64)
-        columns[:, ids] = values
-        return cls(*columns, *(max(int(total), 1) for total in totals))
-
-    def allows(self, rows: Ids) -> NDArray[np.bool_]:
-        return np.asarray(self.result[rows >> POSITION_BITS] > 0)
+        ids = integers(db.execute(f"SELECT group_concat(id) FROM ({either})", filters.values()).get)
+        return shown & np.isin(self.shown_as, ids)
 
     def zeros(self) -> Scores:
-        return np.zeros(len(self.result))
+        return np.zeros(len(self.shown_as))
 
     def best(self, rows: Ids, scores: Scores) -> tuple[Scores, Ids]:
-        """For each document, the best score among its rows, and the earliest row to have it."""
+        """For each document, the best score among its sorted rows, and the first row with it."""
         documents = rows >> POSITION_BITS
-        best, best_rows = self.zeros(), np.zeros_like(self.result)
+        best, best_rows = self.zeros(), np.zeros_like(self.shown_as)
         np.maximum.at(best, documents, scores)
-        winners = np.sort(rows[scores == best[documents]])[::-1]
+        winners = rows[scores == best[documents]][::-1]
         best_rows[winners >> POSITION_BITS] = winners
-        return best * (self.result > 0), best_rows
+        return best, best_rows
+
+
+class CatalogCache:
+    """Re-reads only the documents that changed. Reading all takes a millisecond a thousand."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._catalog, self._number = Catalog(np.zeros((_WIDTH, 1), np.int64)), 0
+
+    def current(self, db: Connection) -> Catalog:
+        with self._lock:
+            changes = "FROM catalog_changes WHERE number > ?1"
+            number, changed = one(
+                db, f"SELECT max(number), group_concat(document_id) {changes}", self._number
+            )
+            if number:
+                ids, old = integers(changed), self._catalog.columns
+                columns = np.pad(old, ((0, 0), (0, max(ids.max() + 1 - old.shape[1], 0))))
+                columns[:, ids] = 0
+                select = f"""SELECT group_concat(concat_ws(',', id, {_COLUMNS})) FROM catalog
+                    WHERE id IN (SELECT document_id {changes})"""
+                fresh = integers(one(db, select, self._number)).reshape(-1, _WIDTH + 1).T
+                columns[:, fresh[0]] = fresh[1:]
+                self._catalog, self._number = Catalog(columns), number
+            return self._catalog
 
 
 def integers(listed: str | None) -> Ids:
     """What `group_concat` made. One string crosses into Python ten times faster than rows."""
     return np.fromstring(listed or "", np.int64, sep=",")
+
+
+def _beside_average(sizes: Ids) -> Scores:
+    return np.asarray(sizes * np.count_nonzero(sizes) / max(sizes.sum(), 1), np.float64)

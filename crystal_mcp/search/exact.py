@@ -5,10 +5,11 @@ from itertools import islice
 from typing import NamedTuple
 
 from crystal_mcp.search import index
-from crystal_mcp.search.catalog import Catalog, integers
+from crystal_mcp.search.catalog import Ids, integers
 from crystal_mcp.search.index import Place
 from crystal_mcp.search.query import Literal, folded
 from crystal_mcp.store.db import Connection, one
+from crystal_mcp.store.encoding import POSITION_BITS
 
 RARE = 10
 """A string in more conversations than this is no lead, unless the user quoted it."""
@@ -25,9 +26,12 @@ class Occurrence(NamedTuple):
 
 
 def find(
-    db: Connection, literals: list[Literal], counts: Mapping[str, int], catalog: Catalog
+    db: Connection, literals: list[Literal], counts: Mapping[str, int], shown_as: Ids
 ) -> Iterator[Occurrence]:
-    """The first occurrence of each rare literal in each conversation. `counts` is by term."""
+    """The first occurrence of each rare literal in each result.
+
+    `counts` is by term. `shown_as` is by document, and 0 for those that are filtered out.
+    """
 
     def commonness(literal: Literal) -> int:
         return min((counts.get(term, 1) for term in literal.terms), default=0)
@@ -39,26 +43,24 @@ def find(
     for literal in possible[:MOST_LITERALS]:
         terms = sorted(literal.terms, key=lambda term: counts.get(term, 1))[:GATING_TERMS]
         most = 200 if literal.kind == "quoted" else RARE
-        places = list(islice(_places(db, literal, terms, catalog), most + 1))
+        places = list(islice(_places(db, literal, terms, shown_as), most + 1))
         if len(places) <= most or literal.kind == "quoted":
             yield from (Occurrence(literal, place, len(places)) for place in places)
 
 
-def _places(
-    db: Connection, literal: Literal, terms: list[str], catalog: Catalog
-) -> Iterator[Place]:
+def _places(db: Connection, literal: Literal, terms: list[str], shown_as: Ids) -> Iterator[Place]:
     has_all = " ".join(f'"{term}"' for term in terms)
     effort = _effort(literal)
     found: set[int] = set()
     for name in ("prose", "output"):
         select = f"SELECT group_concat(rowid) FROM {name}_index(?)"
         rows = integers(one(db, select, has_all))
-        rows = rows[catalog.allows(rows)]
+        rows = rows[shown_as[rows >> POSITION_BITS] > 0]
         if len(rows) > effort and literal.kind != "quoted" and len(terms) < 3:
             continue
         for row in rows[::-1][:effort].tolist():
             place = Place(name, row)
-            if (result := int(catalog.result[place.document])) not in found and any(
+            if (result := int(shown_as[place.document])) not in found and any(
                 literal.pattern.search(folded(text)) for text in index.read(db, place).values()
             ):
                 found.add(result)

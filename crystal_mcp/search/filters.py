@@ -1,7 +1,10 @@
 """Narrows a search or a list. Filters apply before results are cut to the best few."""
 
+import json
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from crystal_mcp import projects, times
 from crystal_mcp.errors import InvalidInput
@@ -13,29 +16,44 @@ KINDS = ("conversation", "note")
 # Either path may be the longer: agents record some as absolute and some as relative.
 SAME_FILE = r"""(substr('/' || replace(path, '\', '/'), -length(:file) - 1) = '/' || :file
     OR substr(:file, -length(path) - 1) = '/' || path)"""
-_CONDITIONS = {
-    "project": """(c.project_name = :project COLLATE NOCASE OR c.cwd = :project
-        OR c.project_key IN (:project, :project_key))""",
+_IN_PROJECT = """({0}.project_name = :project COLLATE NOCASE OR {0}.cwd = :project
+    OR {0}.project_key = :project OR {0}.project_key IN (SELECT value FROM json_each(:keys)))"""
+_HAS_KEY = "{0}.project_key IN (SELECT value FROM json_each(:keys))"
+_ON_CONVERSATIONS = {
+    "project": _IN_PROJECT.format("c"),
+    "only_keys": _HAS_KEY.format("c"),
+    "scope": ":scope = 'project'",
     "source": "c.source = :source",
     "since": "c.last_at >= :since",
     "until": "c.first_at <= :until",
-    "kind": ":kind = 'conversation'",
     "tag": "false",
     "file": f"""c.id IN (SELECT conversation_id FROM touched_files
         JOIN sessions ON sessions.id = document_id WHERE {SAME_FILE})""",
+}
+_ON_NOTES = {
+    "project": _IN_PROJECT.format("n"),
+    "only_keys": _HAS_KEY.format("n"),
+    "scope": "n.scope = :scope",
+    "source": "n.source_agent = replace(:source, 'claude-code', 'claude')",
+    "since": "n.at >= :since",
+    "until": "n.at <= :until",
+    "tag": "n.id IN (SELECT note_id FROM note_tags JOIN tags ON id = tag_id WHERE name = :tag)",
+    "file": f"n.document_id IN (SELECT document_id FROM touched_files WHERE {SAME_FILE})",
 }
 
 
 @dataclass(frozen=True)
 class Filters:
     project: str | None = None
-    project_key: str | None = None
+    keys: tuple[str, ...] | None = None
+    """The keys that the project has had. They can stand without `project`."""
     source: str | None = None
     kind: str | None = None
     since: int | None = None
     until: int | None = None
     tag: str | None = None
     file: str | None = None
+    scope: str | None = None
 
     @classmethod
     def typed(
@@ -55,7 +73,7 @@ class Filters:
             raise InvalidInput(f"There is no kind {kind!r}. Use one of: {', '.join(KINDS)}.")
         filters = cls(
             well_formed(project) if project else None,
-            _key_of_folder(project) if project else None,
+            _keys_of_folder(project) if project else None,
             known_name(source) if source else None,
             kind,
             times.period(since)[0] if since else None,
@@ -68,16 +86,27 @@ class Filters:
         return filters
 
     def on_conversations(self) -> str:
-        """An SQL condition on the sessions row `c`. Its parameters are this object's fields."""
+        """An SQL condition on the sessions row `c`, to run with `values`."""
+        return self._condition(_ON_CONVERSATIONS)
+
+    def on_notes(self) -> str:
+        """An SQL condition on the notes row `n`, to run with `values`."""
+        return self._condition(_ON_NOTES)
+
+    def values(self, **others: object) -> dict[str, Any]:
+        return vars(self) | {"keys": json.dumps(self.keys)} | others
+
+    def _condition(self, conditions: Mapping[str, str]) -> str:
+        used = vars(self) | {"only_keys": None if self.project else self.keys}
         return " AND ".join(
-            ["true", *(sql for name, sql in _CONDITIONS.items() if getattr(self, name) is not None)]
+            ["true", *(sql for n, sql in conditions.items() if used[n] is not None)]
         )
 
 
-def _key_of_folder(project: str) -> str | None:
+def _keys_of_folder(project: str) -> tuple[str, ...]:
     if not (project.startswith((".", "~")) or "/" in project or "\\" in project):
-        return None
+        return ()
     try:
-        return projects.identify(str(Path(project).expanduser().resolve())).key
+        return (projects.identify(str(Path(project).expanduser().resolve())).key,)
     except (OSError, ValueError, RuntimeError):
-        return None
+        return ()

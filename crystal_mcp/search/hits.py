@@ -2,16 +2,23 @@
 
 from crystal_mcp import conversations, times
 from crystal_mcp.models import Hit
+from crystal_mcp.notes import reading, relations
+from crystal_mcp.notes.content import searched_parts
 from crystal_mcp.search import index
-from crystal_mcp.search.query import Query
-from crystal_mcp.search.rank import Match
+from crystal_mcp.search.catalog import Mask
+from crystal_mcp.search.query import Literal, Query
+from crystal_mcp.search.rank import Match, Ranker
 from crystal_mcp.search.snippets import snippet
 from crystal_mcp.store.db import Connection, one
 from crystal_mcp.store.encoding import row_id
 
+THROUGH_A_RELATION = 0.7
+
 
 def describe(db: Connection, match: Match, query: Query) -> Hit:
-    conversation = conversations.by_id(db, match.result)
+    if match.note_id:
+        return _note_hit(db, match.note_id, match.score, query, match.literal)
+    conversation = conversations.by_id(db, match.document)
     document = match.place.document
     position, text = snippet(index.read(db, match.place) or {0: ""}, query, match.literal)
     position = max(position, 0)  # a title comes before the first message
@@ -32,4 +39,47 @@ def describe(db: Connection, match: Match, query: Query) -> Hit:
         position=position,
         subagent_id=one(db, subagent, document),
         resume=conversation.resume,
+    )
+
+
+def expanded(ranker: Ranker, hits: list[Hit], allowed: Mask, limit: int) -> list[Hit]:
+    """With the notes that are one relation away, where that scores them higher."""
+    db, query = ranker.db, ranker.query
+    best = {hit.note_id or hit.conversation_id: hit for hit in hits}
+    for hit in hits:
+        for id, type, confidence in relations.neighbours(db, hit.note_id or 0):
+            score = hit.score * THROUGH_A_RELATION * confidence
+            document = one(db, "SELECT document_id FROM notes WHERE id = ?", id)
+            if allowed[document] and (id not in best or best[id].score < score):
+                best[id] = _note_hit(db, id, score, query, None, type)
+    return sorted(best.values(), key=lambda hit: -hit.score)[:limit]
+
+
+def _note_hit(
+    db: Connection,
+    id: int,
+    score: float,
+    query: Query,
+    literal: Literal | None,
+    via: str | None = None,
+) -> Hit:
+    note = reading.get(db, id)
+    parts = [note.summary or note.title, *searched_parts(note)[1:]]
+    return Hit(
+        kind="note",
+        note_id=id,
+        conversation_id=note.conversation_id,
+        title=note.title,
+        project_name=note.project_name,
+        score=round(score, 3),
+        tags=note.tags,
+        via_relation=via,
+        snippet=snippet(dict(enumerate(parts)), query, literal)[1],
+        source="claude-code" if note.source_agent == "claude" else note.source_agent,
+        date=note.date,
+        position=next(
+            (e.position for e in note.evidence if e.conversation_id == note.conversation_id), None
+        ),
+        subagent_id=None,
+        resume=conversations.resume_of(db, note.conversation_id),
     )

@@ -10,6 +10,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from crystal_mcp.notes.content import decode, searched_parts
+from crystal_mcp.notes.models import Content
 from crystal_mcp.search import passages, terms
 from crystal_mcp.search.passages import TITLE, Passage
 from crystal_mcp.store.db import Connection, one, rows, transaction
@@ -45,6 +47,7 @@ class _Update:
     stale_from: int
     next_stale: int | None = None
     size: int = 0
+    note: tuple[int, Content] | None = None
     outdated: list[int] = field(default_factory=list)
     passages: list[tuple[int, Passage, int, str]] = field(default_factory=list)
     outputs: list[tuple[int, str]] = field(default_factory=list)
@@ -63,12 +66,24 @@ def catch_up(db: Connection, documents: Iterable[int], stop: threading.Event) ->
                 pending += reversed(_apply(db, updates))
 
 
+def update_now(db: Connection, document: int) -> None:
+    """For a note, which is small, and must be searchable when its transaction commits."""
+    _apply(db, list(filter(None, [_analyse(db, document)])))
+
+
+def delete_document(db: Connection, document: int) -> None:
+    db.execute("DELETE FROM passages WHERE id BETWEEN ? AND ?", span(document))
+    db.execute("DELETE FROM output_index WHERE rowid BETWEEN ? AND ?", span(document))
+    db.execute("DELETE FROM documents WHERE id = ?", (document,))
+
+
 def clear(db: Connection) -> None:
     """Drop all that is derived, vectors too, and mark every document stale."""
     db.execute(
         """INSERT INTO prose_index (prose_index) VALUES ('delete-all');
         INSERT INTO output_index (output_index) VALUES ('delete-all');
         DELETE FROM vectors; DELETE FROM passages; DELETE FROM touched_files;
+        DELETE FROM note_index;
         UPDATE documents SET stale_from = 0, revision = revision + 1, words = 0, passages = 0"""
     )
 
@@ -87,10 +102,17 @@ def read(db: Connection, place: Place) -> dict[int, str]:
 
 def prose(db: Connection, document: int, first: int, last: int) -> dict[int, str]:
     """A document's prose by position, with its title if `first` reaches back that far."""
+    if note := _note(db, document):
+        return {n: part for n, part in enumerate(searched_parts(note[1])) if first <= n <= last}
     title = first == TITLE and one(db, "SELECT title FROM sessions WHERE id = ?", document)
     select = f"SELECT position, body FROM messages WHERE id BETWEEN ? AND ? AND {PROSE}"
     messages = rows(db, select, *span(document, max(first, 0), last)) if last >= 0 else []
     return dict([(TITLE, title), *messages] if title else messages)
+
+
+def _note(db: Connection, document: int) -> tuple[int, Content] | None:
+    found = one(db, "SELECT id, content FROM notes WHERE document_id = ?", document)
+    return (found[0], decode(found[1])) if found else None
 
 
 def _analyse(db: Connection, document: int) -> _Update | None:
@@ -99,7 +121,11 @@ def _analyse(db: Connection, document: int) -> _Update | None:
         return None
     revision, stale_from, length = found
     update = _Update(document, revision, stale_from)
-    _analyse_output(db, update)
+    if note := _note(db, document):
+        update.note = note
+        update.files = [(path, "edit", 0) for path in note[1].files_touched]
+    else:
+        _analyse_output(db, update)
     _analyse_prose(db, update, (update.next_stale or length) - 1)
     return update
 
@@ -177,6 +203,10 @@ def _apply(db: Connection, updates: list[_Update]) -> list[int]:
 
 def _apply_to_tables(db: Connection, update: _Update) -> None:
     document = update.document
+    if update.note:
+        id, content = update.note
+        words = terms.index_terms(" ".join(searched_parts(content)).encode())
+        db.execute("INSERT OR REPLACE INTO note_index (rowid, terms) VALUES (?, ?)", (id, words))
     db.executemany("DELETE FROM passages WHERE id = ?", [(id,) for id in update.outdated])
     db.executemany(
         "INSERT INTO passages VALUES (?, ?, ?, ?, ?, ?, ?)",

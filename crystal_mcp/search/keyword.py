@@ -35,11 +35,11 @@ class KeywordScores:
 
 def score(db: Connection, index: str, terms: list[str], catalog: Catalog) -> KeywordScores:
     """`index` is `prose` or `output`."""
+    population = int(np.count_nonzero(catalog.words))
     if index == "prose":
-        parts, size = catalog.passages, catalog.words * (catalog.documents / catalog.total_words)
+        parts, size = int(catalog.passages.sum()), catalog.prose_size
     else:
-        parts = max(catalog.total_length // GROUP, catalog.documents)
-        size = catalog.length * (catalog.documents / catalog.total_length)
+        parts, size = max(int(catalog.length.sum()) // GROUP, population), catalog.output_size
     damping = K1 * (1 - B + B * size)
     count = f"SELECT doc FROM {index}_terms WHERE term = ?"
     counts = {term: one(db, count, term) or 0 for term in terms[:MOST_TERMS]}
@@ -59,7 +59,7 @@ def score(db: Connection, index: str, terms: list[str], catalog: Catalog) -> Key
         ceiling += weight
 
         in_document = np.bincount(postings >> POSITION_BITS, minlength=len(whole))
-        weight = _rarity(int(np.count_nonzero(in_document)), catalog.documents)
+        weight = _rarity(int(np.count_nonzero(in_document)), population)
         whole += weight * in_document * (K1 + 1) / (in_document + damping)
         coverage += weight * (in_document > 0)
         importance += weight
@@ -67,7 +67,6 @@ def score(db: Connection, index: str, terms: list[str], catalog: Catalog) -> Key
     distinct, where = np.unique(np.concatenate(rows), return_inverse=True)
     totals = np.bincount(where, np.concatenate(gains)).astype(np.float64)
     part, part_row = catalog.best(distinct, totals)
-    whole *= catalog.result > 0
     return KeywordScores(whole, part, part_row, coverage / (importance or 1), ceiling or 1, counts)
 
 

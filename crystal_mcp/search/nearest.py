@@ -11,7 +11,7 @@ import numpy as np
 from msgspec import json
 from numpy.typing import NDArray
 
-from crystal_mcp.search.catalog import Catalog, Ids, Scores
+from crystal_mcp.search.catalog import Catalog, Ids, Mask, Scores
 from crystal_mcp.store.db import Connection, fact, rows
 from crystal_mcp.store.encoding import POSITION_BITS
 
@@ -29,40 +29,13 @@ class Signs:
         self._passages: Ids = np.zeros(0, np.int64)
         self._signs: NDArray[np.uint64] = np.zeros((0, 0), np.uint64)
 
-    def cosines(
-        self, db: Connection, query: bytes, catalog: Catalog, candidates: Ids
-    ) -> tuple[Scores, Ids]:
-        """Each near document's best cosine and passage, and those of every one of `candidates`."""
+    def nearest_first(self, db: Connection, query: bytes) -> Ids:
+        """Every passage that has a vector, roughly in order."""
         passages, signs = self._current(db)
         distances = np.zeros(len(passages), np.uint16)
         for stored, asked in zip(signs, _signs([query]), strict=False):
             distances += np.bitwise_count(stored ^ asked)
-
-        # This connection's snapshot may be older than the one that loaded the newest rows.
-        documents = np.minimum(passages >> POSITION_BITS, len(catalog.result))
-        order = np.argsort(distances, kind="stable")
-        ranked = documents[order]
-        shortlist = order[np.append(catalog.result > 0, False)[ranked]][:SHORTLIST]
-
-        is_candidate = np.zeros(len(catalog.result) + 1, np.bool_)
-        is_candidate[candidates] = True
-        theirs = order[is_candidate[ranked]]
-        theirs = theirs[np.argsort(documents[theirs], kind="stable")]
-        owners = documents[theirs]
-        nearest_own = theirs[
-            np.arange(len(theirs)) - np.searchsorted(owners, owners) < PER_CANDIDATE
-        ]
-
-        chosen = np.unique(passages[np.concatenate([shortlist, nearest_own])])
-        scored = rows(
-            db,
-            """SELECT passage_id, 1 - ifnull(vec_distance_cosine(vec_int8(vector), vec_int8(?)), 1)
-            FROM json_each(?) CROSS JOIN vectors ON passage_id = value""",
-            query,
-            json.encode(chosen.tolist()).decode(),
-        )
-        found = np.array([row for row, _ in scored], np.int64)
-        return catalog.best(found, np.array([cosine for _, cosine in scored]))
+        return passages[np.argsort(distances, kind="stable")]
 
     def _current(self, db: Connection) -> tuple[Ids, NDArray[np.uint64]]:
         newer = "SELECT id, passage_id, vector FROM vectors WHERE id > ? ORDER BY id LIMIT ?"
@@ -77,6 +50,33 @@ class Signs:
                 self._passages = np.append(self._passages, passages)
                 self._last_id = ids[-1]
             return self._passages, self._signs
+
+
+def cosines(
+    db: Connection, query: bytes, ordered: Ids, catalog: Catalog, allowed: Mask, candidates: Ids
+) -> tuple[Scores, Ids]:
+    """The best cosine and its passage, for the nearest documents and for each of `candidates`."""
+    # Another search may have loaded the vectors of a document that this catalog predates.
+    documents = np.minimum(ordered >> POSITION_BITS, len(allowed))
+    shortlist = ordered[np.append(allowed, False)[documents]][:SHORTLIST]
+
+    is_candidate = np.zeros(len(allowed) + 1, np.bool_)
+    is_candidate[candidates] = True
+    theirs = ordered[is_candidate[documents]]
+    theirs = theirs[np.argsort(theirs >> POSITION_BITS, kind="stable")]
+    owners = theirs >> POSITION_BITS
+    nearest_own = theirs[np.arange(len(theirs)) - np.searchsorted(owners, owners) < PER_CANDIDATE]
+
+    scored = rows(
+        db,
+        """SELECT passage_id, 1 - ifnull(vec_distance_cosine(vec_int8(vector), vec_int8(?1)), 1)
+        FROM json_each(?2) CROSS JOIN vectors ON passage_id = value
+        WHERE length(vector) = length(?1)""",
+        query,
+        json.encode(np.union1d(shortlist, nearest_own).tolist()).decode(),
+    )
+    found = np.array([row for row, _ in scored], np.int64)
+    return catalog.best(found, np.array([cosine for _, cosine in scored]))
 
 
 def _signs(vectors: Sequence[bytes]) -> NDArray[np.uint64]:

@@ -4,11 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from crystal_mcp.search import exact, keyword
-from crystal_mcp.search.catalog import Catalog, Ids, Scores
-from crystal_mcp.search.filters import Filters
+from crystal_mcp.search import exact, keyword, nearest
+from crystal_mcp.search.catalog import Catalog, Ids, Mask, Scores
 from crystal_mcp.search.index import Place
-from crystal_mcp.search.nearest import Signs
 from crystal_mcp.search.query import Literal, Query
 from crystal_mcp.store.db import Connection
 
@@ -20,74 +18,113 @@ LEAST_COSINE = 0.3
 """Below this, a document with none of the query's words is not about it."""
 KEYWORD_CANDIDATES = 100
 EXACT = {"quoted": 1.0, "whole": 1.0, "line": 0.2, "name": 0.2}
+LEAST_SHARE_TO_LIFT = 0.4
 
 
 @dataclass(frozen=True)
 class Match:
-    result: int
-    """The document to show."""
+    document: int
+    """The conversation or note to show."""
+    note_id: int
+    """0 for a conversation."""
     place: Place
     score: float
+    """From 0 to 1, beside the other matches. The rest are absolute."""
     literal: Literal | None
-    cosine: float
+    cosine: float | None
     coverage: float
+    passage_coverage: float
 
 
-@dataclass(frozen=True)
-class Ranking:
-    matches: list[Match]
-    embedded_share: float
+class Ranker:
+    """Reads the indexes once for a query, and can then rank any part of the store."""
+
+    def __init__(
+        self,
+        db: Connection,
+        query: Query,
+        vector: bytes | None,
+        catalog: Catalog,
+        signs: nearest.Signs,
+    ) -> None:
+        self.db, self.query, self.catalog = db, query, catalog
+        self._prose = keyword.score(db, "prose", query.terms, catalog)
+        self._output = keyword.score(db, "output", query.terms, catalog)
+        self._meaning = (vector, signs.nearest_first(db, vector)) if vector else None
+
+    def best(self, allowed: Mask, limit: int) -> list[Match]:
+        catalog, prose, output = self.catalog, self._prose, self._output
+        words = self._by_words(allowed)
+        scores, cosine, nearest_row = words, catalog.zeros(), prose.part_row
+        if self._meaning:
+            candidates = np.argsort(-words)[:KEYWORD_CANDIDATES]
+            candidates = candidates[words[candidates] > 0]
+            cosine, nearest_row = nearest.cosines(
+                self.db, *self._meaning, catalog, allowed, candidates
+            )
+            scores = self._blended(words, cosine, candidates)
+        scores = _notes_before_their_transcripts(scores, catalog)
+        bonus, occurrences = self._exact(allowed)
+        scores = (scores + bonus) / max(1 + bonus.max(), scores.max())
+
+        def match(document: int) -> Match:
+            in_passage = prose.part[document] / prose.ceiling
+            if found := occurrences.get(document):
+                place = found.place
+            elif output.part[document] / output.ceiling > 2 * in_passage + cosine[document]:
+                place = Place("output", int(output.part_row[document]))
+            else:
+                row = prose.part_row[document] or nearest_row[document]
+                place = (
+                    Place("prose", int(row))
+                    if row
+                    else Place("output", int(output.part_row[document]))
+                )
+            shown = int(catalog.shown_as[document])
+            return Match(
+                shown,
+                int(catalog.note_id[shown]),
+                place,
+                min(float(scores[document]), 1.0),
+                found.literal if found else None,
+                float(cosine[document]) if nearest_row[document] and self._meaning else None,
+                float(prose.coverage[document]),
+                min(float(in_passage), 1.0),
+            )
+
+        return [match(int(document)) for document in _best_of_each(scores, catalog)[:limit]]
+
+    def _by_words(self, allowed: Mask) -> Scores:
+        prose, output = self._prose, self._output
+        in_prose = _scaled(prose.whole * allowed) + _scaled(prose.part * allowed)
+        in_output = _scaled(output.whole * allowed) + output.part * allowed / output.ceiling
+        words = _scaled(in_prose + OUTPUT * in_output)
+        return words + DATE * _on_date(self.query, self.catalog) * (words > 0)
+
+    def _blended(self, words: Scores, cosine: Scores, candidates: Ids) -> Scores:
+        is_cjk = self.query.is_cjk
+        weight = MEANING_OF_CJK if is_cjk else MEANING
+        scores = (1 - weight) * words + weight * _completed(cosine, words, candidates, self.catalog)
+        return np.asarray(scores * ((words > 0) | ((cosine >= LEAST_COSINE) & (not is_cjk))))
+
+    def _exact(self, allowed: Mask) -> tuple[Scores, dict[int, exact.Occurrence]]:
+        counts = {term: n + self._output.counts[term] for term, n in self._prose.counts.items()}
+        bonus = self.catalog.zeros()
+        strongest: dict[int, exact.Occurrence] = {}
+        for found in exact.find(
+            self.db, self.query.literals, counts, self.catalog.shown_as * allowed
+        ):
+            document, gain = found.place.document, EXACT[found.literal.kind]
+            bonus[document] = max(bonus[document], gain if gain == 1 else gain / found.among)
+            strongest.setdefault(document, found)
+        return bonus, strongest
 
 
-def rank(
-    db: Connection, query: Query, filters: Filters, limit: int, vector: bytes | None, signs: Signs
-) -> Ranking:
-    catalog = Catalog.load(db, filters)
-    prose = keyword.score(db, "prose", query.terms, catalog)
-    output = keyword.score(db, "output", query.terms, catalog)
-    in_prose = (_scaled(prose.whole) + _scaled(prose.part)) / 2
-    in_output = OUTPUT * (_scaled(output.whole) + output.part / output.ceiling) / 2
-    words = _scaled(in_prose + in_output)
-    words += DATE * _on_date(query, catalog) * (words > 0)
-
-    shown = catalog.result > 0
-    share = float(catalog.embedded[shown].mean()) if shown.any() else 1.0
-    scores, cosine, nearest = words, catalog.zeros(), prose.part_row
-    if vector:
-        candidates = np.argsort(-words)[:KEYWORD_CANDIDATES]
-        candidates = candidates[words[candidates] > 0]
-        cosine, nearest = signs.cosines(db, vector, catalog, candidates)
-        weight = (MEANING_OF_CJK if query.is_cjk else MEANING) * share
-        scores = (1 - weight) * words + weight * _completed(cosine, words, candidates, catalog)
-        scores *= (words > 0) | ((cosine >= LEAST_COSINE) & (not query.is_cjk))
-
-    counts = {term: count + output.counts[term] for term, count in prose.counts.items()}
-    bonus = catalog.zeros()
-    literal_at: dict[int, exact.Occurrence] = {}
-    for found in exact.find(db, query.literals, counts, catalog):
-        document = found.place.document
-        gain = EXACT[found.literal.kind] / (1 if EXACT[found.literal.kind] == 1 else found.among)
-        bonus[document] = max(bonus[document], gain)
-        literal_at.setdefault(document, found)
-    scores = (scores + bonus) / (1 + bonus.max())
-
-    def match(document: int) -> Match:
-        if found := literal_at.get(document):
-            place = found.place
-        elif output.part[document] / output.ceiling > 2 * prose.part[document] / prose.ceiling:
-            place = Place("output", int(output.part_row[document]))
-        else:
-            place = Place("prose", int(prose.part_row[document] or nearest[document]))
-        return Match(
-            int(catalog.result[document]),
-            place,
-            min(float(scores[document]), 1.0),
-            found and found.literal,
-            float(cosine[document]),
-            float(prose.coverage[document]),
-        )
-
-    return Ranking(list(map(match, _best_of_each_result(scores, catalog)[:limit])), share)
+def _notes_before_their_transcripts(scores: Scores, catalog: Catalog) -> Scores:
+    """Unless a note hardly matches, and so is about another part of the conversation."""
+    theirs = scores[catalog.derived_from]
+    lifted = (scores > LEAST_SHARE_TO_LIFT * theirs) & (scores <= theirs)
+    return np.where(lifted, theirs + 0.01 * scores, scores)
 
 
 def _scaled(scores: Scores) -> Scores:
@@ -99,12 +136,12 @@ def _completed(cosine: Scores, words: Scores, candidates: Ids, catalog: Catalog)
 
     With none they would sink, and a half-embedded store would rank worse than keywords alone.
     """
-    known = candidates[catalog.embedded[candidates] > 0]
+    known = candidates[catalog.embedded[candidates]]
     if not len(known):
         return np.zeros_like(cosine)
     slope = 0.3
     predicted = slope * words + np.mean(cosine[known] - slope * words[known])
-    return np.where(catalog.embedded > 0, cosine, np.maximum(cosine, predicted * (words > 0)))
+    return np.where(catalog.embedded, cosine, np.maximum(cosine, predicted * (words > 0)))
 
 
 def _on_date(query: Query, catalog: Catalog) -> Scores:
@@ -120,9 +157,9 @@ def _on_date(query: Query, catalog: Catalog) -> Scores:
     return np.asarray(in_month * (0.5 + 0.5 * on_day), np.float64)
 
 
-def _best_of_each_result(scores: Scores, catalog: Catalog) -> list[int]:
-    """Best first, and the newer of equals."""
+def _best_of_each(scores: Scores, catalog: Catalog) -> Ids:
+    """One document for each result: best first, and the newer of equals."""
     documents = np.flatnonzero(scores > 0)
     documents = documents[np.lexsort((-catalog.ended[documents], -scores[documents]))]
-    _, firsts = np.unique(catalog.result[documents], return_index=True)
-    return [int(document) for document in documents[np.sort(firsts)[:200]]]
+    _, firsts = np.unique(catalog.shown_as[documents], return_index=True)
+    return np.asarray(documents[np.sort(firsts)], np.int64)

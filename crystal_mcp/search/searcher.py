@@ -1,23 +1,39 @@
-"""Runs a search in this process, which then holds the model and the vectors' signs."""
+"""Ranks in this process, which then holds the model, the catalog and the vectors' signs."""
+
+from collections.abc import Callable
+from typing import TypeVar
 
 from crystal_mcp.embedding.embedder import Embedder
 from crystal_mcp.errors import ModelError
 from crystal_mcp.models import Found
 from crystal_mcp.search import hits
+from crystal_mcp.search.catalog import Catalog, CatalogCache
 from crystal_mcp.search.filters import Filters
 from crystal_mcp.search.nearest import Signs
 from crystal_mcp.search.query import Query
-from crystal_mcp.search.rank import rank
+from crystal_mcp.search.rank import Ranker
 from crystal_mcp.store.db import Connection, fact
 from crystal_mcp.store.pool import Store
+
+T = TypeVar("T")
 
 
 class Searcher:
     def __init__(self, store: Store, embedder: Embedder) -> None:
         self._store, self._embedder = store, embedder
-        self._signs = Signs()
+        self._catalogs, self._signs = CatalogCache(), Signs()
 
-    async def search(self, text: str, filters: Filters, limit: int) -> Found:
+    async def search(self, text: str, filters: Filters, limit: int, expand: bool) -> Found:
+        def find(ranker: Ranker, notices: list[str]) -> Found:
+            allowed = ranker.catalog.passing(ranker.db, filters)
+            matches = ranker.best(allowed, limit)
+            found = [hits.describe(ranker.db, match, ranker.query) for match in matches]
+            return Found(hits.expanded(ranker, found, allowed, limit) if expand else found, notices)
+
+        return await self.with_ranker(text, find)
+
+    async def with_ranker(self, text: str, work: Callable[[Ranker, list[str]], T]) -> T:
+        """`work` runs in one snapshot of the store, and is told if meaning played little part."""
         query = Query(text)
         vector, problem = None, None
         try:
@@ -26,22 +42,23 @@ class Searcher:
         except ModelError as error:
             problem = str(error)
 
-        def run(db: Connection) -> Found:
-            ranking = rank(db, query, filters, limit, vector, self._signs)
-            found = [hits.describe(db, match, query) for match in ranking.matches]
-            share = ranking.embedded_share
-            if not self._embedder.name or (share == 1 and not problem):
-                return Found(found, [])
-            return Found(found, [_notice(problem or fact(db, "vector_problem"), share)])
+        def run(db: Connection) -> T:
+            catalog = self._catalogs.current(db)
+            ranker = Ranker(db, query, vector, catalog, self._signs)
+            return work(ranker, self._notices(db, catalog, problem))
 
         return await self._store.read(run)
 
-
-def _notice(problem: str | None, embedded_share: float) -> str:
-    if problem:
-        return f"Searched by keyword. {problem}"
-    how = f"{int(embedded_share * 100)}% of conversations have" if embedded_share else "nothing has"
-    return (
-        f"Searched mostly by keyword: {how} vectors yet. "
-        "A running server adds them, and so does `crystal embed`."
-    )
+    def _notices(self, db: Connection, catalog: Catalog, problem: str | None) -> list[str]:
+        if not (plan := self._embedder.plan):
+            return []
+        due = (catalog.shown_as > 0) & (catalog.is_note | plan.transcripts)
+        share = catalog.embedded[due].mean() if due.any() else 1
+        if problem := problem or (fact(db, "vector_problem") if share < 1 else None):
+            return [f"Searched by keyword. {problem}"]
+        if share > 0.9:
+            return []
+        return [
+            f"Searched mostly by keyword: {share:.0%} of the vectors are ready. "
+            "A running server adds the rest, and so does `crystal embed`."
+        ]

@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from crystal_mcp.embedding.plan import Plan
 from crystal_mcp.search import index
 from crystal_mcp.search.passages import Passage
 from crystal_mcp.store.db import Connection, column, fact, one, rows, set_fact
@@ -32,7 +33,6 @@ def model(db: Connection) -> str | None:
 
 def adopt(db: Connection, name: str) -> None:
     """Vectors of two models cannot be compared, so a new model starts from nothing."""
-    set_fact(db, "vector_problem", None)
     if model(db) != name:
         set_fact(db, "vector_model", name)
         start_over(db)
@@ -43,22 +43,23 @@ def start_over(db: Connection) -> None:
     set_fact(db, "vector_epoch", os.urandom(8).hex())
 
 
-def unembedded(db: Connection, limit: int = -1) -> list[int]:
-    """Documents that lack vectors, newest first."""
+def unembedded(db: Connection, plan: Plan, limit: int = -1) -> list[int]:
+    """Documents that lack vectors: notes first, then conversations, each newest first."""
     select = """SELECT d.id FROM documents d INDEXED BY unembedded_documents
-        JOIN sessions s ON s.id = d.id
-        WHERE NOT embedded AND stale_from IS NULL AND repeated_in IS NULL AND conversation_id
-        ORDER BY s.last_at DESC LIMIT ?"""
-    return column(db, select, limit)
+        LEFT JOIN sessions s ON s.id = d.id
+        WHERE NOT embedded AND stale_from IS NULL
+        AND (s.id IS NULL OR ? AND repeated_in IS NULL AND conversation_id)
+        ORDER BY s.last_at DESC NULLS FIRST, d.id DESC LIMIT ?"""
+    return column(db, select, plan.transcripts, limit)
 
 
-def has_work(db: Connection, name: str) -> bool:
-    return bool(unembedded(db, 1) or model(db) not in (None, name))
+def has_work(db: Connection, plan: Plan) -> bool:
+    return bool(model(db) not in (None, plan.name) or unembedded(db, plan, 1))
 
 
-def pending(db: Connection, limit: int) -> Batch:
+def pending(db: Connection, plan: Plan, limit: int) -> Batch:
     batch = Batch([], [])
-    for document in unembedded(db, limit):
+    for document in unembedded(db, plan, limit) if model(db) == plan.name else ():
         if not (room := limit - len(batch.passages)):
             break
         batch.documents.append(document)
@@ -76,6 +77,10 @@ def save(db: Connection, name: str, batch: Batch, vectors: Sequence[bytes]) -> N
     """Drops what was overtaken while the model ran: by a new text, or by another model."""
     if model(db) != name:
         return
+    set_fact(db, "vector_problem", None)
+    size = one(db, "SELECT length(vector) FROM vectors LIMIT 1")
+    if size and vectors and size != len(vectors[0]):  # another model answers to the name now
+        start_over(db)
     db.executemany(
         """INSERT OR IGNORE INTO vectors (passage_id, vector)
         SELECT id, ? FROM passages WHERE id = ? AND digest = ?""",
@@ -86,10 +91,11 @@ def save(db: Connection, name: str, batch: Batch, vectors: Sequence[bytes]) -> N
             db.execute("UPDATE documents SET embedded = 1 WHERE id = ?", (document,))
 
 
-def progress(db: Connection) -> tuple[int, int]:
-    """How many passages have a vector, and how many should."""
-    done = one(db, "SELECT count(*) FROM vectors")
-    return done, done + sum(len(_missing(db, document, -1)) for document in unembedded(db))
+def progress(db: Connection, plan: Plan) -> tuple[int, int]:
+    """How many passages have a vector from this model, and how many should."""
+    stored = one(db, "SELECT count(*) FROM vectors")
+    missing = sum(len(_missing(db, document, -1)) for document in unembedded(db, plan))
+    return stored if model(db) == plan.name else 0, stored + missing
 
 
 def _missing(db: Connection, document: int, limit: int) -> list[tuple[int, ...]]:

@@ -4,22 +4,22 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
-from typing import Any
-
-import msgspec
+from itertools import count
 
 from crystal_mcp import channel
 from crystal_mcp.api import Crystal
 from crystal_mcp.errors import CrystalError, ModelError
 from crystal_mcp.locks import holding
-from crystal_mcp.search.filters import Filters
 from crystal_mcp.server.watcher import Watcher
 
 LOG_FORMAT = "%(asctime)s crystal %(levelname)s %(message)s"
 HANDOVER_SECONDS = 0.5
 LOOK_SECONDS = 2
 RETRY_SECONDS = 5
-MODEL_RETRY_SECONDS = 300
+MODEL_RETRY_SECONDS = 120
+CAP_RETRY_SECONDS = 300
+QUEUE_SECONDS = 0.5
+LOOKS_BETWEEN_REFRESHES = 10
 
 log = logging.getLogger(__name__)
 
@@ -36,13 +36,10 @@ async def candidacy(crystal: Crystal) -> AsyncIterator[None]:
 
 
 async def _lead(crystal: Crystal) -> None:
-    async def search(query: str, filters: dict[str, Any], limit: int) -> object:
-        return await crystal.search(query, msgspec.convert(filters, Filters), limit)
-
     folder = crystal.config.folder
     async with (
         holding(folder / "leader.lock", retry_seconds=HANDOVER_SECONDS),
-        channel.listening(folder / channel.LEADER, {"search": search}),
+        channel.listening(folder / channel.LEADER, {"search": crystal.search}),
         asyncio.TaskGroup() as tasks,
     ):
         crystal.leading = True
@@ -50,6 +47,7 @@ async def _lead(crystal: Crystal) -> None:
         watcher = Watcher(crystal)
         tasks.create_task(_persist(watcher.run))
         tasks.create_task(_persist(lambda: _embed(crystal, watcher.caught_up)))
+        tasks.create_task(_persist(lambda: _summarize(crystal)))
 
 
 async def _embed(crystal: Crystal, imported: asyncio.Event) -> None:
@@ -61,11 +59,26 @@ async def _embed(crystal: Crystal, imported: asyncio.Event) -> None:
             await crystal.embedder.catch_up(background=True)
         except ModelError as error:
             log.warning("%s", error)
-            settings = crystal.config.load()
-            for _ in range(MODEL_RETRY_SECONDS // LOOK_SECONDS):
-                if crystal.config.load() == settings:
-                    await asyncio.sleep(LOOK_SECONDS)
+            await _until_settings_change(crystal, MODEL_RETRY_SECONDS)
         await asyncio.sleep(LOOK_SECONDS)
+
+
+async def _summarize(crystal: Crystal) -> None:
+    summaries = crystal.summaries
+    for look in count():
+        if look % LOOKS_BETWEEN_REFRESHES == 0:
+            await summaries.request_due()
+        await summaries.drain()
+        if summaries.has_model and (await summaries.queue()).capped:
+            await _until_settings_change(crystal, CAP_RETRY_SECONDS)
+        await asyncio.sleep(QUEUE_SECONDS)
+
+
+async def _until_settings_change(crystal: Crystal, seconds: int) -> None:
+    settings = crystal.config.load()
+    for _ in range(seconds):
+        if crystal.config.load() == settings:
+            await asyncio.sleep(1)
 
 
 async def _persist(work: Callable[[], Awaitable[None]]) -> None:

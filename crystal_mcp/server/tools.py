@@ -1,21 +1,24 @@
 """The MCP tools. Their signatures and docstrings are what an agent reads."""
 
 from collections.abc import Awaitable, Callable
-from functools import wraps
+from functools import partial, wraps
 from pathlib import Path
 from typing import Any, Literal
 
 from fastmcp import FastMCP
 from fastmcp.exceptions import ToolError
-from fastmcp.tools import ToolResult
-from mcp.types import TextContent
+from fastmcp.tools import Tool, ToolResult
+from mcp.types import TextContent, ToolAnnotations
 
 from crystal_mcp.api import Crystal
+from crystal_mcp.api.limits import bounded
 from crystal_mcp.errors import CrystalError
+from crystal_mcp.notes.models import RelationType
 from crystal_mcp.search.filters import Filters
 from crystal_mcp.server import replies
 from crystal_mcp.server.replies import Reply
 
+NOTES_A_PAGE = 20
 INSTRUCTIONS = """\
 crystal is the user's memory of past work with every coding agent, on all their projects.
 Call search_knowledge before debugging an error, before redoing something that may have been \
@@ -40,8 +43,9 @@ class Tools:
         until: str | None = None,
         tag: str | None = None,
         file: str | None = None,
+        expand: bool = False,
     ) -> Reply:
-        """Search past conversations, with their commands and output, by keyword and by meaning.
+        """Search notes and past conversations, commands and output included.
 
         Args:
             query: Any text: a question, an error, a name or a "quoted phrase".
@@ -50,11 +54,12 @@ class Tools:
             source: The tool it was said in, such as claude-code or codex.
             since: A date (2026-03-31, 2026-03) or an age (3d, 2w).
             file: Only work that read or edited this path.
+            expand: Add linked notes.
         """
         filters = Filters.typed(
             project=project, source=source, kind=kind, since=since, until=until, tag=tag, file=file
         )
-        return replies.hits(await self._crystal.search(query, filters, limit))
+        return replies.hits(await self._crystal.search(query, filters, limit, expand))
 
     async def get_conversation(
         self,
@@ -91,26 +96,99 @@ class Tools:
             path: An absolute path to a transcript or a folder of them.
         """
         report = await self._crystal.import_conversations(Path(path) if path else None, source)
-        return replies.report(report)
+        return replies.of(report)
+
+    async def get_note(self, id: int) -> Reply:
+        """Read a note whole, with its evidence."""
+        return replies.note(await self._crystal.notes.get(id))
+
+    async def list_notes(
+        self, tag: str | None = None, search: str | None = None, page: int = 1
+    ) -> Reply:
+        """List notes, 20 a page, newest first. `search` is a part of the title or summary."""
+        offset = (bounded("page", page, 1) - 1) * NOTES_A_PAGE
+        notes = self._crystal.notes
+        return replies.notes(
+            await notes.page(Filters.typed(tag=tag), text=search, offset=offset, limit=NOTES_A_PAGE)
+        )
+
+    async def get_relations(self, noteId: int) -> Reply:
+        """A note's links to other notes, in both directions."""
+        return replies.listed(await self._crystal.notes.relations(noteId))
+
+    async def link_notes(
+        self, source: int, relation_type: RelationType, target: int, description: str | None = None
+    ) -> Reply:
+        """Link two notes by id. Reads as: source relation_type target."""
+        return replies.of(
+            await self._crystal.notes.link(source, target, relation_type, description)
+        )
+
+    async def update_note(
+        self, id: int, changes: dict[str, Any] | None = None, retired: bool | None = None
+    ) -> Reply:
+        """Correct a note, or retire one that no longer holds. The old revision is kept.
+
+        Args:
+            changes: New values for fields of get_note, such as summary, resolution or tags.
+            retired: False restores it.
+        """
+        return replies.note(await self._crystal.notes.update(id, changes, retired=retired))
+
+    async def summarize(self, id: str | None = None, note: dict[str, Any] | None = None) -> Reply:
+        """Make a note of a conversation, when the user asks. With no id, lists those with none.
+
+        If no model is set you get the transcript and the fields; call again with your `note`.
+        """
+        summaries = self._crystal.summaries
+        if id is None:
+            return replies.of(await self._crystal.conversations(status="imported", limit=10))
+        if note is not None:
+            return replies.note(await summaries.submit(id, note))
+        if summaries.has_model:
+            return replies.of(await summaries.request(id), "Queued. list_notes will show the note.")
+        return await replies.to_summarize(id, partial(summaries.prepared, id))
 
     async def status(self) -> Reply:
         """How much is stored, whether indexing is still under way, and any source's problems."""
-        return replies.status(await self._crystal.status())
+        return replies.of(await self._crystal.status())
 
 
 def register(server: FastMCP, crystal: Crystal) -> None:
     tools = Tools(crystal)
-    reads = {"readOnlyHint": True, "openWorldHint": False}
-    adds = {"destructiveHint": False, "idempotentHint": True, "openWorldHint": False}
-    table: dict[Callable[..., Awaitable[Reply]], dict[str, Any]] = {
+    reads = ToolAnnotations(read_only_hint=True)
+    adds = ToolAnnotations(destructive_hint=False)
+    table: dict[Callable[..., Awaitable[Reply]], ToolAnnotations] = {
         tools.search_knowledge: reads,
         tools.get_conversation: reads,
         tools.import_conversations: adds,
+        tools.get_note: reads,
+        tools.list_notes: reads,
+        tools.get_relations: reads,
+        tools.link_notes: adds,
+        tools.update_note: adds,
+        tools.summarize: adds,
         tools.status: reads,
     }
     for method, hints in table.items():
         # With an output schema a result travels twice, and some clients show only the copy.
-        server.tool(_as_text_blocks(method), annotations=hints, output_schema=None)
+        tool = Tool.from_function(_as_text_blocks(method), annotations=hints, output_schema=None)
+        tool.parameters = _brief(tool.parameters)
+        server.add_tool(tool)
+
+
+def _brief(schema: Any) -> Any:
+    """The list is in every prompt, and need not say that an optional argument may be null."""
+    if not isinstance(schema, dict):
+        return list(map(_brief, schema)) if isinstance(schema, list) else schema
+    choices = [choice for choice in schema.get("anyOf", ()) if choice != {"type": "null"}]
+    if len(choices) == 1:
+        schema = choices[0] | {name: value for name, value in schema.items() if name != "anyOf"}
+    return {
+        name: _brief(value)
+        for name, value in schema.items()
+        if value is not None and name != "additionalProperties"
+    }
 
 
 def _as_text_blocks(method: Callable[..., Awaitable[Reply]]) -> Callable[..., Any]:

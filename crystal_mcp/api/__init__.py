@@ -1,12 +1,16 @@
-"""Crystal's operations. The MCP server and the command line only translate and format them."""
+"""Crystal's operations. Every interface only translates and formats them.
 
-from collections.abc import Callable, Mapping
+Each topic loads on first use, since a command needs few of them and must start quickly.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
-from crystal_mcp import channel, conversations
+from crystal_mcp import channel
+from crystal_mcp.api.limits import LONGEST_PAGE, MOST_HITS, bounded
 from crystal_mcp.config import Config
 from crystal_mcp.errors import InvalidInput
 from crystal_mcp.models import Conversation, Found, Import, Page, Status, Transcript, Vectors
@@ -17,15 +21,18 @@ from crystal_mcp.store.db import Connection, set_fact
 from crystal_mcp.store.pool import Store
 
 if TYPE_CHECKING:
+    from crystal_mcp.api.notes import Notes
+    from crystal_mcp.api.summaries import Summaries
     from crystal_mcp.embedding.embedder import Embedder
+    from crystal_mcp.forgetting import Doomed
+    from crystal_mcp.llm.check import Check
     from crystal_mcp.search.searcher import Searcher
 
-MOST_HITS = 50
-LONGEST_PAGE = 100
+T = TypeVar("T")
 
 
 class Crystal:
-    """One data folder. Heavy modules load on first use, since most commands need few of them."""
+    """One data folder."""
 
     def __init__(self, config: Config, *, serving: bool = False) -> None:
         self.config = config
@@ -37,7 +44,21 @@ class Crystal:
         return self
 
     async def __aexit__(self, *_: object) -> None:
+        if "embedder" in vars(self):
+            await self.embedder.close()
         await self.store.close()
+
+    @cached_property
+    def notes(self) -> "Notes":
+        from crystal_mcp.api.notes import Notes
+
+        return Notes(self)
+
+    @cached_property
+    def summaries(self) -> "Summaries":
+        from crystal_mcp.api.summaries import Summaries
+
+        return Summaries(self)
 
     @cached_property
     def embedder(self) -> "Embedder":
@@ -51,21 +72,34 @@ class Crystal:
 
         return Searcher(self.store, self.embedder)
 
-    async def search(self, query: str, filters: Filters | None = None, limit: int = 10) -> Found:
-        """The best matches for any text, one for each conversation."""
+    async def ask_leader(self, operation: str, answer: type[T], **arguments: object) -> T | None:
+        """The leader has the model loaded already. None if this process must do the work."""
+        if not self.leading:
+            with suppress(channel.Unreachable):
+                return await channel.ask(
+                    self.config.folder / channel.LEADER, operation, arguments, answer
+                )
+        return None
+
+    async def has_server(self) -> bool:
+        return self.serving or bool(await channel.pid_behind(self.config.folder / channel.LEADER))
+
+    async def search(
+        self, query: str, filters: Filters | None = None, limit: int = 10, expand: bool = False
+    ) -> Found:
+        """The best matches for any text, one for each note or conversation."""
         query, filters = well_formed(query), filters or Filters()
         if not query.strip():
             raise InvalidInput("The query is empty. Give some words, a name or an error message.")
-        limit = _bounded("limit", limit, 1, MOST_HITS)
-        arguments = {"query": query, "filters": filters, "limit": limit}
-        if not self.leading:  # the leader has the model loaded already
-            with suppress(channel.Unreachable):
-                leader = self.config.folder / channel.LEADER
-                return await channel.ask(leader, "search", arguments, Found)
+        limit = bounded("limit", limit, 1, MOST_HITS)
+        if found := await self.ask_leader(
+            "search", Found, query=query, filters=filters, limit=limit, expand=expand
+        ):
+            return found
         from crystal_mcp import status
 
         notices = await self.store.read(status.notices, server=self.serving)
-        found = await self.searcher.search(query, filters, limit)
+        found = await self.searcher.search(query, filters, limit, expand)
         return Found(found.hits, notices + found.notices)
 
     async def conversations(
@@ -78,25 +112,29 @@ class Crystal:
         limit: int = 50,
     ) -> Page[Conversation]:
         """Main sessions, latest activity first."""
+        from crystal_mcp import conversations
+
         return await self.store.read(
             conversations.page,
             filters or Filters(),
             well_formed(text) if text else None,
             status.lower() if status else None,
-            _bounded("offset", offset, 0),
-            _bounded("limit", limit, 1, LONGEST_PAGE),
+            bounded("offset", offset, 0),
+            bounded("limit", limit, 1, LONGEST_PAGE),
         )
 
     async def conversation(
         self, id: str, *, position: int = 0, before: int = 0, limit: int | None = None
     ) -> Transcript:
         """A conversation with its messages: all, or `limit` from `before` ahead of `position`."""
+        from crystal_mcp import conversations
+
         return await self.store.read(
             conversations.transcript,
             well_formed(id),
-            _bounded("position", position, 0),
-            _bounded("before", before, 0),
-            None if limit is None else _bounded("limit", limit, 1),
+            bounded("position", position, 0),
+            bounded("before", before, 0),
+            None if limit is None else bounded("limit", limit, 1),
         )
 
     async def import_conversations(
@@ -121,7 +159,7 @@ class Crystal:
 
     async def embed(self, progress: Callable[[int], None] | None = None) -> Vectors:
         """Finish all pending vectors, on every core."""
-        if not self.embedder.name:
+        if not self.embedder.plan:
             raise InvalidInput(
                 "Search by meaning is off. Run `crystal config set embedding.provider local`."
             )
@@ -141,6 +179,24 @@ class Crystal:
         await self.store.write(clear)
         return await importer.run(self.store, lambda _: plan.Plan(), progress)
 
+    async def would_forget(
+        self,
+        notes: Sequence[int] = (),
+        conversations: Sequence[str] = (),
+        project: str | None = None,
+    ) -> "Doomed":
+        from crystal_mcp import forgetting
+
+        filters = Filters.typed(project=project) if project else None
+        ids = list(map(well_formed, conversations))
+        return await self.store.read(forgetting.preview, notes, ids, filters)
+
+    async def forget(self, doomed: "Doomed") -> None:
+        """Erase what `would_forget` showed. No import brings it back."""
+        from crystal_mcp import forgetting
+
+        await self.store.write(forgetting.erase, doomed)
+
     async def settings(self) -> dict[str, Any]:
         from crystal_mcp import settings
 
@@ -148,22 +204,19 @@ class Crystal:
 
     async def change_settings(
         self, changes: Mapping[str, str | None], *, confirm: bool = False
-    ) -> dict[str, Any]:
-        """Save values by dotted key. None restores the default."""
+    ) -> list[str]:
+        """Save values by dotted key, None for the default. Returns what else to tell the user."""
         from crystal_mcp import settings
 
         # As a write, so that two processes cannot lose each other's change.
-        await self.store.write(settings.change, self.config, changes, confirm)
-        return await self.settings()
+        return await self.store.write(settings.change, self.config, changes, confirm)
+
+    async def test_models(self) -> "Check":
+        from crystal_mcp.llm import check
+
+        return await check.run(self.config, self.embedder)
 
     async def status(self) -> Status:
         from crystal_mcp import status
 
-        server = self.serving or bool(await channel.pid_behind(self.config.folder / channel.LEADER))
-        return await self.store.read(status.report, self.config, self.embedder.name, server=server)
-
-
-def _bounded(name: str, value: int, least: int, cap: int = 2**31) -> int:
-    if value < least:
-        raise InvalidInput(f"`{name}` must be at least {least}, not {value}.")
-    return min(value, cap)
+        return await self.store.read(status.report, self.config, server=await self.has_server())

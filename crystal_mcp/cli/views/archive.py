@@ -1,17 +1,12 @@
-"""Results as a person sees them. Stored text only ever goes through `plain`."""
+"""Hits, conversations, and the state of the store."""
 
 import shlex
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
-from datetime import datetime
 
-from rich import box, progress
-from rich.console import Console
 from rich.padding import Padding
-from rich.table import Column, Table
+from rich.table import Column
 from rich.text import Text
 
-from crystal_mcp.cli.base import harmless
+from crystal_mcp.cli.views.drawing import console, counted, day, facts, paging, plain, table
 from crystal_mcp.models import Conversation, Hit, Import, Page, Status, Transcript
 from crystal_mcp.search.query import Query
 from crystal_mcp.search.snippets import highlights
@@ -24,55 +19,22 @@ _SPEAKERS = {
     "thinking": ("thinking", "dim italic"),
 }
 
-console = Console(highlight=False, markup=False, emoji=False)
-
-
-def plain(text: object, style: str = "") -> Text:
-    return Text(harmless("" if text is None else str(text)), style)
-
-
-def table(*columns: str | Column, rows: Iterable[Iterable[object]], header: bool = True) -> None:
-    drawn = Table(
-        *columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, show_header=header
-    )
-    for row in rows:
-        drawn.add_row(*(cell if isinstance(cell, Text) else plain(cell) for cell in row))
-    console.print(drawn)
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-@contextmanager
-def progress_bar(label: str) -> Iterator[Callable[[int, int], None]]:
-    """Gives a function that takes how much is done, and of how much."""
-    with progress.Progress(
-        label,
-        progress.BarColumn(),
-        progress.MofNCompleteColumn(),
-        progress.TimeRemainingColumn(),
-        console=Console(stderr=True),
-        transient=True,
-    ) as bar:
-        task = bar.add_task(label, total=None)
-        yield lambda done, total: bar.update(task, completed=done, total=total)
-
 
 def hits(found: list[Hit], query: str) -> None:
     if not found:
         console.print("Nothing found. Try other words, or fewer filters.")
     for number, hit in enumerate(found, 1):
         console.print(Text.assemble((f"{number}. ", "dim"), plain(hit.title, "bold")))
-        facts = filter(None, [hit.project_name, hit.source, _day(hit.date)])
+        kind = f"note {hit.note_id}" if hit.note_id else None
+        via = hit.via_relation and f"via {hit.via_relation}"
+        about = facts(kind, via, hit.project_name, hit.source, day(hit.date))
         snippet = plain(hit.snippet)
         for start, stop in highlights(snippet.plain, Query(query)):
             snippet.stylize("bold yellow", start, stop)
-        console.print(
-            Padding(plain(" · ".join(facts), "cyan") + "\n" + snippet, (0, 3), expand=False)
-        )
+        console.print(Padding(Text.assemble(about, "\n", snippet), (0, 3), expand=False))
         id = shlex.quote(hit.subagent_id or hit.conversation_id or "")
-        for command in filter(None, [f"crystal show {id} --at {hit.position}", hit.resume]):
+        read = f"notes get {hit.note_id}" if hit.note_id else f"show {id} --at {hit.position}"
+        for command in filter(None, [f"crystal {read}", hit.resume]):
             console.print(plain(f"   {command}", "dim"), soft_wrap=True)  # unbroken, to copy
         console.print()
 
@@ -87,20 +49,19 @@ def conversations(page: Page[Conversation]) -> None:
         Column("Project", no_wrap=True, max_width=16),
         Column("Title", no_wrap=True, max_width=max(console.width - 62, 12)),
         rows=(
-            (plain(c.id[:13], "dim"), _day(c.last_message_at), c.source, c.project_name, c.slug)
+            (plain(c.id[:13], "dim"), day(c.last_message_at), c.source, c.project_name, c.slug)
             for c in page.items
         ),
     )
-    if (end := page.offset + len(page.items)) < page.total:
-        console.print(
-            f"{page.offset + 1} to {end} of {page.total:,}. More: --offset {end}", style="dim"
-        )
+    paging(page, f"--offset {page.offset + page.limit}")
 
 
 def transcript(shown: Transcript, *, full: bool) -> None:
     console.print(plain(shown.slug, "bold"))
-    facts = [shown.project_name, shown.git_branch, shown.source, _day(shown.first_message_at)]
-    console.print(plain(" · ".join(filter(None, facts)), "cyan"))
+    note = f"note {shown.note_id}" if shown.note_id else shown.experience_gate_reason
+    console.print(
+        facts(shown.project_name, shown.git_branch, shown.source, day(shown.first_message_at), note)
+    )
     for message in shown.messages:
         lines = (message.thinking or message.content).rstrip().split("\n")
         label, style = _SPEAKERS.get(message.type, (message.tool or "tool", "yellow"))
@@ -145,6 +106,7 @@ def status(report: Status) -> None:
     held = [
         counted(stats.totalConversations, "conversation"),
         counted(stats.totalMessages, "message"),
+        counted(stats.totalNotes, "note"),
         counted(stats.totalProjects, "project"),
     ]
     table(
@@ -173,7 +135,3 @@ def status(report: Status) -> None:
             console.print(plain(f"{source.displayName}: skipped {count:,} × {reason}", "dim"))
         for problem in source.problems:
             console.print(plain(f"Could not read {problem.path}: {problem.reason}", "red"))
-
-
-def _day(iso: str | None) -> str:
-    return f"{datetime.fromisoformat(iso).astimezone():%Y-%m-%d}" if iso else ""

@@ -1,0 +1,116 @@
+"""Operations on notes and their relations."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from crystal_mcp import projects, times
+from crystal_mcp.api.limits import LONGEST_PAGE, bounded
+from crystal_mcp.models import Page
+from crystal_mcp.notes import content as contents
+from crystal_mcp.notes import export, reading, relations, writing
+from crystal_mcp.notes.export import Export
+from crystal_mcp.notes.models import Content, Note, Origin, Relation, Revision, SourceType, Tag
+from crystal_mcp.notes.relations import Graph
+from crystal_mcp.search.filters import Filters
+from crystal_mcp.sources.values import well_formed
+from crystal_mcp.store.db import Connection
+
+if TYPE_CHECKING:
+    from crystal_mcp.api import Crystal
+
+
+class Notes:
+    def __init__(self, crystal: "Crystal") -> None:
+        self._store = crystal.store
+
+    async def get(self, id: int) -> Note:
+        return await self._store.read(reading.get, id)
+
+    async def page(
+        self,
+        filters: Filters | None = None,
+        *,
+        text: str | None = None,
+        source_type: SourceType | None = None,
+        retired: bool = False,
+        offset: int = 0,
+        limit: int = 50,
+    ) -> Page[Note]:
+        """Newest first. `retired` lists the retired and superseded notes instead."""
+        return await self._store.read(
+            reading.page,
+            filters or Filters(),
+            well_formed(text) if text else None,
+            source_type,
+            retired,
+            bounded("offset", offset, 0),
+            bounded("limit", limit, 1, LONGEST_PAGE),
+        )
+
+    async def create(self, fields: Mapping[str, object], folder: Path | None) -> Note:
+        """A note for the project in `folder`, or for every project."""
+        content = contents.changed(Content(), fields)
+        cwd = well_formed(str(folder.expanduser().resolve())) if folder else None
+        project = projects.identify(cwd) if cwd else None
+        origin = Origin(
+            source_type="manual-note",
+            at=times.now(),
+            scope="project" if project else "global",
+            project_key=project.key if project else None,
+            project_name=project.name if project else None,
+            cwd=cwd,
+        )
+        return await self._store.write(
+            lambda db: reading.get(db, writing.create(db, content, origin))
+        )
+
+    async def update(
+        self,
+        id: int,
+        changes: Mapping[str, object] | None = None,
+        *,
+        add_tags: Sequence[str] = (),
+        remove_tags: Sequence[str] = (),
+        revert_to: int | None = None,
+        retired: bool | None = None,
+    ) -> Note:
+        """Edit, tag, revert, retire or restore. The earlier revision is always kept."""
+
+        def apply(db: Connection) -> Note:
+            if revert_to is not None:
+                writing.revert(db, id, revert_to)
+            content = contents.changed(reading.content(db, id), changes or {})
+            unwanted = set(map(contents.tag_name, remove_tags))
+            tags = [tag for tag in [*content.tags, *add_tags] if tag not in unwanted]
+            writing.edit(db, id, vars(content) | {"tags": tags})
+            if retired is not None:
+                (writing.retire if retired else writing.restore)(db, id)
+            return reading.get(db, id)
+
+        return await self._store.write(apply)
+
+    async def history(self, id: int) -> list[Revision]:
+        return await self._store.read(reading.history, id)
+
+    async def tags(self) -> list[Tag]:
+        return await self._store.read(reading.tags)
+
+    async def relations(self, id: int) -> list[Relation]:
+        return await self._store.read(relations.of_note, id)
+
+    async def link(
+        self, source: int, target: int, type: str, description: str | None = None
+    ) -> Relation:
+        return await self._store.write(relations.link, source, target, type, description)
+
+    async def unlink(self, relation_id: int) -> None:
+        await self._store.write(relations.remove, relation_id)
+
+    async def graph(self, filters: Filters | None = None) -> Graph:
+        return await self._store.read(relations.graph, filters or Filters())
+
+    async def export(self, folder: Path) -> Export:
+        files = await self._store.read(export.pages)
+        return await asyncio.to_thread(export.write, folder.expanduser().absolute(), files)

@@ -1,0 +1,177 @@
+"""Operations that turn conversations into notes, and the queue that runs them."""
+
+import asyncio
+from collections.abc import Mapping
+from contextlib import aclosing
+from dataclasses import dataclass
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from crystal_mcp import conversations, usage
+from crystal_mcp.errors import InvalidInput, NotFound
+from crystal_mcp.notes import reading
+from crystal_mcp.notes.models import Note, Relation
+from crystal_mcp.store.db import Connection, column, one
+from crystal_mcp.store.encoding import span
+from crystal_mcp.summaries import jobs, material, state, transcript
+from crystal_mcp.summaries.jobs import Queue
+from crystal_mcp.usage import Usage
+
+if TYPE_CHECKING:
+    from crystal_mcp.api import Crystal
+
+TOKENS_BESIDE_THE_TRANSCRIPT = 3000
+"""Instructions, the note, and the call that links it."""
+
+
+@dataclass(frozen=True)
+class Queued:
+    queued: int
+    total: int
+    queue: Queue
+
+
+@dataclass(frozen=True)
+class Cancelled:
+    cancelled: int
+    queue: Queue
+
+
+@dataclass(frozen=True)
+class Estimate:
+    conversations: int
+    tokens: int
+    """On the high side."""
+    model: str
+    daily_cap: int
+
+
+class Summaries:
+    def __init__(self, crystal: "Crystal") -> None:
+        self._config, self._store = crystal.config, crystal.store
+
+    @property
+    def has_model(self) -> bool:
+        return self._config.load().llm.provider != "none"
+
+    async def request(self, id: str, *, keep: bool = False) -> Queued:
+        """Queue one conversation. `keep` gets a note even of one that the model would filter."""
+        self._need_model()
+        kind: jobs.Kind = "keep" if keep else "summarize"
+        return await self._store.write(lambda db: _queued(db, jobs.add(db, kind, [_whole(db, id)])))
+
+    async def estimate_all(self) -> Estimate:
+        self._need_model()
+        settings = self._config.load()
+
+        def estimate(db: Connection) -> Estimate:
+            size = """SELECT total(octet_length(body)) FROM messages
+                WHERE id BETWEEN ? AND ? AND role IN ('user', 'assistant', 'context')"""
+            due = state.unfinished(db)
+            characters = sum(
+                min(one(db, size, *span(id)), settings.llm.max_input_chars) for id in due
+            )
+            tokens = (
+                int(characters // usage.CHARS_PER_TOKEN) + len(due) * TOKENS_BESIDE_THE_TRANSCRIPT
+            )
+            model = f"{settings.llm.provider} {settings.llm.model}".strip()
+            return Estimate(len(due), tokens, model, settings.daily_token_cap)
+
+        return await self._store.read(estimate)
+
+    async def request_all(self) -> Queued:
+        """Queue each conversation that has no note yet, failed, or has grown since its note."""
+        self._need_model()
+        return await self._store.write(
+            lambda db: _queued(db, jobs.add(db, "summarize", state.unfinished(db)))
+        )
+
+    async def request_relations(self) -> Queued:
+        """Queue each note that has no link of its own yet, likenesses aside."""
+        self._need_model()
+        unlinked = f"""SELECT id FROM notes n WHERE {reading.CURRENT}
+            AND id NOT IN (SELECT source_id FROM relations WHERE created_by != 'vectors')"""
+        return await self._store.write(
+            lambda db: _queued(db, jobs.add(db, "relate", column(db, unlinked)))
+        )
+
+    async def retry_errors(self) -> Queued:
+        self._need_model()
+        return await self._store.write(lambda db: _queued(db, jobs.retry_failed(db)))
+
+    async def reset_errors(self) -> int:
+        return await self._store.write(state.reset_errors)
+
+    async def queue(self) -> Queue:
+        return await self._store.read(jobs.report)
+
+    async def cancel(self) -> Cancelled:
+        return await self._store.write(lambda db: Cancelled(jobs.cancel(db), jobs.report(db)))
+
+    async def usage(self) -> list[Usage]:
+        return await self._store.read(usage.recent)
+
+    async def request_due(self) -> None:
+        """Queue the conversations that have grown past their notes, and have since gone quiet."""
+        llm = self._config.load().llm
+
+        def due(db: Connection) -> list[int]:
+            return state.gone_quiet(db, llm.quiet_minutes, new_too=llm.auto_summarize)
+
+        if self.has_model and len(await self._store.read(due)):
+            await self._store.write(lambda db: jobs.add(db, "summarize", due(db)))
+
+    async def drain(self) -> None:
+        """Run the queue in this process, until it is empty or the daily cap is reached."""
+        if self.has_model and await self._store.read(jobs.has_work):
+            runner = await asyncio.to_thread(import_module, "crystal_mcp.summaries.runner")
+            await runner.drain(self._config, self._store)
+
+    async def discover_relations(self, note: int) -> list[Relation]:
+        """The links that a model newly finds for one note."""
+        from crystal_mcp.summaries.writer import Writer
+
+        self._need_model()
+        async with aclosing(Writer(self._config, self._store)) as writer:
+            return await writer.relate(note)
+
+    async def prepared(self, id: str, budget: int) -> str:
+        """The transcript as a model gets it, for an agent that writes the note itself."""
+        found = await self._store.read(lambda db: material.gather(db, _whole(db, id)))
+        return transcript.prepare(found.turns, min(budget, self._config.load().llm.max_input_chars))
+
+    async def submit(self, id: str, note: Mapping[str, object]) -> Note:
+        """Take the note that an agent wrote from `prepared`."""
+        from crystal_mcp.summaries.drafts import content_of, validated
+
+        draft = validated(note)
+
+        def save(db: Connection) -> Note:
+            found = material.gather(db, _whole(db, id))
+            content = content_of(draft, found, lambda: material.quotable(db, found.session))
+            return reading.get(db, state.save(db, found, content))
+
+        return await self._store.write(save)
+
+    async def note_of(self, id: str) -> int:
+        if note := await self._store.read(lambda db: state.note_of(db, _whole(db, id))):
+            return note
+        raise NotFound(f"Conversation {id} has no note. Summarize it first.")
+
+    def _need_model(self) -> None:
+        if not self.has_model:
+            raise InvalidInput(
+                "No language model is set. Choose one with `crystal config set llm.provider NAME`, "
+                "or ask your agent to use crystal's summarize tool, which needs none."
+            )
+
+
+def _whole(db: Connection, uid: str) -> int:
+    """The conversation, even if the id is a subagent's."""
+    select = "SELECT conversation_id FROM sessions WHERE id = ?"
+    return int(one(db, select, conversations.resolve(db, uid)))
+
+
+def _queued(db: Connection, count: int) -> Queued:
+    queue = jobs.report(db)
+    return Queued(count, queue.total, queue)

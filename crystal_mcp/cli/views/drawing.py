@@ -1,0 +1,61 @@
+"""The pieces that every view is drawn with. Stored text only ever goes through `plain`."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from typing import Any
+
+from rich import box, progress
+from rich.console import Console
+from rich.table import Column, Table
+from rich.text import Text
+
+from crystal_mcp.cli.base import harmless
+from crystal_mcp.models import Page
+
+console = Console(highlight=False, markup=False, emoji=False)
+
+
+def plain(text: object, style: str = "") -> Text:
+    return Text(harmless("" if text is None else str(text)), style)
+
+
+def table(*columns: str | Column, rows: Iterable[Iterable[object]], header: bool = True) -> None:
+    drawn = Table(
+        *columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, show_header=header
+    )
+    for row in rows:
+        drawn.add_row(*(cell if isinstance(cell, Text) else plain(cell) for cell in row))
+    console.print(drawn)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+@contextmanager
+def progress_bar(label: str) -> Iterator[Callable[[int, int], None]]:
+    """Gives a function that takes how much is done, and of how much."""
+    with progress.Progress(
+        label,
+        progress.BarColumn(),
+        progress.MofNCompleteColumn(),
+        progress.TimeRemainingColumn(),
+        console=Console(stderr=True),
+        transient=True,
+    ) as bar:
+        task = bar.add_task(label, total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)
+
+
+def facts(*items: str | None) -> Text:
+    return plain(" · ".join(filter(None, items)), "cyan")
+
+
+def paging(page: Page[Any], option: str) -> None:
+    if (end := page.offset + len(page.items)) < page.total:
+        console.print(f"{page.offset + 1} to {end} of {page.total:,}. More: {option}", style="dim")
+
+
+def day(iso: str | None) -> str:
+    return f"{datetime.fromisoformat(iso).astimezone():%Y-%m-%d}" if iso else ""

@@ -1,0 +1,1 @@
+"""Notes: what was learnt, as the user's own structured and linked records."""

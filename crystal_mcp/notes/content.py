@@ -1,0 +1,89 @@
+"""What a note may hold, and the text of it that is searched."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec import json
+
+from crystal_mcp.errors import InvalidInput
+from crystal_mcp.notes.models import Content
+
+T = TypeVar("T")
+
+LARGEST = 200_000
+LONGEST_TITLE = 200
+LONGEST_TAG = 60
+
+decode = json.Decoder(Content).decode
+
+
+def encode(content: Content) -> str:
+    return json.encode(content).decode()
+
+
+def cleaned(content: Content) -> Content:
+    """The way in for every note, whoever wrote it: redacted, trimmed, and without repeats."""
+    from crystal_mcp.redact import redact
+    from crystal_mcp.sources.values import well_formed
+
+    def clean(value: Any) -> Any:
+        if isinstance(value, str):
+            return redact(well_formed(value)).strip("\r\n").rstrip()
+        if isinstance(value, list):
+            return [item for item in map(clean, value) if item]
+        return {name: clean(item) for name, item in value.items()} if type(value) is dict else value
+
+    values = msgspec.to_builtins(content)
+    if (size := len(str(values))) > LARGEST:
+        raise InvalidInput(f"A note may have {LARGEST:,} characters, not {size:,}. Split it.")
+    content = msgspec.convert(clean(values), Content)
+    title = " ".join((content.title or content.summary.strip().partition("\n")[0]).split())
+    if not title:
+        raise InvalidInput("A note needs a title or a summary.")
+    lists: dict[str, Any] = {
+        name: distinct(v) for name, v in vars(content).items() if isinstance(v, list)
+    }
+    return replace(
+        content,
+        title=title[:LONGEST_TITLE],
+        root_cause=content.root_cause or None,
+        resolution=content.resolution or None,
+        **lists | {"tags": distinct(filter(None, map(tag_name, content.tags)))},
+    )
+
+
+def changed(content: Content, changes: Mapping[str, object]) -> Content:
+    values = msgspec.to_builtins(content)
+    if unknown := changes.keys() - values.keys():
+        raise InvalidInput(f"A note has no {min(unknown)!r}. Use: {', '.join(values)}.")
+    try:
+        return msgspec.convert(values | dict(changes), Content, from_attributes=True)
+    except msgspec.ValidationError as error:
+        raise InvalidInput(f"Bad note: {str(error).replace('`$.', '`')}.") from None
+
+
+def tag_name(typed: str) -> str:
+    return " ".join(typed.lower().replace(",", " ").split()).lstrip("#")[:LONGEST_TAG]
+
+
+def distinct(items: Iterable[T]) -> list[T]:
+    return list(dict.fromkeys(items))
+
+
+def searched_parts(content: Content) -> list[str]:
+    """The first part says what the note is about, so its vector stands for the note."""
+    parts = [
+        f"{content.title}\n{content.summary}",
+        content.root_cause,
+        content.resolution,
+        *content.key_conclusions,
+        *content.decisions,
+        *content.pitfalls,
+        *content.reusable_patterns,
+        *content.error_signatures,
+        " ".join(content.tags + content.files_touched),
+        *(f"{snippet.description}\n{snippet.code}" for snippet in content.code_snippets),
+    ]
+    return [part.strip() for part in parts if part and part.strip()]

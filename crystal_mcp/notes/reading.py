@@ -1,0 +1,101 @@
+"""Reads notes out of the store."""
+
+from typing import Any
+
+from crystal_mcp import times
+from crystal_mcp.errors import NotFound
+from crystal_mcp.models import Page
+from crystal_mcp.notes.content import decode
+from crystal_mcp.notes.models import Content, Note, Revision, Tag
+from crystal_mcp.search.filters import Filters
+from crystal_mcp.store.db import Connection, one, rows
+
+CURRENT = "NOT n.retired AND n.superseded_by IS NULL"
+
+_AS_STORED = (
+    *("id", "uuid", "project_key", "project_name", "branch", "scope"),
+    *("source_type", "source_agent", "task_kind", "revision", "superseded_by"),
+)
+_SELECT = f"""SELECT content, conversation_uid, cwd, edited != '[]', embedded, retired,
+    at, created_at, updated_at, n.{", n.".join(_AS_STORED)}
+    FROM notes n CROSS JOIN documents d ON d.id = n.document_id"""
+
+
+def get(db: Connection, id: int) -> Note:
+    return _note(_found(db, _SELECT + " WHERE n.id = ?", id))
+
+
+def content(db: Connection, id: int) -> Content:
+    return decode(_found(db, "SELECT content FROM notes WHERE id = ?", id))
+
+
+def page(
+    db: Connection,
+    filters: Filters,
+    text: str | None,
+    source_type: str | None,
+    retired: bool,
+    offset: int,
+    limit: int,
+) -> Page[Note]:
+    """Newest first. `text` is a part of the title or the summary."""
+    where = f""" WHERE {f"NOT ({CURRENT})" if retired else "n.retired = 0 AND " + CURRENT}
+        AND {filters.on_notes()} AND (:source_type IS NULL OR source_type = :source_type)
+        AND (:text IS NULL
+            OR instr(lower(title || char(10) || (content ->> 'summary')), lower(:text)))"""
+    values = filters.values(text=text, source_type=source_type, offset=offset, limit=limit)
+    order = " ORDER BY n.at DESC, n.id DESC LIMIT :limit OFFSET :offset"
+    items = [_note(row) for row in db.execute(_SELECT + where + order, values)]
+    return Page(
+        items, db.execute("SELECT count(*) FROM notes n" + where, values).get, offset, limit
+    )
+
+
+def current(db: Connection) -> list[Note]:
+    return [_note(row) for row in db.execute(f"{_SELECT} WHERE {CURRENT} ORDER BY n.id")]
+
+
+def history(db: Connection, id: int) -> list[Revision]:
+    """Newest first."""
+    content(db, id)
+    select = """SELECT number, reason, created_at, content FROM note_revisions
+        WHERE note_id = ? ORDER BY number DESC"""
+    return [
+        Revision(number, reason, times.row_time(at), decode(saved))
+        for number, reason, at, saved in rows(db, select, id)
+    ]
+
+
+def tags(db: Connection) -> list[Tag]:
+    """The most used first."""
+    select = """SELECT tags.id, name, count(*) FROM tags JOIN note_tags ON tag_id = tags.id
+        WHERE note_id NOT IN (
+            SELECT id FROM notes WHERE retired = 1
+            UNION SELECT id FROM notes WHERE superseded_by > 0
+        ) GROUP BY tags.id ORDER BY count(*) DESC, name"""
+    return [Tag(*row) for row in rows(db, select)]
+
+
+def _found(db: Connection, select: str, id: int) -> Any:
+    if not (0 < id < 2**63 and (row := one(db, select, id))):
+        raise NotFound(f"There is no note {id}. Take an id from a search or the list of notes.")
+    return row
+
+
+def _note(row: tuple[Any, ...]) -> Note:
+    raw, conversation, cwd, edited, embedded, retired, at, created_at, updated_at, *stored = row
+    saved = decode(raw)
+    return Note(
+        **vars(saved),
+        **dict(zip(_AS_STORED, stored, strict=True)),
+        conversation_id=conversation,
+        raw_llm_response=raw,
+        is_edited=bool(edited),
+        embedding_status="done" if embedded else "pending",
+        project_dir=cwd,
+        tags_csv=",".join(saved.tags),
+        date=times.iso(at) or "",
+        created_at=times.row_time(created_at),
+        updated_at=times.row_time(updated_at),
+        retired=bool(retired),
+    )

@@ -1,0 +1,149 @@
+"""The knowledge graph: typed links between notes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, get_args
+
+from msgspec import json
+
+from crystal_mcp import times
+from crystal_mcp.errors import InvalidInput, NotFound
+from crystal_mcp.notes import reading
+from crystal_mcp.notes.models import Relation, RelationType
+from crystal_mcp.search.filters import Filters
+from crystal_mcp.store.db import Connection, one, rows
+
+TYPES: tuple[RelationType, ...] = get_args(RelationType)
+LEAST_CONFIDENCE = 0.5
+SIMILAR_COSINE = 0.75
+MOST_SIMILAR = 3
+LONGEST_DESCRIPTION = 1000
+_SYMMETRIC = ("SIMILAR_TO", "CONTRADICTS")
+
+_SELECT = """SELECT r.id, source_id, target_id, type, confidence, description, created_by,
+    r.created_at, source.title, target.title FROM relations r
+    CROSS JOIN notes source ON source.id = source_id
+    CROSS JOIN notes target ON target.id = target_id"""
+
+
+@dataclass(frozen=True)
+class Node:
+    id: int
+    title: str
+    project_name: str | None
+    tags: list[str]
+
+
+@dataclass(frozen=True)
+class Edge:
+    source: int
+    target: int
+    type: RelationType
+    confidence: float
+
+
+@dataclass(frozen=True)
+class Graph:
+    nodes: list[Node]
+    edges: list[Edge]
+
+
+def of_note(db: Connection, id: int) -> list[Relation]:
+    """Both directions, the most confident first."""
+    select = f"{_SELECT} WHERE source_id = ?1 OR target_id = ?1 ORDER BY confidence DESC, r.id"
+    return [_relation(row) for row in rows(db, select, id)] if 0 < id < 2**63 else []
+
+
+def neighbours(db: Connection, id: int) -> list[tuple[int, RelationType, float]]:
+    """The current notes that are worth following to, with the link's type and confidence."""
+    select = f"""SELECT n.id, type, confidence FROM relations
+        CROSS JOIN notes n ON n.id = iif(source_id = ?1, target_id, source_id)
+        WHERE (source_id = ?1 OR target_id = ?1) AND confidence >= ?2 AND {reading.CURRENT}
+        ORDER BY confidence DESC LIMIT 20"""
+    return rows(db, select, id, LEAST_CONFIDENCE)
+
+
+def link(db: Connection, source: int, target: int, type: str, description: str | None) -> Relation:
+    """A link that a person or their agent asked for."""
+    type = type.strip().upper().replace("-", "_").replace(" ", "_")
+    if type not in TYPES:
+        raise InvalidInput(f"There is no relation type {type!r}. Use one of: {', '.join(TYPES)}.")
+    if source == target:
+        raise InvalidInput("A note cannot be linked to itself. Give two different ids.")
+    for id in source, target:
+        reading.content(db, id)
+    db.execute(
+        "DELETE FROM tombstones WHERE (kind, uid) = ('relation', ?)",
+        (_uid(db, source, target, type),),
+    )
+    if not (added := add(db, source, target, type, 1.0, description, "manual")):
+        raise InvalidInput(f"Notes {source} and {target} are already linked by {type}.")
+    return added
+
+
+def add(
+    db: Connection,
+    source: int,
+    target: int,
+    type: str,
+    confidence: float,
+    description: str | None,
+    by: str,
+) -> Relation | None:
+    """None if the link exists, was removed by the user, or has lost one of its notes."""
+    from crystal_mcp.redact import redact
+    from crystal_mcp.sources.values import well_formed
+
+    uid = _uid(db, source, target, type)
+    mirrored = "SELECT 1 FROM relations WHERE (source_id, target_id, type) = (?, ?, ?)"
+    if (
+        not uid
+        or one(db, "SELECT 1 FROM tombstones WHERE (kind, uid) = ('relation', ?)", uid)
+        or (type in _SYMMETRIC and one(db, mirrored, target, source, type))
+    ):
+        return None
+    description = redact(well_formed(description or "")).strip()[:LONGEST_DESCRIPTION] or None
+    id = one(
+        db,
+        """INSERT INTO relations VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)
+        ON CONFLICT DO NOTHING RETURNING id""",
+        *(source, target, type, round(confidence, 3), description, by, times.now()),
+    )
+    return _relation(one(db, _SELECT + " WHERE r.id = ?", id)) if id else None
+
+
+def add_similar(db: Connection, pairs: Sequence[tuple[int, int, float]]) -> None:
+    for source, target, cosine in pairs:
+        add(db, source, target, "SIMILAR_TO", min(cosine, 1), None, "vectors")
+
+
+def remove(db: Connection, id: int) -> None:
+    """For good: neither a model nor the vectors will draw this link again."""
+    delete = "DELETE FROM relations WHERE id = ? RETURNING source_id, target_id, type"
+    if not (0 < id < 2**63 and (ends := one(db, delete, id))):
+        raise NotFound(f"There is no relation {id}. Take an id from a note's relations.")
+    bury = "INSERT OR IGNORE INTO tombstones VALUES ('relation', ?, ?)"
+    db.execute(bury, (_uid(db, *ends), times.now()))
+
+
+def graph(db: Connection, filters: Filters) -> Graph:
+    select = f"""SELECT id, title, project_name, content -> 'tags' FROM notes n
+        WHERE {reading.CURRENT} AND {filters.on_notes()} ORDER BY id"""
+    nodes = {
+        id: Node(id, title, project, json.decode(tags))
+        for id, title, project, tags in db.execute(select, filters.values())
+    }
+    edges = rows(db, "SELECT source_id, target_id, type, confidence FROM relations")
+    shown = [Edge(*edge) for edge in edges if edge[0] in nodes and edge[1] in nodes]
+    return Graph(list(nodes.values()), shown)
+
+
+def _uid(db: Connection, source: int, target: int, type: str) -> str | None:
+    """The same on every machine. None if a note is gone."""
+    ends = [one(db, "SELECT uuid FROM notes WHERE id = ?", id) for id in (source, target)]
+    return " ".join([*(sorted(ends) if type in _SYMMETRIC else ends), type]) if all(ends) else None
+
+
+def _relation(row: tuple[Any, ...]) -> Relation:
+    values: list[Any] = [*row[:7], times.row_time(row[7]), *row[8:]]
+    return Relation(*values)

@@ -1,0 +1,120 @@
+"""Changes notes. Each change keeps the state before it, and is searchable when it commits."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from uuid import uuid4
+
+from msgspec import json
+
+from crystal_mcp import times
+from crystal_mcp.errors import InvalidInput
+from crystal_mcp.notes import content as contents
+from crystal_mcp.notes import reading
+from crystal_mcp.notes.models import Content, Origin
+from crystal_mcp.search import index
+from crystal_mcp.store import documents
+from crystal_mcp.store.db import Connection, one
+
+
+def create(db: Connection, content: Content, origin: Origin, uuid: str | None = None) -> int:
+    now = times.now()
+    values = vars(origin) | {
+        "document_id": documents.create(db),
+        "uuid": uuid or str(uuid4()),
+        "content": contents.encode(contents.cleaned(content)),
+        "created_at": now,
+        "updated_at": now,
+    }
+    names, marks = ", ".join(values), ", ".join("?" * len(values))
+    id: int = one(
+        db, f"INSERT INTO notes ({names}) VALUES ({marks}) RETURNING id", *values.values()
+    )
+    _record(db, id, "created")
+    return id
+
+
+def edit(db: Connection, id: int, changes: Mapping[str, object]) -> None:
+    """A person's change. The fields that it alters are theirs from now on."""
+    old = reading.content(db, id)
+    new = contents.cleaned(contents.changed(old, changes))
+    altered = {name for name, value in vars(new).items() if value != getattr(old, name)}
+    edited = json.encode(sorted(altered | _edited(db, id))).decode()
+    db.execute("UPDATE notes SET edited = ? WHERE id = ?", (edited, id))
+    revise(db, id, new, "edited")
+
+
+def refresh(db: Connection, id: int, content: Content, origin: Origin) -> None:
+    """A model's or the extractor's new version, less whatever a person has edited."""
+    old = reading.content(db, id)
+    kept = {name: getattr(old, name) for name in _edited(db, id)}
+    db.execute(
+        "UPDATE notes SET (at, conversation_uid, cwd, branch) = (?, ?, ?, ?) WHERE id = ?",
+        (origin.at, origin.conversation_uid, origin.cwd, origin.branch, id),
+    )
+    revise(db, id, replace(content, **kept), "refreshed")
+
+
+def revise(db: Connection, id: int, content: Content, reason: str) -> None:
+    encoded = contents.encode(contents.cleaned(content))
+    db.execute("UPDATE notes SET content = ?1 WHERE id = ?2 AND content != ?1", (encoded, id))
+    if db.changes():
+        _record(db, id, reason)
+
+
+def revert(db: Connection, id: int, number: int) -> None:
+    earlier = {revision.number: revision.content for revision in reading.history(db, id)}
+    if number not in earlier:
+        raise InvalidInput(f"Note {id} has revisions 1 to {max(earlier)}, not {number}.")
+    edit(db, id, vars(earlier[number]))
+
+
+def retire(db: Connection, id: int) -> None:
+    """Take a note out of search and recall, without erasing it."""
+    _set_state(db, id, "retired", "retired = 1", "NOT retired")
+
+
+def restore(db: Connection, id: int) -> None:
+    shown_again = "retired = 0, superseded_by = NULL"
+    _set_state(db, id, "restored", shown_again, "(retired OR superseded_by)")
+
+
+def supersede(db: Connection, old: int, new: int) -> None:
+    """From now on, whatever finds the old note gets the new one."""
+    if old == new:
+        return
+    db.execute("UPDATE notes SET superseded_by = nullif(?, id) WHERE superseded_by = ?", (new, old))
+    _set_state(db, old, f"superseded by note {new}", f"superseded_by = {new:d}", "true")
+
+
+def _set_state(db: Connection, id: int, reason: str, assignment: str, condition: str) -> None:
+    reading.content(db, id)
+    db.execute(f"UPDATE notes SET {assignment} WHERE id = ? AND {condition}", (id,))
+    if db.changes():
+        _record(db, id, reason)
+
+
+def _edited(db: Connection, id: int) -> set[str]:
+    return json.decode(one(db, "SELECT edited FROM notes WHERE id = ?", id), type=set[str])
+
+
+def _record(db: Connection, id: int, reason: str) -> None:
+    """Make the note's present state a revision, and bring all that derives from it in step."""
+    document = one(
+        db,
+        """UPDATE notes SET revision = revision + 1, updated_at = ? WHERE id = ?
+        RETURNING document_id""",
+        times.now(),
+        id,
+    )
+    db.execute(
+        """INSERT INTO note_revisions SELECT id, revision, ?2, updated_at, content
+        FROM notes WHERE id = ?1""",
+        (id, reason),
+    )
+    content = reading.content(db, id)
+    db.execute("DELETE FROM note_tags WHERE note_id = ?", (id,))
+    for tag in content.tags:
+        db.execute("INSERT OR IGNORE INTO tags (name) VALUES (?)", (tag,))
+        db.execute("INSERT INTO note_tags SELECT ?, id FROM tags WHERE name = ?", (id, tag))
+    documents.mark_stale(db, document, 0, len(contents.searched_parts(content)))
+    index.update_now(db, document)

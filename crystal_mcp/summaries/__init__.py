@@ -1,0 +1,1 @@
+"""Distils conversations into notes, with any model or with the connected agent."""

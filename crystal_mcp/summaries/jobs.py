@@ -1,0 +1,159 @@
+"""The queue of model calls. It is a table, so it outlives any process."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from crystal_mcp import times, usage
+from crystal_mcp.store.db import Connection, column, fact, one, rows, set_fact
+from crystal_mcp.summaries import state
+
+Kind = Literal["summarize", "keep", "relate"]
+"""`keep` summarizes without asking whether the conversation is worth it."""
+
+OPEN = "status IN ('queued', 'processing')"
+MOST_LISTED = 50
+
+
+class Job(NamedTuple):
+    id: int
+    kind: Kind
+    target: int
+    attempts: int
+
+
+@dataclass(frozen=True)
+class Task:
+    id: int
+    title: str
+    status: Literal["queued", "processing", "completed", "failed"]
+    error: str | None
+    addedAt: int
+    startedAt: int | None
+    finishedAt: int | None
+
+
+@dataclass(frozen=True)
+class Queue:
+    total: int
+    completed: int
+    failed: int
+    active: int
+    """Jobs that are waiting or running."""
+    tasks: list[Task]
+    """The running and the failed first."""
+    paused: str | None
+    capped: bool
+    """Whether the pause lasts until tomorrow, or until the cap is raised."""
+    tokens_today: int
+
+
+def add(db: Connection, kind: Kind, targets: Iterable[int]) -> int:
+    """Returns how many were not waiting already. An idle queue starts its counts again."""
+    if not (targets := list(targets)):
+        return 0
+    if not one(db, f"SELECT 1 FROM jobs WHERE {OPEN} LIMIT 1"):
+        db.execute("DELETE FROM jobs")
+        pause(db, None, 0)
+    before = one(db, "SELECT count(*) FROM jobs")
+    db.executemany(
+        f"""INSERT INTO jobs (kind, target, added_at) SELECT ?1, ?2, ?3 WHERE NOT EXISTS (
+            SELECT 1 FROM jobs INDEXED BY open_jobs WHERE target = ?2 AND kind = ?1 AND {OPEN})""",
+        [(kind, target, times.now()) for target in targets],
+    )
+    return int(one(db, "SELECT count(*) FROM jobs") - before)
+
+
+def has_work(db: Connection) -> bool:
+    return bool(one(db, f"SELECT 1 FROM jobs WHERE {OPEN} LIMIT 1"))
+
+
+def recover(db: Connection) -> None:
+    """For a new runner: whatever is marked as running belonged to one that died."""
+    db.execute("UPDATE jobs SET status = 'queued' WHERE status = 'processing'")
+
+
+def claim(db: Connection, count: int) -> list[Job]:
+    if count < 1 or (fact(db, "queue_resumes") or 0) > times.now():
+        return []
+    pause(db, None, 0)
+    take = """UPDATE jobs SET status = 'processing', started_at = ? WHERE id IN (
+        SELECT id FROM jobs WHERE status = 'queued' ORDER BY id LIMIT ?
+    ) RETURNING id, kind, target, attempts"""
+    return [Job(*row) for row in rows(db, take, times.now(), count)]
+
+
+def running(db: Connection) -> set[int]:
+    return set(column(db, "SELECT id FROM jobs WHERE status = 'processing'"))
+
+
+def move_on_to_relations(db: Connection, job: Job, note: int) -> Job:
+    """The same row, so that a conversation counts once and a kill loses neither step."""
+    step = "UPDATE jobs SET kind = 'relate', target = ?, attempts = 0 WHERE id = ?"
+    db.execute(step, (note, job.id))
+    return Job(job.id, "relate", note, 0)
+
+
+def complete(db: Connection, job: Job) -> None:
+    done = "UPDATE jobs SET status = 'completed', error = NULL, finished_at = ? WHERE id = ?"
+    db.execute(done, (times.now(), job.id))
+
+
+def postpone(db: Connection, job: Job, reason: str, seconds: float, *, tried: bool) -> None:
+    """The whole queue waits: the next job would meet the same service."""
+    again = "UPDATE jobs SET status = 'queued', attempts = attempts + ?, error = ? WHERE id = ?"
+    db.execute(again, (tried, reason if tried else None, job.id))
+    pause(db, reason, max(times.now() + int(seconds * 1000), fact(db, "queue_resumes") or 0))
+
+
+def fail(db: Connection, job: Job, error: str, *, and_the_rest: bool) -> None:
+    give_up = """UPDATE jobs SET status = 'failed', error = ?, finished_at = ?
+        WHERE id = ? OR ? AND status = 'queued' RETURNING kind, target"""
+    for kind, target in rows(db, give_up, error, times.now(), job.id, and_the_rest):
+        if kind != "relate":
+            state.mark(db, target, "error", error)
+
+
+def retry_failed(db: Connection) -> int:
+    db.execute(
+        "UPDATE jobs SET status = 'queued', attempts = 0, error = NULL WHERE status = 'failed'"
+    )
+    return db.changes() + add(db, "summarize", state.failed(db))
+
+
+def cancel(db: Connection) -> int:
+    """A cancelled conversation is not queued again by itself until it grows."""
+    db.execute(
+        f"""INSERT INTO summaries (session_id, status, covers)
+        SELECT documents.id, 'cancelled', revision FROM jobs JOIN documents ON documents.id = target
+        WHERE kind != 'relate' AND {OPEN} ON CONFLICT DO UPDATE SET covers = excluded.covers"""
+    )
+    db.execute(f"DELETE FROM jobs WHERE {OPEN}")
+    return db.changes()
+
+
+def pause(db: Connection, reason: str | None, until: int) -> None:
+    set_fact(db, "queue_pause", reason)
+    set_fact(db, "queue_resumes", until)
+
+
+def report(db: Connection) -> Queue:
+    counts = dict(rows(db, "SELECT status, count(*) FROM jobs GROUP BY status"))
+    select = """SELECT id, iif(kind = 'relate',
+            (SELECT title FROM notes WHERE id = target),
+            (SELECT coalesce(title, opening, uid) FROM sessions WHERE id = target)),
+        status, error, added_at, started_at, finished_at FROM (
+            SELECT * FROM jobs
+            ORDER BY instr('processing failed queued completed', status), id LIMIT ?)"""
+    active = counts.get("queued", 0) + counts.get("processing", 0)
+    paused = fact(db, "queue_pause") if active else None
+    return Queue(
+        sum(counts.values()),
+        counts.get("completed", 0),
+        counts.get("failed", 0),
+        active,
+        [Task(*row) for row in rows(db, select, MOST_LISTED)],
+        paused,
+        bool(paused and paused.startswith(usage.CAP_REACHED)),
+        usage.today(db),
+    )
