@@ -21,6 +21,7 @@ from crystal_mcp.store.db import Connection, set_fact
 from crystal_mcp.store.pool import Store
 
 if TYPE_CHECKING:
+    from crystal_mcp.api.memory import Memories
     from crystal_mcp.api.notes import Notes
     from crystal_mcp.api.summaries import Summaries
     from crystal_mcp.embedding.embedder import Embedder
@@ -59,6 +60,12 @@ class Crystal:
         from crystal_mcp.api.summaries import Summaries
 
         return Summaries(self)
+
+    @cached_property
+    def memory(self) -> "Memories":
+        from crystal_mcp.api.memory import Memories
+
+        return Memories(self)
 
     @cached_property
     def embedder(self) -> "Embedder":

@@ -11,6 +11,10 @@ def main() -> None:
         from crystal_mcp.server.start import over_stdio
 
         over_stdio(Config())
+    elif sys.argv[1:] == ["hook"]:
+        from crystal_mcp import hook
+
+        hook.main()
     else:
         from crystal_mcp.cli.root import run
 

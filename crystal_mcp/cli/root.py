@@ -13,6 +13,9 @@ from crystal_mcp.errors import CrystalError
 COMMANDS = {
     "import": "importing:import_",
     "search": "searching:search",
+    "fix": "remembering:fix",
+    "why": "remembering:why",
+    "recall": "remembering:recall",
     "conversations": "browsing:conversations",
     "show": "browsing:show",
     "status": "browsing:status",
@@ -26,6 +29,7 @@ COMMANDS = {
     "reindex": "importing:reindex",
     "config": "settings:config",
     "mcp": "serving:mcp",
+    "hook": "remembering:hook",
     "serve": "serving:serve",
     "demo": "demo:demo",
     "completion": "settings:completion",

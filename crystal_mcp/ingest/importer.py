@@ -12,6 +12,7 @@ from crystal_mcp.ingest import workers
 from crystal_mcp.ingest.job import Job, Outcome
 from crystal_mcp.ingest.plan import Plan
 from crystal_mcp.locks import holding
+from crystal_mcp.memory import mining
 from crystal_mcp.models import Import
 from crystal_mcp.sources.values import well_formed
 from crystal_mcp.store import documents
@@ -59,6 +60,7 @@ async def run(
                     group.create_task(work())
         except ExceptionGroup as failures:
             raise failures.exceptions[0] from None
+        await mining.catch_up(store)
         imported = await store.write(_conclude, tally.changed)
         return replace(tally.report, imported=imported)
 

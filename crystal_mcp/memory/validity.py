@@ -5,15 +5,14 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from crystal_mcp.memory import checkout
 from crystal_mcp.memory.checkout import WorkingFile
 from crystal_mcp.memory.diffs import Change, Hunk, hunks, squeezed
 from crystal_mcp.memory.git import Commit, Git, OutOfTime, Unreadable
+from crystal_mcp.memory.models import State, Validity
 from crystal_mcp.projects import repository_of
-
-State = Literal["present", "changed", "gone", "unknown"]
 
 MOST_FILES = 12
 # With no diff to look for, a file's first commit within this time is taken to record the work.
@@ -29,13 +28,6 @@ class Claim:
     cwd: str | None
     at: int
     changes: Sequence[Change] = ()
-
-
-@dataclass(frozen=True)
-class Validity:
-    state: State
-    detail: str
-    """One sentence on what was checked."""
 
 
 class _Finding(NamedTuple):

@@ -45,12 +45,13 @@ def cleaned(content: Content) -> Content:
     lists: dict[str, Any] = {
         name: distinct(v) for name, v in vars(content).items() if isinstance(v, list)
     }
+    lists["tags"] = distinct(filter(None, map(tag_name, content.tags)))
     return replace(
         content,
         title=title[:LONGEST_TITLE],
         root_cause=content.root_cause or None,
         resolution=content.resolution or None,
-        **lists | {"tags": distinct(filter(None, map(tag_name, content.tags)))},
+        **lists,
     )
 
 

@@ -10,6 +10,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from crystal_mcp.memory import errors
 from crystal_mcp.notes.content import decode, searched_parts
 from crystal_mcp.notes.models import Content
 from crystal_mcp.search import passages, terms
@@ -207,6 +208,7 @@ def _apply_to_tables(db: Connection, update: _Update) -> None:
         id, content = update.note
         words = terms.index_terms(" ".join(searched_parts(content)).encode())
         db.execute("INSERT OR REPLACE INTO note_index (rowid, terms) VALUES (?, ?)", (id, words))
+        errors.note_signatures(db, id, content.error_signatures)
     db.executemany("DELETE FROM passages WHERE id = ?", [(id,) for id in update.outdated])
     db.executemany(
         "INSERT INTO passages VALUES (?, ?, ?, ?, ?, ?, ?)",

@@ -29,7 +29,9 @@ class Replies:
 
     def __init__(self, folder: Path) -> None:
         self._file = folder / "handshake.json"
-        specs = map(find_spec, ("fastmcp", "mcp", "crystal_mcp.server.tools", "crystal_mcp.models"))
+        specs = map(
+            find_spec, ("fastmcp", "mcp", "crystal_mcp.server.tools", "crystal_mcp.memory.models")
+        )
         files = [Path(spec.origin).stat() for spec in specs if spec and spec.origin]
         self._stamp = f"{__version__} {[(file.st_size, file.st_mtime_ns) for file in files]}"
         self.results: dict[str, Any] = {}

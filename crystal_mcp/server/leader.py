@@ -37,9 +37,14 @@ async def candidacy(crystal: Crystal) -> AsyncIterator[None]:
 
 async def _lead(crystal: Crystal) -> None:
     folder = crystal.config.folder
+    operations: dict[str, channel.Operation] = {
+        "search": crystal.search,
+        "recall": crystal.memory.recall_here,
+        "matches": crystal.memory.matches,
+    }
     async with (
         holding(folder / "leader.lock", retry_seconds=HANDOVER_SECONDS),
-        channel.listening(folder / channel.LEADER, {"search": crystal.search}),
+        channel.listening(folder / channel.LEADER, operations),
         asyncio.TaskGroup() as tasks,
     ):
         crystal.leading = True

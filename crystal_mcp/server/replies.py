@@ -6,6 +6,7 @@ from typing import Any
 
 from msgspec import json, to_builtins
 
+from crystal_mcp.memory.models import Recall
 from crystal_mcp.models import Found, Message, Page, Transcript
 from crystal_mcp.notes.models import Note
 from crystal_mcp.search.query import Query
@@ -65,6 +66,14 @@ def window(transcript: Transcript, position: int, find: str | None, offset: int)
     if any("next_offset" in message for message in messages[:count]):
         notices.append("To read on in a cut message, give position=sort_order, offset=next_offset.")
     return Reply(text, notices)
+
+
+def recall(found: Recall) -> Reply:
+    """A field that has no value is left out."""
+    shown = {name: value for name, value in to_builtins(found).items() if value is not None}
+    for part in "project_memories", "global_memories", "other_project_memories":
+        shown[part] = [{n: v for n, v in item.items() if v is not None} for item in shown[part]]
+    return of(shown, *[PAST] * (found.reason == "ok" or bool(found.global_memories)))
 
 
 def note(found: Note) -> Reply:

@@ -1,7 +1,7 @@
 """Connections, transactions and migrations."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from importlib.util import find_spec
 from pathlib import Path
@@ -86,6 +86,11 @@ def rows(db: Connection, sql: str, *values: Any) -> list[Any]:
 
 def column(db: Connection, sql: str, *values: Any) -> list[Any]:
     return [value for (value,) in db.execute(sql, values)]
+
+
+def named(db: Connection, sql: str, values: Mapping[str, Any]) -> list[Any]:
+    """The rows of a query whose parameters have names."""
+    return db.execute(sql, values).fetchall()
 
 
 def one(db: Connection, sql: str, *values: Any) -> Any:

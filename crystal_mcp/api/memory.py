@@ -1,0 +1,205 @@
+"""The memory loop: recall before a task, and write back after it."""
+
+import asyncio
+import os
+from dataclasses import replace
+from pathlib import Path, PureWindowsPath
+from typing import TYPE_CHECKING
+
+from crystal_mcp.api.limits import LONGEST_PAGE, MOST_HITS, bounded
+from crystal_mcp.errors import InvalidInput
+from crystal_mcp.memory import briefing, recall, whereabouts
+from crystal_mcp.memory.briefing import Line, Moment
+from crystal_mcp.memory.models import (
+    Memory,
+    Recall,
+    RecallMode,
+    RecallOptions,
+    RecallTask,
+    Receipt,
+    Task,
+    WriteMode,
+)
+from crystal_mcp.memory.whereabouts import Whereabouts
+from crystal_mcp.notes.models import Scope
+from crystal_mcp.sources.values import well_formed
+from crystal_mcp.store.db import Connection
+
+if TYPE_CHECKING:
+    from crystal_mcp.api import Crystal
+    from crystal_mcp.memory.why import Why
+    from crystal_mcp.search.rank import Ranker
+
+GIT_SECONDS = 1.0
+MOST_TOKENS = 5000
+"""What fits in a tool's result."""
+IN_A_HOOK = RecallOptions(project_limit=3, global_limit=1, conversation_limit=2)
+
+
+class Memories:
+    def __init__(self, crystal: "Crystal") -> None:
+        self._crystal, self._store = crystal, crystal.store
+
+    async def recall(
+        self,
+        task: RecallTask,
+        mode: RecallMode = "task",
+        options: RecallOptions | None = None,
+        session: str | None = None,
+    ) -> Recall:
+        """This project's notes, global ones, then past conversations. `session` is the asker's."""
+        if not task.goal.strip():
+            raise InvalidInput("Give task.goal: what you are about to do.")
+        options = _within_bounds(options or RecallOptions())
+        task = replace(task, project_dir=await self._folder(task), cwd=None)
+        answer = await self._crystal.ask_leader(
+            "recall", Recall, task=task, mode=mode, options=options, session=session
+        )
+        return answer or await self.recall_here(task, mode, options, session)
+
+    async def recall_here(
+        self, task: RecallTask, mode: RecallMode, options: RecallOptions, session: str | None
+    ) -> Recall:
+        from crystal_mcp import status
+        from crystal_mcp.memory import items, validity
+
+        def gather(ranker: "Ranker", notices: list[str]) -> tuple[Recall, list[validity.Claim]]:
+            db = ranker.db
+            where = whereabouts.locate(db, task.project_key, task.project_dir)
+            chosen = recall.choose(db, ranker, mode, task, options, where, session)
+            project, everywhere, others = (
+                [
+                    items.item(db, choice, with_relations=options.include_relations)
+                    for choice in part
+                ]
+                for part in (chosen.project, chosen.everywhere, chosen.other_projects)
+            )
+            warnings = status.notices(db, server=self._crystal.serving) + notices
+            if not where.key:
+                warnings.append("No project was given. Pass task.project_dir to recall its work.")
+            found = project or everywhere or others or chosen.conversations
+            answer = Recall(
+                mode,
+                where.key,
+                "no-project-key" if not where.key else "ok" if found else "no-matches",
+                warnings,
+                project,
+                everywhere,
+                others,
+                chosen.conversations,
+            )
+            return answer, [items.claim(choice.note) for choice in chosen.project]
+
+        answer, claims = await self._crystal.searcher.with_ranker(recall.query_of(task), gather)
+        if claims and task.project_dir:
+            verdicts = await validity.check(Path(task.project_dir), claims, GIT_SECONDS)
+            checked = zip(answer.project_memories, verdicts, strict=True)
+            answer.project_memories[:] = [replace(item, validity=v) for item, v in checked]
+        return items.within(answer, options.max_tokens)
+
+    async def write(
+        self,
+        mode: WriteMode,
+        task: Task,
+        memory: Memory,
+        *,
+        source_run_key: str | None = None,
+        scope: Scope | None = None,
+        supersedes: int | None = None,
+        session: str | None = None,
+    ) -> Receipt:
+        """Durable and searchable when it returns. A retry gives the first receipt again."""
+        from crystal_mcp.memory import writeback
+
+        request = await asyncio.to_thread(
+            writeback.Request.checked, mode, task, memory, scope, source_run_key, supersedes
+        )
+        folder = await self._folder(task)
+
+        def write(db: Connection) -> Receipt:
+            where = whereabouts.locate(db, task.project_key, folder)
+            return writeback.write(db, request, where, session or source_run_key)
+
+        return await self._store.write(write)
+
+    async def fix(self, output: str, folder: Path) -> Recall:
+        """What solved an error before, from its message or a command's whole output."""
+        from crystal_mcp.memory.signatures import error_lines
+
+        if not (text := well_formed(output).strip()):
+            raise InvalidInput("Give the error, or pipe in the output of the command that failed.")
+        errors = error_lines(text) or [text[-recall.LONGEST_ERROR :]]
+        task = RecallTask(errors[0], "debug", project_dir=str(folder), error_signatures=errors)
+        return await self.recall(task, "debug", RecallOptions(max_tokens=MOST_TOKENS))
+
+    async def why(self, path: Path, limit: int = 10) -> "Why":
+        from crystal_mcp.memory import why
+        from crystal_mcp.projects import repository_of
+
+        file, limit = Path(_absolute(str(path))), bounded("limit", limit, 1, LONGEST_PAGE)
+        folder = _absolute(str(repository_of(file.parent) or Path.cwd()))
+        return await self._store.read(
+            lambda db: why.behind(db, str(file), whereabouts.locate(db, None, folder), limit)
+        )
+
+    async def advise(self, moment: Moment) -> str:
+        """The text for a hook to add, if any. With no server up, only exact errors match."""
+        if moment.kind == "start":
+            lines = await self._store.read(
+                lambda db: briefing.brief(db, _around(db, moment), moment.session)
+            )
+        else:
+            asked = await self._crystal.ask_leader("matches", list[Line], moment=moment)
+            lines = await self._store.read(_matches, None, moment) if asked is None else asked
+        return await self._store.write(briefing.tell, moment, lines) if lines else ""
+
+    async def matches(self, moment: Moment) -> list[Line]:
+        return await self._crystal.searcher.with_ranker(
+            recall.query_of(_task_of(moment)), lambda ranker, _: _matches(ranker.db, ranker, moment)
+        )
+
+    async def _folder(self, task: Task) -> str | None:
+        """Most clients start the server in the project, which will do if it is a known one."""
+        if folder := task.project_dir or task.cwd:
+            return _absolute(folder)
+        here = _absolute(".")
+        return (
+            here
+            if not task.project_key and await self._store.read(whereabouts.is_known, here)
+            else None
+        )
+
+
+def _matches(db: Connection, ranker: "Ranker | None", moment: Moment) -> list[Line]:
+    task, where = _task_of(moment), _around(db, moment)
+    mode: RecallMode = "debug" if moment.kind == "failure" else "task"
+    chosen = recall.choose(db, ranker, mode, task, IN_A_HOOK, where, moment.session, recall.STRONG)
+    return briefing.matches(chosen, moment.session)
+
+
+def _task_of(moment: Moment) -> RecallTask:
+    from crystal_mcp.memory.signatures import error_lines
+
+    if moment.kind == "prompt":
+        return RecallTask(moment.text)
+    errors = error_lines(moment.text)
+    return RecallTask("\n".join(errors[:1]), error_signatures=errors)
+
+
+def _around(db: Connection, moment: Moment) -> Whereabouts:
+    return whereabouts.locate(db, None, moment.cwd)
+
+
+def _absolute(folder: str) -> str:
+    """Links are kept as they are, since that is how a transcript records its folder."""
+    path = os.path.expanduser(well_formed(folder).replace("\0", ""))  # noqa: PTH111
+    return path if PureWindowsPath(path).is_absolute() else os.path.abspath(path)  # noqa: PTH100
+
+
+def _within_bounds(options: RecallOptions) -> RecallOptions:
+    limits = {
+        name: bounded(name, getattr(options, name), 0, MOST_HITS)
+        for name in ("project_limit", "global_limit", "conversation_limit")
+    }
+    tokens = bounded("max_tokens", options.max_tokens, 100, MOST_TOKENS)
+    return RecallOptions(**limits, include_relations=options.include_relations, max_tokens=tokens)

@@ -1,0 +1,120 @@
+"""What an agent gives and gets when it recalls or writes back."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from crystal_mcp.models import Hit
+from crystal_mcp.notes.models import Evidence, OutcomeType, Snippet
+
+TaskKind = Literal[
+    "debug", "implement", "refactor", "migration", "config", "investigate", "optimization"
+]
+RecallMode = Literal["task", "debug"]
+State = Literal["present", "changed", "gone", "unknown"]
+WriteMode = Literal["auto", "manual"]
+
+
+@dataclass(frozen=True)
+class Task:
+    goal: str
+    task_kind: TaskKind | None = None
+    project_key: str | None = None
+    project_dir: str | None = None
+    cwd: str | None = None
+    branch: str | None = None
+    files_touched: list[str] = field(default_factory=list)
+    error_signatures: list[str] = field(default_factory=list)
+    source_agent: str | None = None
+
+
+@dataclass(frozen=True)
+class RecallTask(Task):
+    related_files: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class RecallOptions:
+    project_limit: int = 5
+    global_limit: int = 3
+    conversation_limit: int = 3
+    include_relations: bool = True
+    max_tokens: int = 3000
+
+
+@dataclass(frozen=True)
+class Memory:
+    summary: str
+    outcome_type: OutcomeType
+    title: str | None = None
+    root_cause: str | None = None
+    resolution: str | None = None
+    pitfalls: list[str] = field(default_factory=list)
+    reusable_patterns: list[str] = field(default_factory=list)
+    decisions: list[str] = field(default_factory=list)
+    key_conclusions: list[str] = field(default_factory=list)
+    code_snippets: list[Snippet] = field(default_factory=list)
+    files_touched: list[str] = field(default_factory=list)
+    error_signatures: list[str] = field(default_factory=list)
+    tags: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Validity:
+    state: State
+    detail: str
+    """One sentence on what was checked."""
+
+
+@dataclass(frozen=True)
+class Superseded:
+    note_id: int
+    title: str
+
+
+@dataclass(frozen=True)
+class Item:
+    note_id: int
+    title: str
+    summary: str
+    outcome_type: OutcomeType | None
+    root_cause: str | None
+    resolution: str | None
+    decisions: list[str]
+    pitfalls: list[str]
+    reusable_patterns: list[str]
+    code_snippets: list[Snippet]
+    files_touched: list[str]
+    related_note_ids: list[int]
+    supersedes: list[Superseded]
+    score: float
+    why_relevant: str
+    date: str
+    origin: str
+    project_name: str | None
+    evidence: list[Evidence]
+    validity: Validity
+
+
+@dataclass(frozen=True)
+class Recall:
+    mode: RecallMode
+    project_key: str | None
+    reason: Literal["ok", "no-matches", "no-project-key"]
+    warnings: list[str]
+    project_memories: list[Item]
+    global_memories: list[Item]
+    other_project_memories: list[Item]
+    """In debug mode only: notes on this very error, from other projects."""
+    conversations: list[Hit]
+
+
+@dataclass(frozen=True)
+class Receipt:
+    mode: WriteMode
+    decision: Literal["created", "merged", "skipped"]
+    note_id: int | None
+    merged_into_note_id: int | None
+    reason: str
+    warnings: list[str]
+    advice: str | None = None
+    """What a skipped memory needs in order to be kept."""
