@@ -28,6 +28,7 @@ CJK_RUN = re.compile(f"[{_CJK}]+")
 _LETTER = rf"(?:[^\W{_CJK}]|[\u0300-\u036f\u0900-\u0963\u0966-\u0dff])"  # \w lacks vowel signs
 _NAME = re.compile(rf"([{_CJK}]+)|(?<![A-Za-z])([cC]\+\+|[cCfF]#)|({_LETTER}++)")
 _HUMP = re.compile(r"_+|(?<=[a-z\d])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
+_SNAKE_CASE = re.compile(rb"[a-z\d_]+")
 _WORD_BYTES = (ascii_letters + digits + "_+#").encode()
 _SPACES = bytes(byte if byte in _WORD_BYTES or byte > 127 else 32 for byte in range(256))
 _stemming = threading.Lock()
@@ -37,9 +38,16 @@ class _Vocabulary(dict[bytes, str]):
     """Most words have been met before, which makes analysis one lookup a word."""
 
     def __missing__(self, word: bytes) -> str:
-        terms = " ".join(_analyse(word.decode(errors="ignore"), in_query=False))
+        text = word.decode(errors="ignore")
+        if word.isdigit():
+            terms = text[:LONGEST_WORD]
+        elif _SNAKE_CASE.fullmatch(word):  # most new words, which need none of the patterns
+            terms = " ".join(_of_name(text, text.split("_")))
+        else:
+            terms = " ".join(_analyse(text, in_query=False))
         if len(self) > REMEMBERED_WORDS:
-            self.clear()
+            for rare in list(self)[REMEMBERED_WORDS // 2 :]:  # common words are met early
+                self.pop(rare, None)
         if len(word) <= LONGEST_WORD:
             self[word] = terms
         return terms
@@ -73,10 +81,14 @@ def _analyse(text: str, *, in_query: bool) -> Iterator[str]:
         elif language:
             yield language.lower().replace("++", "plusplus").replace("#", "sharp")
         else:
-            parts = [] if len(name) > LONGEST_WORD else list(filter(None, _HUMP.split(name)))
-            words = [part for part in parts if len(part) > 1] if len(parts) > 1 else []
-            words.append(name[:LONGEST_WORD].replace("_", ""))
-            yield from _stems(" ".join(word for word in words if word.lower() not in STOP_WORDS))
+            yield from _of_name(name, _HUMP.split(name))
+
+
+def _of_name(name: str, parts: list[str]) -> list[str]:
+    is_compound = len(parts) - parts.count("") > 1 and len(name) <= LONGEST_WORD
+    words = [part for part in parts if len(part) > 1] if is_compound else []
+    words.append(name[:LONGEST_WORD].replace("_", ""))
+    return _stems(" ".join([word for word in words if word.lower() not in STOP_WORDS]))
 
 
 def _stems(words: str) -> list[str]:
