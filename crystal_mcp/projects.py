@@ -7,11 +7,15 @@ configuration cannot start a program.
 import hashlib
 import re
 from dataclasses import dataclass
+from os.path import realpath
 from pathlib import Path
+
+from crystal_mcp.sources.values import well_formed
 
 _WINDOWS_PATH = re.compile(r"[A-Za-z]:[/\\]|\\\\")
 _REMOTE = re.compile(r'^\s*\[remote "([^"]+)"\][^[]*?^\s*url\s*=\s*"?([^"\s]+)', re.M | re.I)
-_URL = re.compile(r"\w[\w+.-]*://(?:[^/]*@)?([^/:]*)(?::\d*)?/(.*)")
+# A password may hold an unescaped slash, and a query a token.
+_URL = re.compile(r"\w[\w+.-]*://(?:[^/:]*:(?!\d+/).*@|[^/]*@)?([^/:]*)(?::\d*)?/([^?]*).*")
 _SCP_ADDRESS = re.compile(r"(?:[^/]*@)?([^/:]{2,}):(.*)")
 
 
@@ -25,9 +29,8 @@ def identify(folder: str, remote: str | None = None) -> Project:
     """The project of `folder`. `remote` is the identity its transcript recorded, if any."""
     top = None if remote else repository_of(Path(folder))
     if top:
-        git = _common_git_folder(top)
-        remote = _first_remote(git)
-        folder = str(git.parent if git.name == ".git" else top)
+        git, main = _shared_folders(top)
+        folder, remote = well_formed(str(main)), _first_remote(git)
     if remote:
         return _project("git", remote, remote)
     windows = _WINDOWS_PATH.match(folder)
@@ -56,12 +59,14 @@ def repository_of(folder: Path) -> Path | None:
         return None
 
 
-def _common_git_folder(top: Path) -> Path:
-    git = top / ".git"
-    if pointer := _text(git).removeprefix("gitdir:").strip():
-        git = top / pointer
-        git = (git / _text(git / "commondir").strip()).resolve()
-    return git
+def _shared_folders(top: Path) -> tuple[Path, Path]:
+    """The git folder that all worktrees share, and the folder that stands for them."""
+    git = top / (_text(top / ".git").removeprefix("gitdir:").strip() or ".git")
+    if common := _text(git / "commondir").strip():
+        git = Path(realpath(git / common))
+        # A bare repository is either hidden in the project's folder, or is that folder.
+        top = git.parent if git.name.startswith(".") else git
+    return git, Path(realpath(top))
 
 
 def _first_remote(git: Path) -> str | None:
@@ -72,7 +77,7 @@ def _first_remote(git: Path) -> str | None:
 def _text(file: Path) -> str:
     try:
         return file.read_text("utf-8-sig", "replace")
-    except OSError:
+    except (OSError, ValueError):
         return ""
 
 
