@@ -8,6 +8,7 @@ from crystal_mcp.errors import InvalidInput
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MILLISECOND = timedelta(milliseconds=1)
+_FIRST = 86_400_000  # anything on the first day of 1970 is a placeholder
 _LAST = 253_402_214_400_000  # the end of the year 9999, where `datetime` ends too
 HOUR = 3_600_000
 DAY = 24 * HOUR
@@ -28,8 +29,8 @@ def recorded(value: object) -> int | None:
             moment = datetime.fromisoformat(value)
         except ValueError:
             return None
-        value = (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) // _MILLISECOND
-    return int(value) if isinstance(value, int | float) and 0 < value < _LAST else None
+        value = ((moment if moment.tzinfo else moment.replace(tzinfo=UTC)) - _EPOCH) // _MILLISECOND
+    return int(value) if isinstance(value, int | float) and _FIRST < value < _LAST else None
 
 
 def moment(at: int) -> datetime:

@@ -8,9 +8,10 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from apsw import ConstraintError
 from msgspec import json
 
-from crystal_mcp.errors import StoreError
+from crystal_mcp.errors import InvalidInput, StoreError
 from crystal_mcp.ingest import plan
 from crystal_mcp.ingest.plan import Task
 from crystal_mcp.models import Problem
@@ -59,8 +60,11 @@ class _Transcript:
     task: Task
     reading: Reading = field(init=False)
     skipped: Counter[str] = field(default_factory=Counter)
+    cursor: bytes | None = None
+    was_read_before: bool = False
     has_news: bool = False
     error: Exception | None = None
+    is_unsavable: bool = False
 
 
 class _Writer:
@@ -80,6 +84,8 @@ class _Writer:
         )
         version, cursor, skipped = one(self.db, saved, task.source, task.key) or (None, None, "{}")
         transcript.skipped.update(json.decode(skipped))
+        transcript.was_read_before = version is not None
+        transcript.cursor = cursor if version == source.version else None
         paths = [Path(file.path) for file in task.files]
         try:
             newest = max(paths, key=lambda path: (path.name.removesuffix(".zst"), -len(path.name)))
@@ -91,9 +97,7 @@ class _Writer:
                 stat.st_mtime_ns // 1_000_000,
                 reparsed=version not in (None, source.version),
             )
-            for batch in source.parse(
-                task.key, paths, cursor if version == source.version else None
-            ):
+            for batch in source.parse(task.key, paths, transcript.cursor):
                 self._gather(transcript, batch)
                 if stop.is_set():
                     return
@@ -107,7 +111,8 @@ class _Writer:
         if self._batches or self._ended:
             with transaction(self.db, write=True):
                 for transcript, batch, excerpts in self._batches:
-                    self._save(transcript, batch, excerpts)
+                    if not transcript.is_unsavable:
+                        self._save(transcript, batch, excerpts)
                 for transcript in self._ended:
                     self._finish(transcript)
         self._batches, self._ended = [], []
@@ -124,15 +129,26 @@ class _Writer:
             self.flush()
 
     def _save(self, transcript: _Transcript, batch: Batch, excerpts: list[Prepared]) -> None:
-        task = transcript.task
+        reading = transcript.reading
         if batch.from_start:
-            transcript.reading.from_start, transcript.skipped = True, Counter()
-        for excerpt in excerpts:
-            if session := sessions.save(self.db, excerpt, transcript.reading):
-                self.outcome.changed.add(session)
-                transcript.has_news = True
-        transcript.skipped += batch.skipped
+            reading.from_start, transcript.skipped = True, Counter()
+        try:
+            with self.db:  # a savepoint, so that a value SQLite refuses costs only its transcript
+                saved = [sessions.save(self.db, excerpt, reading) for excerpt in excerpts]
+        except (TypeError, ValueError, OverflowError, ConstraintError, InvalidInput) as error:
+            transcript.error, transcript.is_unsavable = error, True
+            return
+        self.outcome.changed.update(filter(None, saved))
         self.outcome.skipped += batch.skipped
+        transcript.has_news |= any(saved)
+        transcript.skipped += batch.skipped
+        transcript.cursor = batch.cursor
+        # Resumed halfway, a second reading would take the rest of the old messages for new ones.
+        if not (reading.from_start and transcript.was_read_before):
+            self._save_cursor(transcript)
+
+    def _save_cursor(self, transcript: _Transcript) -> None:
+        task = transcript.task
         self.db.execute(
             "INSERT OR REPLACE INTO transcripts VALUES (?, ?, ?, ?, NULL, ?)",
             (
@@ -140,7 +156,7 @@ class _Writer:
                 task.key,
                 source_named(task.source).version,
                 json.encode(transcript.skipped).decode(),
-                batch.cursor,
+                transcript.cursor,
             ),
         )
 
@@ -159,6 +175,7 @@ class _Writer:
             )
         else:
             self.outcome.without_news += not transcript.has_news
+            self._save_cursor(transcript)
             self.db.executemany(
                 "INSERT OR REPLACE INTO source_files VALUES (?, ?, ?, ?, ?)",
                 [

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from crystal_mcp.errors import InvalidInput
 from crystal_mcp.models import Problem
+from crystal_mcp.redact import redact
 from crystal_mcp.sources import REGISTRY, source_named
 from crystal_mcp.sources.base import Source, SourceFile
 from crystal_mcp.sources.values import well_formed
@@ -67,7 +68,9 @@ def for_path(db: Connection, path: Path, source: Source | None) -> Plan:
 
 def problem(path: str, error: Exception) -> Problem:
     reason = error.strerror if isinstance(error, OSError) else None
-    return Problem(well_formed(path), reason or well_formed(f"{type(error).__name__}: {error}"))
+    # A parser's error may quote the transcript.
+    reason = reason or redact(well_formed(f"{type(error).__name__}: {error}"))
+    return Problem(well_formed(path), reason)
 
 
 def stamp(source: Source, file: SourceFile) -> str:

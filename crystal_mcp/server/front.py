@@ -29,9 +29,8 @@ class Replies:
 
     def __init__(self, folder: Path) -> None:
         self._file = folder / "handshake.json"
-        specs = map(
-            find_spec, ("fastmcp", "mcp", "crystal_mcp.server.tools", "crystal_mcp.memory.models")
-        )
+        ours = (f"crystal_mcp.{name}" for name in ("server.app", "server.tools", "memory.models"))
+        specs = map(find_spec, ("fastmcp", "mcp", *ours))
         files = [Path(spec.origin).stat() for spec in specs if spec and spec.origin]
         self._stamp = f"{__version__} {[(file.st_size, file.st_mtime_ns) for file in files]}"
         self.results: dict[str, Any] = {}

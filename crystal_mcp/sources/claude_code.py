@@ -21,6 +21,7 @@ from crystal_mcp.sources.values import text_of_parts, well_formed
 _SUBAGENT_FILE = re.compile(r"([^/\\]+)[/\\]subagents[/\\](?:.*[/\\])?(agent-[^/\\]+)\.jsonl$")
 _SIDE_FOLDER = re.compile(r"[/\\](?:subagents|tool-results)[/\\]")
 _SAVED_OUTPUT = re.compile(r"saved to: .*[/\\]([\w-]+)[/\\]tool-results[/\\]([\w-][\w.-]*)$", re.M)
+_OWN_NAME = re.compile(r"[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}|agent-.*")
 _EXIT_CODE = re.compile(r"(?:Error: )?Exit code (-?\d{1,9})\b")
 _ERROR_TITLES = ("Invalid API key", "API Error", "Credit balance", "Prompt is too long")
 _TITLE_RANKS = ("summary", "ai-title", "custom-title")
@@ -46,7 +47,9 @@ class ClaudeCode(Source):
             yield stamped(well_formed(f"{subagent[1]}/{subagent[2]}"), path)
         elif not _SIDE_FOLDER.search(path):
             # Copies of a session in two project folders are read apart, into one session.
-            folder, name = path.removesuffix(".jsonl").rsplit(os.sep, 2)[-2:]
+            folder, _, name = path.removesuffix(".jsonl").rpartition(os.sep)
+            if _OWN_NAME.fullmatch(name):  # any other name may recur in a like-named folder
+                folder = folder.rpartition(os.sep)[2]
             yield stamped(well_formed(f"{folder}/{name}"), path)
 
     def parse(self, key: str, paths: Sequence[Path], cursor: bytes | None) -> Iterator[Batch]:
@@ -119,12 +122,16 @@ class _Line(Struct, rename="camel", gc=False):
 class _State(Struct, omit_defaults=True):
     main: Thread
     inline_subagents: Thread | None = None
+    is_renamed: bool = False
+    """The file's name is no id, so the first line that has one gives it."""
     last_uuid: str = ""
     title_rank: int = 0
     summaries: dict[str, str] = field(default_factory=dict)
     """Old-style titles by the line they end on, which may be in another session."""
     branch_points: dict[str, int] = field(default_factory=dict)
     """For the parent of each typed line, how many turns came before it."""
+    rewound: list[str] = field(default_factory=list)
+    """The ids of the turns that were abandoned."""
     queue: list[str | None] = field(default_factory=list)
     """Prompts typed while the agent worked. None once taken from an attachment."""
     absorbed: list[str] = field(default_factory=list)
@@ -139,7 +146,8 @@ class _Parser(LogParser[_Line, _State]):
 
     def start(self) -> _State:
         # The file name is the id: a fork's lines may still carry its parent's `sessionId`.
-        return _State(Thread(Session(self.key.rpartition("/")[2])))
+        name = self.key.rpartition("/")[2]
+        return _State(Thread(Session(name)), is_renamed=not _OWN_NAME.fullmatch(name))
 
     def drain(self) -> list[Excerpt]:
         main, inline = self.state.main, self.state.inline_subagents
@@ -149,10 +157,12 @@ class _Parser(LogParser[_Line, _State]):
 
     @property
     def _is_subagent(self) -> bool:
-        return "/agent-" in self.key
+        return self.key.rpartition("/")[2].startswith("agent-")
 
     def take(self, record: _Line, offset: int) -> None:
         state, kind = self.state, record.type
+        if state.is_renamed and record.session_id:
+            state.main.session.id, state.is_renamed = record.session_id, False
         if kind in ("user", "assistant"):
             self._take_message(record, record.uuid or f"{record.timestamp}@{offset}")
         elif kind == "attachment" and record.attachment:
@@ -217,7 +227,8 @@ class _Parser(LogParser[_Line, _State]):
         if thread.session.parent_id or self._is_subagent:
             if not line.is_meta and (brief := claude_text.words(text)) not in ("", "Warmup"):
                 thread.open_turn(id, "context", brief, at)
-        elif id not in thread.turns[-1000:]:  # a line can recur, and is no rewind when it does
+        elif id not in thread.turns[-1000:] and id not in self.state.rewound:
+            # A line can recur, and is no rewind when it does.
             self._take_typed(line, text, id, at, any(block.type == "image" for block in blocks))
 
     def _take_typed(self, line: _Line, text: str, id: str, at: int | None, image: bool) -> None:
@@ -237,6 +248,7 @@ class _Parser(LogParser[_Line, _State]):
             thread.result(id, report, at)
         elif _is_human(line.origin) and (prompt := claude_text.prompt(text, image=image)):
             if kept < len(thread.turns):
+                state.rewound += thread.turns[kept:]
                 thread.rewind(kept)
                 state.branch_points = {p: n for p, n in state.branch_points.items() if n <= kept}
             thread.open_turn(id, *prompt, at)

@@ -9,10 +9,10 @@ import re
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
-from msgspec import Struct, field
+from msgspec import Meta, Struct, field
 
 from crystal_mcp import times
 from crystal_mcp.projects import remote_identity
@@ -24,9 +24,8 @@ from crystal_mcp.sources.values import as_text, decoded, dig, text_of_parts, wel
 
 TITLES = "session_index.jsonl"
 
-_ROLLOUT = re.compile(
-    r"(?:rollout-[\dT-]{19}-)?([^/\\]+?)(?:_[\da-f-]{36})?\.jsonl(?:\.zst)?$",
-)
+_SUFFIXES = (".jsonl", ".jsonl.zst")
+_ROLLOUT = re.compile(r"rollout-[\dT-]{19}-([^/\\]+?)(?:_[\da-f-]{36})?\.jsonl(?:\.zst)?$")
 _NOT_TYPED = (
     "<environment_context>",
     "<user_instructions>",
@@ -54,19 +53,18 @@ class Codex(Source):
         return [root / "sessions", root / "archived_sessions", root / TITLES]
 
     def scan(self, path: str) -> Iterator[SourceFile]:
-        if path.endswith(TITLES):
-            yield stamped(TITLES, path)
-        elif thread := _ROLLOUT.match(path, max(path.rfind("/"), path.rfind("\\")) + 1):
-            yield stamped(well_formed(thread[1]), path)
+        if path.endswith(_SUFFIXES):
+            thread = _ROLLOUT.search(path)  # any other name may recur in another folder
+            yield stamped(well_formed(thread[1] if thread else path), path)
 
     def parse(self, key: str, paths: Sequence[Path], cursor: bytes | None) -> Iterator[Batch]:
-        if key == TITLES:
+        if key.endswith(TITLES):
             return _Titles.follow(key, paths, cursor)
         return RolloutParser.follow(key, paths, cursor)
 
     def recognises(self, path: Path) -> bool:
         return path.name == TITLES or (
-            path.name.endswith((".jsonl", ".jsonl.zst"))
+            path.name.endswith(_SUFFIXES)
             and any(
                 record.get("type") == "session_meta" or "record_type" in record
                 for record in first_records(path, 3)
@@ -75,6 +73,9 @@ class Codex(Source):
 
     def resume_command(self, session_id: str) -> list[str]:
         return ["codex", "resume", session_id]
+
+
+_Ordinal = Annotated[int, Meta(ge=0, le=1 << 62)]  # a cursor can hold no larger
 
 
 class _Git(Struct, gc=False):
@@ -92,7 +93,7 @@ class _Line(Struct, gc=False):
 
     type: str | None = None
     timestamp: Any = None
-    ordinal: int | None = None
+    ordinal: _Ordinal | None = None
     payload: "_Line | None" = None
     item: "_Line | None" = None
     id: str | None = None
@@ -103,7 +104,7 @@ class _Line(Struct, gc=False):
     parent_thread_id: str | None = None
     history_mode: str | None = None
     history_base: _HistoryBase | None = None
-    subagent_history_start_ordinal: int | None = None
+    subagent_history_start_ordinal: _Ordinal | None = None
     # Prose.
     role: str | None = None
     message: Any = None
@@ -153,7 +154,7 @@ class RolloutParser(LogParser[_Line, _State]):
     record_start = '{"timestamp":'
 
     def start(self) -> _State:
-        return _State(Thread(Session(self.key)))
+        return _State(Thread(Session(Path(self.key).stem)))
 
     def drain(self) -> list[Excerpt]:
         excerpt = self.state.thread.drain()

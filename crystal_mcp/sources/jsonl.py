@@ -80,7 +80,7 @@ class LogParser(ABC, Generic[Record, State]):
         saved = msgspec.msgpack.decode(cursor, type=_Cursor) if cursor else None
         marks = saved.marks if saved else {}
         # A file that moves or gets compressed is still the same file.
-        files = {_name(path): path for path in sorted(paths, key=lambda p: p.suffix != ".zst")}
+        files = {_name(path): path for path in sorted(paths, key=_completeness)}
         if saved and all(_only_grew(path, marks, name) for name, path in files.items()):
             parser = cls(key, msgspec.msgpack.decode(saved.state, type=cls.state_type))
             return parser._read(files, marks, from_start=False)
@@ -204,6 +204,10 @@ def _checksum(path: Path, offset: int) -> int:
 def _end_of_padding(text: str, index: int) -> int:
     padding = _PADDING.match(text, index)
     return padding.end() if padding else index
+
+
+def _completeness(path: Path) -> tuple[bool, int]:
+    return path.suffix != ".zst", path.stat().st_size
 
 
 def _name(path: Path) -> bytes:

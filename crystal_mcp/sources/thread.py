@@ -69,6 +69,7 @@ class Thread(Struct, omit_defaults=True):
             self.session.title = as_title(title)
 
     def drain(self) -> Excerpt:
+        self.session.branch = self.session.branch and redact(self.session.branch)  # for the cursor
         excerpt = Excerpt(copy(self.session), self.messages, self.abandoned)
         self.messages, self.abandoned = [], []
         return excerpt

@@ -19,7 +19,7 @@ _NAMES: dict[Action, str] = {
 _ACTIONS = {name: action for action, names in _NAMES.items() for name in names.split()}
 _PATH_KEYS = ("file_path", "notebook_path", "path")
 _OWN_TOOL = re.compile(
-    r"(?:^|[_.-])(?:chat)?crystal[_.-]|(?:search_knowledge|recall_for_task|write_task_memory)$"
+    r"(?:^|[_.-])(?:chat)?crystal(?:-mcp)?[_.]|(?:search_knowledge|recall_for_task|write_task_memory)$"
 )
 _OWN_COMMAND = re.compile(r"(?:^|[\s/;&|(])crystal(?: --?[\w-]+)* (?:search|show|conversations)\b")
 _PATCHED_FILE = re.compile(r"^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+)$", re.M)

@@ -1,7 +1,7 @@
 """Decides which messages of a transcript the store already has, and where the others go."""
 
 from collections import defaultdict, deque
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
@@ -32,12 +32,18 @@ class Alignment:
 
 
 def align(
-    stored: Sequence[Stored], incoming: Sequence[Identified], *, unread_from: int, end: int
+    stored: Sequence[Stored],
+    incoming: Sequence[Identified],
+    *,
+    unread_from: int,
+    end: int,
+    met: Container[tuple[int, int]] = (),
 ) -> Alignment:
     """Match by id and text, then by text, then by id.
 
     Text alone matches only from `unread_from` on, where a rewrite may have renewed the ids.
-    Before that, the same words under a new id were simply said twice.
+    Before that, or in a row that this reading has `met` under its own id, the same words
+    under a new id were simply said twice.
     """
     result = Alignment()
     exact = {(row.key, row.digest): row.position for row in stored}
@@ -53,7 +59,8 @@ def align(
     taken = set(result.same.values())
     by_text: defaultdict[int, deque[int]] = defaultdict(deque)
     for row in sorted(stored):
-        if row.position >= unread_from and row.position not in taken:
+        is_free = row.position not in taken and (row.key, row.digest) not in met
+        if is_free and row.position >= unread_from:
             by_text[row.digest].append(row.position)
     for index in unmatched:
         if positions := by_text.get(incoming[index].digest):

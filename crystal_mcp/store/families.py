@@ -16,6 +16,8 @@ def link(db: Connection, id: int) -> None:
     copies = column(db, related, lineage, source)
     if len(copies) > 1:
         _mark_repeats(db, copies)
+    else:
+        db.execute("UPDATE sessions SET repeated_in = NULL WHERE id = ?", (id,))
     pending, done = copies or [id], set()
     while pending:
         if (session := pending.pop()) not in done:

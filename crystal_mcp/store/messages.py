@@ -1,7 +1,7 @@
 """Merges messages into a session. Whatever a source does to its file, no stored text is lost."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from msgspec import json
 
@@ -27,25 +27,32 @@ class Merge:
     """Where the stored messages start that this reading of the transcript has yet to meet."""
     reparsed: bool
     """The parser changed since the messages were stored, rather than the file."""
+    met: set[tuple[int, int]] = field(default_factory=set)
+    """The key and digest of each message in this reading's earlier batches."""
     changed_from: int | None = None
 
     def add(self, incoming: Sequence[Row]) -> None:
         stored = self._candidates(incoming)
         keys = {row.position: row.key for row in stored}
-        found = align(stored, incoming, unread_from=self.unread_from, end=self.length)
+        found = align(stored, incoming, unread_from=self.unread_from, end=self.length, met=self.met)
         for index, position in found.same.items():
             if self.reparsed or keys[position] != incoming[index].key:
                 self._replace(position, incoming[index])
-        places = found.new | {
+        reached = max([self.unread_from - 1, *found.same.values(), *found.revised.values()]) + 1
+        end = self._end_of(incoming, reached)
+        places = {index: end if at == self.length else at for index, at in found.new.items()}
+        places |= {
             index: position + 1
             for index, position in found.revised.items()
             if self._needs_both(position, incoming[index])
         }
         caught_up = self.unread_from == self.length
-        met = max([self.unread_from - 1, *found.same.values(), *found.revised.values()]) + 1
         self._insert([(places[index], incoming[index]) for index in sorted(places)])
-        before_met = sum(place <= met for place in places.values())
-        self.unread_from = self.length if caught_up else met + before_met
+        if caught_up:
+            self.unread_from = self.length
+        else:
+            self.unread_from = reached + sum(place <= reached for place in places.values())
+            self.met.update((row.key, row.digest) for row in incoming)
 
     def abandon(self, first_id: str, last_id: str) -> None:
         by_key = "SELECT {}(id) FROM messages WHERE session_id = ? AND key = ?"
@@ -71,6 +78,15 @@ class Merge:
             found = []
         return [Stored(*row) for row in found]
 
+    def _end_of(self, incoming: Sequence[Row], reached: int) -> int:
+        """Where a batch ends among the unmet rows, which may have been cut or be yet to come."""
+        later = (
+            "SELECT coalesce(min(position), ?) FROM messages WHERE id BETWEEN ? AND ? AND at > ?"
+        )
+        at = incoming[-1].at if incoming else None
+        end: int = one(self.db, later, self.length, *span(self.session, reached), at)
+        return end
+
     def _needs_both(self, position: int, row: Row) -> bool:
         """Settle a message whose text changed. True if the new text must be added as well."""
         id = row_id(self.session, position)
@@ -78,8 +94,10 @@ class Merge:
         if (text := unpack(new)).startswith(old):
             self._replace(position, row)
             return False
-        # A shorter result may only mean that the side file with the whole of it is gone.
-        if self.reparsed and (row.role != "tool_result" or len(text) > len(old) // 2):
+        # A much shorter result only means that the side file with the whole of it is gone.
+        if row.role == "tool_result" and len(text) <= len(old) // 2:
+            return False
+        if self.reparsed:
             self.db.execute("UPDATE messages SET hidden = 'replaced' WHERE id = ?", (id,))
             self._changed(position)
             return True

@@ -43,6 +43,7 @@ class Reading:
     reparsed: bool = False
     from_start: bool = False
     unread_from: dict[int, int] = field(default_factory=dict)
+    met: dict[int, set[tuple[int, int]]] = field(default_factory=dict)
 
 
 def save(db: Connection, excerpt: Prepared, reading: Reading) -> int | None:
@@ -58,18 +59,19 @@ def save(db: Connection, excerpt: Prepared, reading: Reading) -> int | None:
 
     length = documents.length(db, id)
     unread_from = reading.unread_from.get(id, 0 if reading.from_start else length)
-    merge = Merge(db, id, length, unread_from, reading.reparsed)
+    merge = Merge(db, id, length, unread_from, reading.reparsed, reading.met.setdefault(id, set()))
     merge.add(excerpt.rows)
     for first, last in excerpt.abandoned:
         merge.abandon(first, last)
     reading.unread_from[id] = merge.unread_from
 
     _describe(db, id, excerpt, reading)
-    if merge.changed_from is None and session.title in (None, old_title):
+    if merge.changed_from is None and session.title in (None, old_title) and not reading.reparsed:
         return None
     changed_from = merge.length if merge.changed_from is None else merge.changed_from
     documents.mark_stale(db, id, changed_from, merge.length)
-    _count(db, id, length if changed_from >= length else 0)
+    is_dated_append = changed_from >= length and any(row.at for row in excerpt.rows)
+    _count(db, id, length if is_dated_append else 0)
     families.link(db, id)
     return id
 
@@ -85,12 +87,15 @@ def _create(db: Connection, uid: str, source: str) -> int:
 
 def _describe(db: Connection, id: int, excerpt: Prepared, reading: Reading) -> None:
     session = excerpt.session
+    if session.lineage:  # a file that lost its start shows another, and the stored one is right
+        unsettled = "id = ? AND (lineage IS NULL OR message_count = 0 OR ?)"
+        values = session.lineage, id, reading.reparsed
+        db.execute(f"UPDATE sessions SET lineage = ? WHERE {unsettled}", values)
     db.execute(
-        """UPDATE sessions SET
-            parent_uid = coalesce(?, parent_uid), lineage = coalesce(?, lineage),
+        """UPDATE sessions SET parent_uid = coalesce(?, parent_uid),
             title = coalesce(?, title), cwd = coalesce(?, cwd), branch = coalesce(?, branch)
         WHERE id = ?""",
-        (session.parent_id, session.lineage, session.title, session.cwd, session.branch, id),
+        (session.parent_id, session.title, session.cwd, session.branch, id),
     )
     if excerpt.rows or session.cwd:  # rather than a title from a file about many sessions
         db.execute(
