@@ -1,7 +1,9 @@
 """Damage loses nothing else and stops nothing."""
 
+import json
 import os
 import subprocess
+import sys
 from contextlib import closing, suppress
 
 import psutil
@@ -69,8 +71,7 @@ async def test_a_line_too_long_to_hold_is_counted(crystal, session, monkeypatch)
     assert await texts(crystal, session.id) == ["before", "after"]
 
 
-async def test_a_file_that_cannot_be_read_is_reported_until_it_can(crystal, home, session):
-    # Permissions do not stop the root user, but a broken archive stops anyone.
+async def test_a_broken_archive_is_reported_until_it_is_mended(crystal, home, session):
     broken = CodexSession(home).user("late")
     packed = broken.path.rename(broken.path.with_suffix(".jsonl.zst"))
     for _ in range(2):
@@ -80,6 +81,26 @@ async def test_a_file_that_cannot_be_read_is_reported_until_it_can(crystal, home
     packed.rename(broken.path)
     assert await listed(crystal) == {session.id, broken.id}
     assert not any(source.problems for source in (await crystal.status()).sources)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux permissions")
+def test_a_forbidden_file_or_folder_is_reported_and_the_rest_imported(home):
+    ClaudeSession(home).user("readable")
+    forbidden = [
+        ClaudeSession(home).user("file").path,
+        CodexSession(home).user("folder").path.parent,
+    ]
+    for path in forbidden:
+        path.chmod(0)
+    as_anyone = ["setpriv", "--bounding-set=-dac_override,-dac_read_search"] * (os.geteuid() == 0)
+    done = subprocess.run([*as_anyone, *CRYSTAL, "import"], capture_output=True)
+    for path in forbidden:
+        path.chmod(0o700)
+    report = json.loads(done.stdout)
+    assert report["imported"] == 1
+    assert {p["path"]: p["reason"] for p in report["problems"]} == {
+        str(path): "Permission denied" for path in forbidden
+    }
 
 
 @pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs POSIX files")

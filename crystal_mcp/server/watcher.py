@@ -33,13 +33,13 @@ class Watcher:
 
     async def run(self) -> None:
         while True:
-            places = self._places()
-            listening = asyncio.create_task(self._listen(places))
+            places, stop = self._places(), asyncio.Event()
+            listening = asyncio.create_task(self._listen(places, stop))
             try:
                 await asyncio.sleep(0)  # watch first and scan second, or a write could fall between
                 await self._follow(places, listening)
             finally:
-                listening.cancel()
+                stop.set()  # cancelling would wait for the watching thread's time-out
                 await asyncio.wait([listening])
 
     async def _follow(self, places: Places, listening: asyncio.Task[None]) -> None:
@@ -72,11 +72,18 @@ class Watcher:
         ]
         await importer.run(self._crystal.store, lambda db: plan.for_places(db, by_source))
 
-    async def _listen(self, places: Places) -> None:
+    async def _listen(self, places: Places, stop: asyncio.Event) -> None:
         if not places:
-            await asyncio.Event().wait()
+            await stop.wait()
+            return
         watch = awatch(
-            *places, watch_filter=None, debounce=100, step=20, ignore_permission_denied=True
+            *places,
+            watch_filter=None,
+            debounce=100,
+            step=20,
+            stop_event=stop,
+            rust_timeout=0,
+            ignore_permission_denied=True,
         )
         try:
             async with aclosing(watch):
