@@ -1,0 +1,67 @@
+"""Runs a program apart from the machine's settings, and measures it with all its children."""
+
+import resource
+import subprocess
+import threading
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+
+import psutil
+
+SAMPLE_SECONDS = 0.2
+
+
+@dataclass(frozen=True)
+class Usage:
+    wall: float
+    cpu: float
+    peak_bytes: int
+    """Resident memory, summed over the processes. Shared pages count once for each."""
+    output: str
+
+
+def bare_environment(home, **variables):
+    return {"HOME": str(home), "PATH": "/usr/bin:/bin", "LANG": "C.UTF-8"} | {
+        name: str(value) for name, value in variables.items()
+    }
+
+
+def measure(command, env):
+    cpu_before, start = _children_cpu(), time.perf_counter()
+    samples, ended = [0], threading.Event()
+    with psutil.Popen(
+        command, env=env, cwd=env["HOME"], stdin=subprocess.DEVNULL, stdout=subprocess.PIPE
+    ) as process:
+
+        def sample():
+            while not ended.wait(SAMPLE_SECONDS):
+                samples.append(resident_bytes(process))
+
+        threading.Thread(target=sample).start()
+        try:
+            output = process.communicate()[0].decode()
+        finally:
+            ended.set()
+    wall = time.perf_counter() - start
+    if process.returncode:
+        raise subprocess.CalledProcessError(process.returncode, command, output)
+    return Usage(wall, _children_cpu() - cpu_before, max(samples), output)
+
+
+def resident_bytes(process):
+    total = 0
+    with suppress(psutil.NoSuchProcess):
+        for member in [process, *process.children(recursive=True)]:
+            with suppress(psutil.NoSuchProcess):
+                total += member.memory_info().rss
+    return total
+
+
+def folder_bytes(folder):
+    return sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())
+
+
+def _children_cpu():
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
