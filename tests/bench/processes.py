@@ -30,9 +30,8 @@ def bare_environment(home, **variables):
 def measure(command, env):
     cpu_before, start = _children_cpu(), time.perf_counter()
     samples, ended = [0], threading.Event()
-    with psutil.Popen(
-        command, env=env, cwd=env["HOME"], stdin=subprocess.DEVNULL, stdout=subprocess.PIPE
-    ) as process:
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with psutil.Popen(command, env=env, cwd=env["HOME"], encoding="utf-8", **pipes) as process:
 
         def sample():
             while not ended.wait(SAMPLE_SECONDS):
@@ -40,12 +39,12 @@ def measure(command, env):
 
         threading.Thread(target=sample).start()
         try:
-            output = process.communicate()[0].decode()
+            output, errors = process.communicate()
         finally:
             ended.set()
     wall = time.perf_counter() - start
     if process.returncode:
-        raise subprocess.CalledProcessError(process.returncode, command, output)
+        raise RuntimeError(f"{command} failed: {errors}")
     return Usage(wall, _children_cpu() - cpu_before, max(samples), output)
 
 

@@ -4,7 +4,7 @@
 
 HOME_DIR is a generated history with its `needles.json`, and is left as it is. PEERS_BIN holds
 `navcom`. Everything runs in a scratch home and a private network. Without a model, search is by
-keyword alone.
+keyword alone. Each program searches with its default options.
 """
 
 import argparse
