@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import apsw
 
@@ -39,8 +40,13 @@ def is_database(path: Path) -> bool:
         return file.read(len(HEADER)) == HEADER
 
 
+def rows(db: apsw.Connection, select: str, *values: str) -> list[Any]:
+    """All at once, so that the statement's lock is not held while they are worked on."""
+    return db.execute(select, values).fetchall()
+
+
 def has_table(db: apsw.Connection, name: str) -> bool:
-    return bool(db.execute("SELECT count(*) FROM sqlite_schema WHERE name = ?", (name,)).get)
+    return bool(rows(db, "SELECT 1 FROM sqlite_schema WHERE name = ?", name))
 
 
 def _connect(path: Path) -> apsw.Connection:

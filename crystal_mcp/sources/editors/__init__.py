@@ -1,0 +1,1 @@
+"""What VS Code and the editors built on it have in common."""
