@@ -1,0 +1,59 @@
+"""Event transcripts, which on a remote host may be all that there is of a chat."""
+
+from collections import Counter
+from pathlib import Path
+
+from crystal_mcp import times
+from crystal_mcp.sources.base import Session
+from crystal_mcp.sources.copilot.calls import TOOLS
+from crystal_mcp.sources.editors.calls import answer
+from crystal_mcp.sources.editors.chats import Chat, text_id, turns_of
+from crystal_mcp.sources.editors.profile import path_of, project_of
+from crystal_mcp.sources.editors.records import Lines, Record, prose, string
+from crystal_mcp.sources.jsonl import DAMAGED, first_records
+from crystal_mcp.sources.thread import Thread
+from crystal_mcp.sources.values import dig, well_formed
+
+
+class _Events(Lines):
+    record_start = '{"type":'
+
+
+def id_of(path: Path) -> str | None:
+    """None unless VS Code wrote the file: Copilot CLI's events have the same shape."""
+    first = next(first_records(path, 1), None) if path.suffix == ".jsonl" else None
+    if dig(first, "type") == "session.start" and dig(first, "data", "vscodeVersion"):
+        return well_formed(string(dig(first, "data", "sessionId")) or path.stem)
+    return None
+
+
+def read(id: str, path: Path) -> Chat:
+    thread = Thread(Session(id, cwd=project_of(path.parent.parent.parent)))
+    skipped: Counter[str] = Counter()
+    at = None
+    for event in _Events().of(path, skipped):
+        at = times.recorded(event.get("timestamp")) or at
+        if isinstance(kind := event.get("type"), str) and isinstance(event.get("data"), dict):
+            _take(thread, kind, event["data"], at, skipped)
+        else:
+            skipped[DAMAGED] += 1
+    return Chat(path, thread.session, turns_of(thread, skipped), skipped, progress=at or 0)
+
+
+def _take(thread: Thread, kind: str, data: Record, at: int | None, skipped: Counter[str]) -> None:
+    id = string(data.get("toolCallId")) or str(len(thread.messages))
+    if kind == "session.start":
+        thread.session.cwd = thread.session.cwd or path_of(dig(data, "context", "cwd"))
+    elif kind == "user.message":
+        if text := prose(data, "content", skipped).strip():
+            thread.open_turn(text_id(text), "user", text, at)
+    elif kind == "assistant.message":
+        thread.say(id, "thinking", string(data.get("reasoningText")), at)
+        thread.say(id, "assistant", prose(data, "content", skipped), at)
+    elif kind == "tool.execution_start":
+        TOOLS.call(thread, id, prose(data, "toolName", skipped), data.get("arguments"), at)
+    elif kind == "tool.execution_complete":
+        text = string(dig(data, "result", "content"))
+        answer(thread, id, text, at, failed=data.get("success") is False)
+    elif not kind.startswith(("session.", "assistant.", "tool.")):
+        skipped["unknown kind of event"] += 1
