@@ -12,7 +12,11 @@ from crystal_mcp.sources.base import Source
 # Named, not imported, so that a search loads no parser that it does not need.
 REGISTRY = {
     "claude-code": "crystal_mcp.sources.claude_code:ClaudeCode",
+    # Before Codex, which would recognise Trae CLI's files as its own.
+    "trae": "crystal_mcp.sources.trae:Trae",
     "codex": "crystal_mcp.sources.codex:Codex",
+    "cursor": "crystal_mcp.sources.cursor:Cursor",
+    "copilot": "crystal_mcp.sources.copilot:Copilot",
 }
 
 
