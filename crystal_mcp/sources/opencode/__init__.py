@@ -1,0 +1,43 @@
+"""OpenCode: a database of sessions or, up to 1.1, a file for each session, message and part."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from crystal_mcp.sources.base import Batch, Source, SourceFile
+from crystal_mcp.sources.opencode import storage, tables
+
+
+class OpenCode(Source):
+    name = "opencode"
+    display_name = "OpenCode"
+    version = 1
+
+    def __init__(self) -> None:
+        self._storage = storage.Scanner()
+
+    def detect(self, home: Path, environ: Mapping[str, str]) -> list[Path]:
+        # Not the whole folder, which also holds logins, logs and a snapshot of every project.
+        root = Path(environ.get("XDG_DATA_HOME") or home / ".local/share") / "opencode"
+        return [root / "opencode.db", root / "opencode.db-wal", root / "storage"]
+
+    def scan(self, path: str) -> Iterator[SourceFile]:
+        # An empty WAL, which even a reader leaves behind, holds nothing that the database lacks.
+        if path.endswith(".db") or (path.endswith(".db-wal") and Path(path).stat().st_size):
+            return iter(tables.scan(Path(path.removesuffix("-wal"))))
+        return self._storage.scan(path)
+
+    def parse(self, key: str, paths: Sequence[Path], cursor: bytes | None) -> Iterator[Batch]:
+        if key.startswith(storage.KEY_PREFIX):
+            for root in sorted({path.parents[2] for path in paths}):
+                yield storage.read(root, key.removeprefix(storage.KEY_PREFIX))
+        else:
+            for path in sorted(set(paths)):
+                yield tables.read(path, key)
+
+    def recognises(self, path: Path) -> bool:
+        if path.suffix == ".db":
+            return tables.recognises(path)
+        return storage.recognises(path)
+
+    def resume_command(self, session_id: str) -> list[str]:
+        return ["opencode", "--session", session_id]
