@@ -67,6 +67,8 @@ def for_path(db: Connection, path: Path, source: Source | None) -> Plan:
 
 
 def problem(path: str, error: Exception) -> Problem:
+    if isinstance(error, InvalidInput):
+        return Problem(well_formed(path), well_formed(str(error)))
     reason = error.strerror if isinstance(error, OSError) else None
     # A parser's error may quote the transcript.
     reason = reason or redact(well_formed(f"{type(error).__name__}: {error}"))

@@ -17,6 +17,11 @@ REGISTRY = {
     "codex": "crystal_mcp.sources.codex:Codex",
     "cursor": "crystal_mcp.sources.cursor:Cursor",
     "copilot": "crystal_mcp.sources.copilot:Copilot",
+    "gemini": "crystal_mcp.sources.gemini:Gemini",
+    "opencode": "crystal_mcp.sources.opencode:OpenCode",
+    "copilot-cli": "crystal_mcp.sources.copilot_cli:CopilotCli",
+    "chatgpt": "crystal_mcp.sources.exports.chatgpt:ChatGpt",
+    "claude-ai": "crystal_mcp.sources.exports.claude_ai:ClaudeAi",
 }
 
 

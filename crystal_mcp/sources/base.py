@@ -43,6 +43,8 @@ class Session(Struct, omit_defaults=True):
     branch: str | None = None
     remote: str | None = None
     """The repository, as `projects.remote_identity` gives it."""
+    as_of: int | None = None
+    """When this copy was last changed. One that is older than the stored copy is ignored."""
 
 
 class Excerpt(Struct):
@@ -52,6 +54,8 @@ class Excerpt(Struct):
     messages: list[Message] = field(default_factory=list)
     abandoned: list[tuple[str, str]] = field(default_factory=list)
     """The ids of the first and last message of each branch that a rewind left behind."""
+    whole: bool = False
+    """Whether these are all of the live branch, so that any other stored message is abandoned."""
 
 
 class Batch(Struct):

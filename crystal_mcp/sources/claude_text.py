@@ -41,13 +41,13 @@ def prompt(text: str, *, image: bool = False) -> tuple[Role, str] | None:
 
 def words(text: str) -> str:
     for tag in _INJECTED:
-        text = _without(tag, text)
+        text = without(tag, text)
     text = _PASTE_MARK.sub("", text).strip()
     return "" if text.startswith(_NOT_TYPED) else text
 
 
 def without_reminders(output: str) -> str:
-    return _without("system-reminder", output)
+    return without("system-reminder", output)
 
 
 def shell_output(text: str) -> str | None:
@@ -66,7 +66,7 @@ def tagged(tag: str, text: str, *, opening: bool = False) -> str | None:
     return rest.partition(f"</{tag}>")[0] if found and not (opening and before) else None
 
 
-def _without(tag: str, text: str) -> str:
+def without(tag: str, text: str) -> str:
     # Not a regular expression: a text full of unclosed tags would take quadratic time.
     kept, position = [], 0
     while (start := text.find(f"<{tag}>", position)) >= 0:

@@ -65,6 +65,15 @@ class Merge:
         if self.db.changes():
             self._changed(first & LAST_POSITION)
 
+    def show_only(self, live: Sequence[Row]) -> None:
+        """Abandon every other message, and bring back those of a branch that is live again."""
+        state = "iif(key IN (SELECT value FROM json_each(?3)), NULL, 'abandoned')"
+        switch = f"""UPDATE messages SET hidden = {state} WHERE id BETWEEN ?1 AND ?2
+            AND hidden IS NOT 'replaced' AND hidden IS NOT {state} RETURNING position"""
+        keys = json.encode([row.key for row in live]).decode()
+        for (position,) in rows(self.db, switch, *span(self.session), keys):
+            self._changed(position)
+
     def _candidates(self, incoming: Sequence[Row]) -> list[Stored]:
         """For an append, only the rows with a repeated id, so that the cost is the append's."""
         select = "SELECT position, key, digest FROM messages WHERE session_id = ?"

@@ -22,6 +22,7 @@ class Prepared(NamedTuple):
     rows: Sequence[Row]
     abandoned: Sequence[tuple[str, str]]
     project: projects.Project | None
+    whole: bool
 
     @classmethod
     def of(cls, excerpt: Excerpt) -> "Prepared":
@@ -29,7 +30,8 @@ class Prepared(NamedTuple):
         session.title = session.title and as_title(session.title)
         session.branch = session.branch and redact(session.branch)
         project = projects.identify(session.cwd, session.remote) if session.cwd else None
-        return cls(session, list(map(to_row, excerpt.messages)), excerpt.abandoned, project)
+        rows = list(map(to_row, excerpt.messages))
+        return cls(session, rows, excerpt.abandoned, project, excerpt.whole)
 
 
 @dataclass
@@ -52,6 +54,8 @@ def save(db: Connection, excerpt: Prepared, reading: Reading) -> int | None:
     forgotten = "SELECT 1 FROM tombstones WHERE kind = 'conversation' AND uid IN (?, ?)"
     if db.execute(forgotten, (session.id, session.parent_id)).fetchall():
         return None
+    if one(db, "SELECT 1 FROM sessions WHERE uid = ? AND as_of > ?", session.id, session.as_of):
+        return None
     known = one(db, "SELECT id, title FROM sessions WHERE uid = ?", session.id)
     if not known and not excerpt.rows and not session.title:
         return None
@@ -63,6 +67,10 @@ def save(db: Connection, excerpt: Prepared, reading: Reading) -> int | None:
     merge.add(excerpt.rows)
     for first, last in excerpt.abandoned:
         merge.abandon(first, last)
+    if excerpt.whole and length:
+        merge.show_only(excerpt.rows)
+    if session.as_of:
+        db.execute("UPDATE sessions SET as_of = ? WHERE id = ?", (session.as_of, id))
     reading.unread_from[id] = merge.unread_from
 
     _describe(db, id, excerpt, reading)
