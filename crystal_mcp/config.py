@@ -52,6 +52,7 @@ class Settings(Struct, frozen=True, rename="camel"):
     embedding: Embedding = field(default_factory=Embedding)
     daily_token_cap: Annotated[int, Meta(ge=0)] = 2_000_000
     enabled_sources: list[str] | None = None
+    excluded_projects: list[str] = field(default_factory=list)
     source_folders: dict[str, list[str]] = field(default_factory=dict)
 
 
@@ -73,8 +74,13 @@ VARIABLES = {
     **_variables("embedding", Embedding),
     "dailyTokenCap": "DAILY_TOKEN_CAP",
     "enabledSources": "ENABLED_SOURCES",
+    "excludedProjects": "EXCLUDED_PROJECTS",
     "sourceFolders.claude-code": "CLAUDE_PROJECTS_DIR",
     "sourceFolders.codex": "CODEX_SESSIONS_DIR",
+    **{
+        f"sourceFolders.{name}": f"{name.replace('-', '_')}_DATA_DIR".upper()
+        for name in ("cursor", "trae", "copilot", "gemini", "opencode", "copilot-cli")
+    },
 }
 
 
@@ -192,6 +198,8 @@ def _assign(values: dict[str, Any], key: str, text: str | None) -> None:
     elif section == "sourceFolders":
         folders = filter(None, text.split(os.pathsep))
         values[name] = [str(Path(folder).expanduser().absolute()) for folder in folders]
+    elif key == "excludedProjects":
+        values[name] = [pattern.strip() for pattern in re.split("[,\n]", text) if pattern.strip()]
     elif key == "enabledSources":
         values[name] = text.lower().replace(",", " ").split()
     else:

@@ -8,7 +8,7 @@ from crystal_mcp import times
 from crystal_mcp.errors import InvalidInput, NotFound
 from crystal_mcp.models import Conversation, Message, Page, Subagent, Transcript
 from crystal_mcp.search.filters import Filters
-from crystal_mcp.sources import REGISTRY, source_named
+from crystal_mcp.sources import find_source
 from crystal_mcp.store.db import Connection, column, one, rows
 from crystal_mcp.store.encoding import LAST_POSITION, span, unpack
 
@@ -37,7 +37,7 @@ def resolve(db: Connection, uid: str) -> int:
     found = column(db, shown + "uid IN (?, ?)", uid, uid.lower())
     if not found and len(uid) >= SHORTEST_PREFIX:
         starts = "uid BETWEEN ?1 AND ?1 || char(1114111) AND instr(uid, ':agent') = 0 LIMIT 20"
-        found = column(db, shown + starts, uid.lower())
+        found = column(db, shown + starts, uid) or column(db, shown + starts, uid.lower())
     if not found:
         raise NotFound(f"There is no conversation {uid!r}. Take an id from a search or the list.")
     if len(set(found)) > 1:
@@ -140,7 +140,8 @@ def _title(title: str | None, opening: str | None) -> str:
 
 
 def _resume(source: str, uid: str, cwd: str | None) -> str | None:
-    command = source in REGISTRY and source_named(source).resume_command(uid)
+    tool = find_source(source)
+    command = tool and tool.resume_command(uid)
     if not command or uid.startswith("-"):
         return None
     if os.name == "nt":  # PowerShell, where only a quote is special between quotes

@@ -135,6 +135,7 @@ class SourceStatus:
     conversationCount: int
     skipped_records: dict[str, int]
     problems: list[Problem]
+    warnings: list[str]
 
 
 @dataclass(frozen=True)

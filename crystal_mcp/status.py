@@ -6,7 +6,7 @@ from pathlib import Path
 
 from msgspec import json
 
-from crystal_mcp import __version__
+from crystal_mcp import __version__, drift
 from crystal_mcp.config import Config
 from crystal_mcp.embedding.plan import plan_for
 from crystal_mcp.models import Problem, RecentNote, SourceStatus, Stats, Status, Vectors
@@ -88,4 +88,5 @@ def of_source(db: Connection, source: Source, places: list[Path]) -> SourceStatu
         one(db, count, source.name),
         dict(skipped),
         [problem for problem in problems if os.access(problem.path, os.F_OK)],
+        source.warnings(places) + drift.warnings(db, source, skipped),
     )

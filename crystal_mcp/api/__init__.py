@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from crystal_mcp.api.memory import Memories
     from crystal_mcp.api.notes import Notes
     from crystal_mcp.api.summaries import Summaries
+    from crystal_mcp.chatcrystal.migration import Migration
     from crystal_mcp.embedding.embedder import Embedder
     from crystal_mcp.forgetting import Doomed
     from crystal_mcp.llm.check import Check
@@ -157,12 +158,20 @@ class Crystal:
         if path:
             named = path.expanduser().absolute()
             return await importer.run(
-                self.store, lambda db: plan.for_path(db, named, only), progress
+                self.config, self.store, lambda db: plan.for_path(db, named, only), progress
             )
         places = [pair for pair in enabled_sources(self.config) if only in (None, pair[0])]
         if only and not places:
             raise InvalidInput(f"{only.name} is turned off. Add it to the setting enabledSources.")
-        return await importer.run(self.store, lambda db: plan.for_places(db, places), progress)
+        return await importer.run(
+            self.config, self.store, lambda db: plan.for_places(db, places), progress
+        )
+
+    async def migrate(self, folder: Path | None = None) -> "Migration":
+        """Take over a ChatCrystal data folder, which is left as it is. It can be repeated."""
+        from crystal_mcp.chatcrystal import migration
+
+        return await migration.run(self, folder)
 
     async def embed(self, progress: Callable[[int], None] | None = None) -> Vectors:
         """Finish all pending vectors, on every core."""
@@ -184,7 +193,7 @@ class Crystal:
             set_fact(db, "importing", 1)
 
         await self.store.write(clear)
-        return await importer.run(self.store, lambda _: plan.Plan(), progress)
+        return await importer.run(self.config, self.store, lambda _: plan.Plan(), progress)
 
     async def would_forget(
         self,

@@ -13,7 +13,7 @@ from msgspec import json
 
 from crystal_mcp.api import Crystal
 from crystal_mcp.config import Config
-from crystal_mcp.sources import REGISTRY
+from crystal_mcp.sources import BUILT_IN
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -36,7 +36,7 @@ def json_option(command: F) -> F:
 
 def source_option(command: F) -> F:
     def complete(_: click.Context, __: click.Parameter, typed: str) -> list[str]:
-        return [name for name in REGISTRY if name.startswith(typed)]
+        return [name for name in BUILT_IN if name.startswith(typed)]
 
     help = "Only this tool, such as claude-code or codex."
     return click.option("-s", "--source", shell_complete=complete, help=help)(command)

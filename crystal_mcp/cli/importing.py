@@ -35,12 +35,30 @@ async def import_(crystal: Crystal, path: Path | None, source: str | None) -> No
                 path, source, lambda so_far: advance(so_far.current, so_far.total)
             )
     present(report, lambda views: views.archive.import_report(report))
+    if path and path.is_file() and report.problems:
+        raise click.ClickException(f"Cannot read all of {path}: {report.problems[0].reason}")
     if not report.total and not report.errors:
-        places = (str(place) for _, places in enabled_sources(crystal.config) for place in places)
-        notify("No history was found. Looked in:\n  " + "\n  ".join(places))
+        found = enabled_sources(crystal.config)
+        places = (f"{source.display_name}: {places[0]}" for source, places in found if places)
+        notify("No history was found. Looked, among other places, in:\n  " + "\n  ".join(places))
         notify("Name a folder with `crystal import PATH`, or try `crystal demo`.")
     elif report.imported and is_interactive():
         click.secho(NEXT_STEP, err=True, dim=True)
+
+
+@click.command()
+@click.argument("folder", required=False, type=click.Path(path_type=Path))
+@operation
+async def migrate(crystal: Crystal, folder: Path | None) -> None:
+    """Take over ChatCrystal's notes, conversations and settings.
+
+    FOLDER is its data folder, ~/.chatcrystal/data unless given. It is not changed.
+    """
+    with progress("Migrating"):
+        done = await crystal.migrate(folder)
+    present(done, lambda views: views.archive.migration(done.counts))
+    for notice in done.notices:
+        notify(notice)
 
 
 @click.command()

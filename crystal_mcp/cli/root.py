@@ -25,6 +25,7 @@ COMMANDS = {
     "queue": "summarizing:queue",
     "export": "notes:export",
     "forget": "notes:forget",
+    "migrate": "importing:migrate",
     "embed": "importing:embed",
     "reindex": "importing:reindex",
     "config": "settings:config",

@@ -8,7 +8,8 @@ from dataclasses import replace
 
 from msgspec import json
 
-from crystal_mcp.ingest import workers
+from crystal_mcp.config import Config
+from crystal_mcp.ingest import exclusions, workers
 from crystal_mcp.ingest.job import Job, Outcome
 from crystal_mcp.ingest.plan import Plan
 from crystal_mcp.locks import holding
@@ -30,11 +31,16 @@ MOST_PROCESSES = 4
 
 
 async def run(
-    store: Store, make_plan: Callable[[Connection], Plan], progress: Progress | None = None
+    config: Config,
+    store: Store,
+    make_plan: Callable[[Connection], Plan],
+    progress: Progress | None = None,
 ) -> Import:
     """Returns once all that was read can be found by keyword."""
     # One import at a time, across processes: a second would only read the same files.
     async with holding(store.folder / "import.lock", retry_seconds=0.05):
+        excluded = config.load().excluded_projects
+        await store.write(exclusions.reconsider, excluded)
         plan = await store.read(make_plan)
         # Left by an import that was killed, or by `reindex`.
         stale = await store.read(documents.stale)
@@ -45,7 +51,7 @@ async def run(
         async def work() -> None:
             async with (workers.in_process if large else workers.in_thread)(store.folder) as worker:
                 while jobs:
-                    job = jobs.popleft()
+                    job = replace(jobs.popleft(), excluded_projects=excluded)
                     tally.add(job, await worker(job))
                     if progress:
                         progress(tally.report)

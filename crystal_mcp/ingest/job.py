@@ -12,7 +12,7 @@ from apsw import ConstraintError
 from msgspec import json
 
 from crystal_mcp.errors import InvalidInput, StoreError
-from crystal_mcp.ingest import plan
+from crystal_mcp.ingest import exclusions, plan
 from crystal_mcp.ingest.plan import Task
 from crystal_mcp.models import Problem
 from crystal_mcp.search import index
@@ -31,6 +31,7 @@ BYTES_AT_ONCE = 4 << 20
 class Job:
     tasks: Sequence[Task] = ()
     stale_documents: Sequence[int] = ()
+    excluded_projects: Sequence[str] = ()
 
 
 @dataclass
@@ -46,7 +47,7 @@ class Outcome:
 def run(folder: Path, job: Job, stop: threading.Event) -> Outcome:
     """Safe to kill at any moment: each cursor commits with the messages before it."""
     with closing(connect(folder, bulk=True)) as db:
-        writer = _Writer(db)
+        writer = _Writer(db, job.excluded_projects)
         for task in job.tasks:
             if not stop.is_set():
                 writer.read(_Transcript(task), stop)
@@ -61,6 +62,7 @@ class _Transcript:
     reading: Reading = field(init=False)
     skipped: Counter[str] = field(default_factory=Counter)
     cursor: bytes | None = None
+    excluded: set[str] = field(default_factory=set)
     was_read_before: bool = False
     has_news: bool = False
     error: Exception | None = None
@@ -70,8 +72,9 @@ class _Transcript:
 class _Writer:
     """Gathers batches, since one transaction for many small transcripts is much quicker."""
 
-    def __init__(self, db: Connection) -> None:
+    def __init__(self, db: Connection, excluded_projects: Sequence[str]) -> None:
         self.db = db
+        self._excluded_projects = excluded_projects
         self.outcome = Outcome()
         self._batches: list[tuple[_Transcript, Batch, list[Prepared]]] = []
         self._ended: list[_Transcript] = []
@@ -119,12 +122,18 @@ class _Writer:
         self._messages = self._bytes = 0
 
     def _gather(self, transcript: _Transcript, batch: Batch) -> None:
-        excerpts = [Prepared.of(excerpt) for excerpt in batch.excerpts]
+        excerpts = []
+        for excerpt in batch.excerpts:
+            if not exclusions.covers(self._excluded_projects, excerpt.session):
+                excerpts.append(Prepared.of(excerpt))
+            elif excerpt.session.id not in transcript.excluded:
+                transcript.excluded.add(excerpt.session.id)
+                batch.skipped[exclusions.REASON] += 1
         batch.excerpts = []
         self._batches.append((transcript, batch, excerpts))
-        for excerpt in excerpts:
-            self._messages += len(excerpt.rows)
-            self._bytes += sum(len(row.body) for row in excerpt.rows)
+        for prepared in excerpts:
+            self._messages += len(prepared.rows)
+            self._bytes += sum(len(row.body) for row in prepared.rows)
         if self._messages > MESSAGES_AT_ONCE or self._bytes > BYTES_AT_ONCE:
             self.flush()
 
@@ -142,7 +151,8 @@ class _Writer:
         self.outcome.skipped += batch.skipped
         transcript.has_news |= any(saved)
         transcript.skipped += batch.skipped
-        transcript.cursor = batch.cursor
+        exclusions.note(self.db, transcript.excluded)
+        transcript.cursor = None if transcript.excluded else batch.cursor  # it holds a title
         # Resumed halfway, a second reading would take the rest of the old messages for new ones.
         if not (reading.from_start and transcript.was_read_before):
             self._save_cursor(transcript)

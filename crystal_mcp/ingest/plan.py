@@ -8,7 +8,7 @@ from pathlib import Path
 from crystal_mcp.errors import InvalidInput
 from crystal_mcp.models import Problem
 from crystal_mcp.redact import redact
-from crystal_mcp.sources import REGISTRY, source_named
+from crystal_mcp.sources import all_sources
 from crystal_mcp.sources.base import Source, SourceFile
 from crystal_mcp.sources.values import well_formed
 from crystal_mcp.store.db import Connection, one
@@ -51,7 +51,7 @@ def for_path(db: Connection, path: Path, source: Source | None) -> Plan:
     if not os.access(path, os.F_OK):
         raise InvalidInput(f"{path} does not exist. Name a transcript, or a folder that has some.")
     plan = Plan()
-    sources = [source] if source else [source_named(name) for name in REGISTRY]
+    sources = [source] if source else all_sources()
     files = []
     for file in _walk(str(path), plan.problems):
         try:

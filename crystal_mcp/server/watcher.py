@@ -44,7 +44,7 @@ class Watcher:
 
     async def _follow(self, places: Places, listening: asyncio.Task[None]) -> None:
         """Returns when a folder appears or goes, or the settings name others."""
-        scanned = -float("inf")
+        scanned, excluded = -float("inf"), self._crystal.config.load().excluded_projects
         while True:
             period = RESCAN_SECONDS_WITHOUT_EVENTS if listening.done() else RESCAN_SECONDS
             changed, self._changed = self._changed, set()
@@ -57,7 +57,10 @@ class Watcher:
                 await self._import(changed, places)
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._wake.wait(), LOOK_SECONDS)
-            if self._places() != places:
+            if (
+                self._places() != places
+                or self._crystal.config.load().excluded_projects != excluded
+            ):
                 return
 
     async def _import(self, changed: set[Path], places: Places) -> None:
@@ -70,7 +73,9 @@ class Watcher:
             for place, (source, _) in places.items()
             for root in {place, place.resolve()}
         ]
-        await importer.run(self._crystal.store, lambda db: plan.for_places(db, by_source))
+        await importer.run(
+            self._crystal.config, self._crystal.store, lambda db: plan.for_places(db, by_source)
+        )
 
     async def _listen(self, places: Places, stop: asyncio.Event) -> None:
         if not places:

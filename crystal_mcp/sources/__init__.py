@@ -1,5 +1,6 @@
 """The tools whose history crystal imports. A new tool is one module and one line here."""
 
+import logging
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
@@ -9,11 +10,13 @@ from crystal_mcp.config import Config
 from crystal_mcp.errors import InvalidInput
 from crystal_mcp.sources.base import Source
 
-# Named, not imported, so that a search loads no parser that it does not need.
-REGISTRY = {
+ENTRY_POINTS = "crystal_mcp.sources"
+
+# Named, not imported, so that a search loads no parser that it does not need. A file that the
+# user names goes to the first source that recognises it.
+BUILT_IN = {
     "claude-code": "crystal_mcp.sources.claude_code:ClaudeCode",
-    # Before Codex, which would recognise Trae CLI's files as its own.
-    "trae": "crystal_mcp.sources.trae:Trae",
+    "trae": "crystal_mcp.sources.trae:Trae",  # its terminal agent writes Codex's format
     "codex": "crystal_mcp.sources.codex:Codex",
     "cursor": "crystal_mcp.sources.cursor:Cursor",
     "copilot": "crystal_mcp.sources.copilot:Copilot",
@@ -25,26 +28,56 @@ REGISTRY = {
 }
 
 
+def all_sources() -> list[Source]:
+    return [*map(_built_in, BUILT_IN), *_from_other_packages().values()]
+
+
+def find_source(name: str) -> Source | None:
+    return _built_in(name) if name in BUILT_IN else _from_other_packages().get(name)
+
+
 def known_name(name: str) -> str:
     """A source's name as registered, from the way a user typed it."""
     typed = "-".join(name.lower().replace("_", " ").split())
     typed = "claude-code" if typed == "claude" else typed
-    if typed not in REGISTRY:
-        raise InvalidInput(f"There is no source {name!r}. Use one of: {', '.join(REGISTRY)}.")
+    if typed not in BUILT_IN and typed not in _from_other_packages():
+        names = ", ".join([*BUILT_IN, *_from_other_packages()])
+        raise InvalidInput(f"There is no source {name!r}. Use one of: {names}.")
     return typed
 
 
-@cache
 def source_named(name: str) -> Source:
-    source: Source = resolve_name(REGISTRY[known_name(name)])()
+    source = find_source(name) or find_source(known_name(name))
+    assert source
     return source
 
 
 def enabled_sources(config: Config) -> Iterator[tuple[Source, list[Path]]]:
     """Each source that is turned on, with the places to read it from."""
     settings = config.load()
-    for name in REGISTRY:
-        if settings.enabled_sources is None or name in settings.enabled_sources:
-            source = source_named(name)
-            chosen = [Path(folder).expanduser() for folder in settings.source_folders.get(name, ())]
+    wanted = settings.enabled_sources and set(map(known_name, settings.enabled_sources))
+    folders = {known_name(name): paths for name, paths in settings.source_folders.items()}
+    for source in all_sources():
+        if wanted is None or source.name in wanted:
+            chosen = [Path(folder).expanduser() for folder in folders.get(source.name, ())]
             yield source, chosen or source.detect(Path.home(), config.environ)
+
+
+@cache
+def _built_in(name: str) -> Source:
+    source: Source = resolve_name(BUILT_IN[name])()
+    return source
+
+
+@cache
+def _from_other_packages() -> dict[str, Source]:
+    from importlib.metadata import entry_points
+
+    sources = {}
+    for entry in entry_points(group=ENTRY_POINTS):
+        try:
+            source = entry.load()()
+            sources[source.name] = source
+        except Exception as error:  # another package's fault must not stop the other sources
+            logging.getLogger(__name__).error("Cannot load the source %s: %r", entry.value, error)
+    return {name: source for name, source in sources.items() if name not in BUILT_IN}

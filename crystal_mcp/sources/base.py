@@ -102,6 +102,10 @@ class Source(ABC):
     def recognises(self, path: Path) -> bool:
         """Whether a file that the user named, wherever it lies, has this tool's content."""
 
+    def warnings(self, places: Sequence[Path]) -> list[str]:
+        """History that is there but cannot be read, for `status` and `doctor` to tell of."""
+        return []
+
     def resume_command(self, session_id: str) -> list[str] | None:
         """The command that reopens a session, when run in its folder."""
         return None

@@ -15,6 +15,7 @@ from crystal_mcp.sources import claude_text
 from crystal_mcp.sources.base import Batch, Excerpt, Session, Source, SourceFile, stamped
 from crystal_mcp.sources.jsonl import LogParser, first_records
 from crystal_mcp.sources.outputs import read_saved_output
+from crystal_mcp.sources.records import unknown
 from crystal_mcp.sources.thread import Thread, as_title
 from crystal_mcp.sources.values import text_of_parts, well_formed
 
@@ -24,6 +25,10 @@ _SAVED_OUTPUT = re.compile(r"saved to: .*[/\\]([\w-]+)[/\\]tool-results[/\\]([\w
 _OWN_NAME = re.compile(r"[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}|agent-.*")
 _EXIT_CODE = re.compile(r"(?:Error: )?Exit code (-?\d{1,9})\b")
 _ERROR_TITLES = ("Invalid API key", "API Error", "Credit balance", "Prompt is too long")
+_BOOKKEEPING = frozenset(
+    """agent-name atis-latch attachment call-started cost-state file-history-snapshot last-prompt
+    mode permission-mode pr-link progress system tools-used""".split()
+)
 _TITLE_RANKS = ("summary", "ai-title", "custom-title")
 # The end of a uuid is enough within one session, and keeps the cursor small.
 _SHORT = slice(-12, None)
@@ -173,6 +178,8 @@ class _Parser(LogParser[_Line, _State]):
             self._take_summary(record)
         elif kind in _TITLE_RANKS:
             self._retitle(kind, record.custom_title or record.ai_title)
+        elif kind not in _BOOKKEEPING and not kind.startswith("api-request"):
+            self.skipped[unknown("record", kind)] += 1
         if record.uuid:
             state.last_uuid = record.uuid[_SHORT]
             if state.summaries and state.last_uuid in state.summaries:

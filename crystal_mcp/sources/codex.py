@@ -18,6 +18,7 @@ from crystal_mcp import times
 from crystal_mcp.projects import remote_identity
 from crystal_mcp.sources.base import Batch, Excerpt, Role, Session, Source, SourceFile, stamped
 from crystal_mcp.sources.jsonl import LogParser, first_records
+from crystal_mcp.sources.records import unknown
 from crystal_mcp.sources.thread import IMAGE_ONLY, Thread, as_title
 from crystal_mcp.sources.tools import marked
 from crystal_mcp.sources.values import as_text, decoded, dig, text_of_parts, well_formed
@@ -40,6 +41,10 @@ _EDITOR_CONTEXT = "# Context from my IDE setup:"
 _EDITOR_REQUEST = "## My request for Codex:"
 _FOLDER = re.compile(r"Current working directory: (.+)|<cwd>(.+)</cwd>")
 _EXIT_CODE = re.compile(r"^(?:Process exited with code|Exit code:) (-?\d{1,9})$", re.M)
+_BOOKKEEPING = frozenset(
+    """compacted inter_agent_communication_metadata response_item token_usage_record turn_context
+    world_state""".split()
+)
 _REPLAY_ENDS = "You are the newly spawned agent"
 
 
@@ -178,6 +183,8 @@ class RolloutParser(LogParser[_Line, _State]):
             self._take_event(payload, record.ordinal or 0, id, at)
         elif record.type == "response_item" and not state.paginated:
             self._take_tool_item(payload, id, at)
+        elif record.type not in _BOOKKEEPING:
+            self.skipped[unknown("record", record.type or "")] += 1
 
     def _take_header(self, header: _Line, at: int | None) -> None:
         state, session = self.state, self.state.thread.session

@@ -1,5 +1,6 @@
 """The store as asynchronous code sees it."""
 
+import asyncio
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar, cast
@@ -52,7 +53,7 @@ class Store:
             await self._idle.pop().close()
 
     async def _run(self, work: Callable[[Connection], T], *, write: bool) -> T:
-        thread = self._idle.pop() if self._idle else cast(_Thread, await _Thread(self._connect, 1))
+        thread = self._idle.pop() if self._idle else await self._open()
         reusable = False
         try:
             result = await thread.transact(work, write=write)
@@ -63,6 +64,14 @@ class Store:
                 self._idle.append(thread)
             else:
                 await thread.close()
+
+    async def _open(self) -> _Thread:
+        opening = asyncio.ensure_future(_Thread(self._connect, 1))
+        try:
+            return cast(_Thread, await asyncio.shield(opening))
+        except asyncio.CancelledError:  # or its thread would outlive the event loop
+            await (await opening).close()
+            raise
 
     def _connect(self) -> Any:
         db = connect(self.folder)

@@ -51,7 +51,8 @@ class Reading:
 def save(db: Connection, excerpt: Prepared, reading: Reading) -> int | None:
     """Returns the session's id if anything in it changed."""
     session = excerpt.session
-    forgotten = "SELECT 1 FROM tombstones WHERE kind = 'conversation' AND uid IN (?, ?)"
+    forgotten = """SELECT 1 FROM tombstones
+        WHERE kind IN ('conversation', 'excluded') AND uid IN (?, ?)"""
     if db.execute(forgotten, (session.id, session.parent_id)).fetchall():
         return None
     if one(db, "SELECT 1 FROM sessions WHERE uid = ? AND as_of > ?", session.id, session.as_of):

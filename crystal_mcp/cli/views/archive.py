@@ -100,6 +100,14 @@ def import_report(report: Import) -> None:
         console.print(plain(f"  Could not read {problem.path}: {problem.reason}", "red"))
 
 
+def migration(counts: dict[str, dict[str, int]]) -> None:
+    def outcomes(of_kind: dict[str, int]) -> str:
+        return ", ".join(f"{n:,} {what}" for what, n in of_kind.items() if n and what != "found")
+
+    rows = [(kind, f"{of_kind['found']:,}", outcomes(of_kind)) for kind, of_kind in counts.items()]
+    table("From ChatCrystal", Column("Found", justify="right"), "Outcome", rows=rows)
+
+
 def status(report: Status) -> None:
     stats, vectors = report.stats, report.vectors
     meaning = f"{vectors.done:,} of {counted(vectors.total, 'passage')} ({vectors.model})"
@@ -126,12 +134,17 @@ def status(report: Status) -> None:
         Column("Conversations", justify="right"),
         Column("Folder", overflow="fold"),
         rows=(
-            (s.displayName, f"{s.conversationCount:,}", s.dataDir or plain("not found", "dim"))
+            (s.displayName, f"{s.conversationCount:,}", s.dataDir or "")
             for s in report.sources
+            if s.dataDir or s.conversationCount
         ),
     )
+    if absent := [s.displayName for s in report.sources if not (s.dataDir or s.conversationCount)]:
+        console.print(f"No history found from {', '.join(absent)}.", style="dim")
     for source in report.sources:
         for reason, count in source.skipped_records.items():
             console.print(plain(f"{source.displayName}: skipped {count:,} × {reason}", "dim"))
+        for warning in source.warnings:
+            console.print(plain(warning, "yellow"))
         for problem in source.problems:
             console.print(plain(f"Could not read {problem.path}: {problem.reason}", "red"))

@@ -1,0 +1,45 @@
+"""Notices when a tool has changed its format, which would otherwise be a silent zero."""
+
+from collections.abc import Mapping
+
+from crystal_mcp.sources.base import Source
+from crystal_mcp.store.db import Connection, column, one
+
+LATEST = 5
+FEW_RECORDS = 20
+MANY_RECORDS = 1000
+NOTABLE_SHARE = 0.2
+ADVICE = "Its format may have changed: upgrade crystal, which then reads the files again."
+
+
+def warnings(db: Connection, source: Source, skipped: Mapping[str, int]) -> list[str]:
+    name, found = source.display_name, []
+    # Those left out on purpose are no sign of anything.
+    files = one(
+        db,
+        """SELECT count(*) FROM source_files JOIN transcripts USING (source, key)
+        WHERE source = ? AND size AND NOT instr(skipped, 'excluded')""",
+        source.name,
+    )
+    prompted = column(
+        db,
+        """SELECT opening IS NOT NULL FROM sessions
+        WHERE source = ? AND message_count AND parent_uid IS NULL ORDER BY last_at DESC LIMIT ?""",
+        source.name,
+        LATEST,
+    )
+    messages = one(db, "SELECT total(message_count) FROM sessions WHERE source = ?", source.name)
+    if prompted and not any(prompted):
+        found.append(f"The latest sessions of {name} have no prompt. {ADVICE}")
+    elif (
+        files
+        and not messages
+        and not one(db, "SELECT 1 FROM tombstones WHERE kind = 'conversation' LIMIT 1")
+    ):
+        found.append(
+            f"{name} has {files:,} transcript(s), but no prompt was found in them. {ADVICE}"
+        )
+    unread = sum(n for reason, n in skipped.items() if "unknown" in reason or "damaged" in reason)
+    if unread >= MANY_RECORDS or unread >= max(FEW_RECORDS, NOTABLE_SHARE * messages):
+        found.append(f"{unread:,} records of {name} were unknown or damaged. {ADVICE}")
+    return found
