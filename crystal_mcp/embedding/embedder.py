@@ -4,7 +4,6 @@ import asyncio
 import os
 import sys
 import threading
-from array import array
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from typing import TYPE_CHECKING
@@ -116,7 +115,7 @@ class Embedder:
             if plan.is_elsewhere:
                 tokens = tokens or sum(map(usage.estimate, texts))
                 await self._store.write(usage.record, "embed", plan.name, tokens)
-        return list(map(_quantised, found))
+        return list(map(vectors.quantised, found))
 
     async def _model(self, plan: Plan, *, fetch: bool = False) -> "local.LocalModel | RemoteModel":
         settings = plan.settings
@@ -141,12 +140,6 @@ def _similar_notes(db: Connection, documents: Sequence[int]) -> list[tuple[int, 
         for document in documents
         for pair in alike.by_meaning(db, document, relations.SIMILAR_COSINE, relations.MOST_SIMILAR)
     ]
-
-
-def _quantised(vector: Sequence[float]) -> bytes:
-    """A byte a dimension. Each vector has its own scale, which a cosine ignores."""
-    scale = 127 / (max(map(abs, vector)) or 1)
-    return array("b", [round(value * scale) for value in vector]).tobytes()
 
 
 def _give_way() -> None:

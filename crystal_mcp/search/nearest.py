@@ -67,16 +67,27 @@ def cosines(
     owners = theirs >> POSITION_BITS
     nearest_own = theirs[np.arange(len(theirs)) - np.searchsorted(owners, owners) < PER_CANDIDATE]
 
+    chosen = np.union1d(shortlist, nearest_own)
+    return catalog.best(*_scored(db, "vectors", "passage_id", chosen, query))
+
+
+def with_centres(db: Connection, query: bytes, cosine: Scores) -> Scores:
+    """A document about the query throughout beats one that touches on it once."""
+    documents, of_centres = _scored(db, "centres", "document_id", np.flatnonzero(cosine), query)
+    blended = cosine.copy()
+    blended[documents] = (cosine[documents] + of_centres) / 2
+    return blended
+
+
+def _scored(db: Connection, table: str, key: str, ids: Ids, query: bytes) -> tuple[Ids, Scores]:
     scored = rows(
         db,
-        """SELECT passage_id, 1 - ifnull(vec_distance_cosine(vec_int8(vector), vec_int8(?1)), 1)
-        FROM json_each(?2) CROSS JOIN vectors ON passage_id = value
-        WHERE length(vector) = length(?1)""",
+        f"""SELECT {key}, 1 - ifnull(vec_distance_cosine(vec_int8(vector), vec_int8(?1)), 1)
+        FROM json_each(?2) CROSS JOIN {table} ON {key} = value WHERE length(vector) = length(?1)""",
         query,
-        json.encode(np.union1d(shortlist, nearest_own).tolist()).decode(),
+        json.encode(ids.tolist()).decode(),
     )
-    found = np.array([row for row, _ in scored], np.int64)
-    return catalog.best(found, np.array([cosine for _, cosine in scored]))
+    return np.array([id for id, _ in scored], np.int64), np.array([cosine for _, cosine in scored])
 
 
 def _signs(vectors: Sequence[bytes]) -> NDArray[np.uint64]:

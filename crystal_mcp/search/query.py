@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from crystal_mcp.errors import InvalidInput
+from crystal_mcp.memory.signatures import error_lines, without_location
 from crystal_mcp.search.terms import CJK_RUN, query_terms
 from crystal_mcp.sources.values import well_formed
 
@@ -29,7 +30,7 @@ _DATE = re.compile(
 class Literal:
     text: str
     kind: str
-    """`quoted`, the `whole` query, a `line` of it, or a `name` in it."""
+    """`quoted`, the `whole` query, an error `line` of it, or a `name` in it."""
 
     @cached_property
     def terms(self) -> list[str]:
@@ -67,14 +68,14 @@ class Query:
 
     @cached_property
     def literals(self) -> list[Literal]:
-        lines = [line.strip() for line in self.text.splitlines() if line.strip()]
+        is_pasted = "\n" in self.text
         tokens = (token.rstrip(".:/") for token in _TOKEN.findall(self.text))
         kinds = {
             "name": [token for token in tokens if _CODE_LIKE.search(token)],
-            "line": [line for line in lines if len(lines) > 1 and len(line) > 20],
+            "line": [without_location(line) for line in error_lines(self.text) if is_pasted],
             "whole": [self.text],
             # In a pasted trace or a sentence of code, quotes are not the user's.
-            "quoted": ["".join(quoted) for quoted in _QUOTED.findall(self.text) if len(lines) == 1],
+            "quoted": ["".join(quoted) for quoted in _QUOTED.findall(self.text) if not is_pasted],
         }
         strongest = {text: kind for kind, texts in kinds.items() for text in texts}
         return [

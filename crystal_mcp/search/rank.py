@@ -1,6 +1,7 @@
 """Blends keywords, meaning and exact strings into one order."""
 
 from dataclasses import dataclass
+from math import log, sqrt
 
 import numpy as np
 
@@ -10,14 +11,14 @@ from crystal_mcp.search.index import Place
 from crystal_mcp.search.query import Literal, Query
 from crystal_mcp.store.db import Connection
 
-MEANING = 0.7
+MEANING = 0.75
 MEANING_OF_CJK = 0.3  # the default model barely understands it
 OUTPUT = 0.3
-DATE = 0.15
+DATE = 0.8
 LEAST_COSINE = 0.3
 """Below this, a document with none of the query's words is not about it."""
+COSINE_PER_KEYWORDS = 0.3
 KEYWORD_CANDIDATES = 100
-EXACT = {"quoted": 1.0, "whole": 1.0, "line": 0.2, "name": 0.2}
 LEAST_SHARE_TO_LIFT = 0.4
 
 
@@ -62,7 +63,9 @@ class Ranker:
             cosine, nearest_row = nearest.cosines(
                 self.db, *self._meaning, catalog, allowed, candidates
             )
-            scores = self._blended(words, cosine, candidates)
+            overall = nearest.with_centres(self.db, self._meaning[0], cosine)
+            scores = self._blended(words, overall, candidates)
+            scores *= (words > 0) | ((cosine >= LEAST_COSINE) & (not self.query.is_cjk))
         scores = _notes_before_their_transcripts(scores, catalog)
         bonus, occurrences = self._exact(allowed)
         scores = (scores + bonus) / max(1 + bonus.max(), scores.max())
@@ -98,14 +101,14 @@ class Ranker:
         prose, output = self._prose, self._output
         in_prose = _scaled(prose.whole * allowed) + _scaled(prose.part * allowed)
         in_output = _scaled(output.whole * allowed) + output.part * allowed / output.ceiling
-        words = _scaled(in_prose + OUTPUT * in_output)
-        return words + DATE * _on_date(self.query, self.catalog) * (words > 0)
+        # Keywords count for less where even the best document has few of them.
+        coverage = (np.maximum(prose.coverage, output.coverage) * allowed).max()
+        words = _scaled(in_prose + OUTPUT * in_output) * (1 + coverage) / 2
+        return np.asarray(words + DATE * _on_date(self.query, self.catalog) * (words > 0))
 
     def _blended(self, words: Scores, cosine: Scores, candidates: Ids) -> Scores:
-        is_cjk = self.query.is_cjk
-        weight = MEANING_OF_CJK if is_cjk else MEANING
-        scores = (1 - weight) * words + weight * _completed(cosine, words, candidates, self.catalog)
-        return np.asarray(scores * ((words > 0) | ((cosine >= LEAST_COSINE) & (not is_cjk))))
+        weight = MEANING_OF_CJK if self.query.is_cjk else MEANING
+        return (1 - weight) * words + weight * _completed(cosine, words, candidates, self.catalog)
 
     def _exact(self, allowed: Mask) -> tuple[Scores, dict[int, exact.Occurrence]]:
         counts = {term: n + self._output.counts[term] for term, n in self._prose.counts.items()}
@@ -114,10 +117,21 @@ class Ranker:
         for found in exact.find(
             self.db, self.query.literals, counts, self.catalog.shown_as * allowed
         ):
-            document, gain = found.place.document, EXACT[found.literal.kind]
-            bonus[document] = max(bonus[document], gain if gain == 1 else gain / found.among)
+            document = found.place.document
+            bonus[document] = max(bonus[document], _worth(found, counts))
             strongest.setdefault(document, found)
         return bonus, strongest
+
+
+def _worth(found: exact.Occurrence, counts: dict[str, int]) -> float:
+    """Above 1, which no blend of words and meaning reaches, puts a match first."""
+    if found.literal.kind in ("quoted", "whole"):
+        return 1.2
+    # A name is the point of "what raises FooError", and a detail in a page of logs.
+    rarity = {term: 1 / log(1 + count) for term, count in counts.items() if count}
+    share = sum(rarity.get(term, 0) for term in found.literal.terms) / (sum(rarity.values()) or 1)
+    least = 0.5 if found.literal.kind == "line" else 0.1
+    return max(least, share**2) / sqrt(found.among)
 
 
 def _notes_before_their_transcripts(scores: Scores, catalog: Catalog) -> Scores:
@@ -132,16 +146,20 @@ def _scaled(scores: Scores) -> Scores:
 
 
 def _completed(cosine: Scores, words: Scores, candidates: Ids, catalog: Catalog) -> Scores:
-    """Gives documents that still lack vectors the cosine that their keyword score predicts.
+    """While vectors are missing, cosines lean on what the keyword scores predict.
 
-    With none they would sink, and a half-embedded store would rank worse than keywords alone.
+    Otherwise the few documents that have vectors would push aside all those that have none.
     """
     known = candidates[catalog.embedded[candidates]]
-    if not len(known):
-        return np.zeros_like(cosine)
-    slope = 0.3
-    predicted = slope * words + np.mean(cosine[known] - slope * words[known])
-    return np.where(catalog.embedded, cosine, np.maximum(cosine, predicted * (words > 0)))
+    usual = np.mean(cosine[known] - COSINE_PER_KEYWORDS * words[known]) if len(known) else 0
+    predicted = (usual + COSINE_PER_KEYWORDS * words) * (words > 0)
+    trust = catalog.zeros()
+    for kind in catalog.is_note, ~catalog.is_note:
+        if (shown := kind & (catalog.shown_as > 0)).any():
+            trust[kind] = catalog.embedded[shown].mean()
+    # One that has just grown lacks only its last vector, and keeps what it has.
+    blended = predicted + trust * (cosine - predicted)
+    return np.where(catalog.embedded, blended, np.maximum(blended, predicted))
 
 
 def _on_date(query: Query, catalog: Catalog) -> Scores:

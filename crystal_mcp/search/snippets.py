@@ -14,6 +14,9 @@ def snippet(texts: Mapping[int, str], query: Query, literal: Literal | None) -> 
     found = [(*best_stretch(text, query, literal), position) for position, text in texts.items()]
     _, start, stop, position = max(found, key=lambda stretch: stretch[0])
     text = texts[position]
+    # A short question is of little use without the start of its answer.
+    if len(text) < WIDTH:
+        text = " ▸ ".join([text, *(said[:WIDTH] for at, said in texts.items() if at > position)])
     start = max(0, min(start - max(WIDTH - (stop - start), 0) // 2, len(text) - WIDTH))
     stop = start + WIDTH
     words = text[start:stop].split()

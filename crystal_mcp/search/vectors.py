@@ -1,6 +1,7 @@
 """The passages' vectors in the store: which are missing, and saving them."""
 
 import os
+from array import array
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -25,6 +26,12 @@ class Batch(NamedTuple):
     passages: list[Pending]
 
 
+def quantised(vector: Sequence[float]) -> bytes:
+    """A byte a dimension. Each vector has its own scale, which a cosine ignores."""
+    scale = 127 / (max(map(abs, vector)) or 1)
+    return array("b", [round(value * scale) for value in vector]).tobytes()
+
+
 def model(db: Connection) -> str | None:
     """The model that made every stored vector."""
     name: str | None = fact(db, "vector_model")
@@ -39,7 +46,8 @@ def adopt(db: Connection, name: str) -> None:
 
 
 def start_over(db: Connection) -> None:
-    db.execute("DELETE FROM vectors; UPDATE documents SET embedded = (passages = 0)")
+    db.execute("DELETE FROM vectors; DELETE FROM centres")
+    db.execute("UPDATE documents SET embedded = (passages = 0)")
     set_fact(db, "vector_epoch", os.urandom(8).hex())
 
 
@@ -89,6 +97,7 @@ def save(db: Connection, name: str, batch: Batch, vectors: Sequence[bytes]) -> N
     for document in batch.documents:
         if not _missing(db, document, 1):
             db.execute("UPDATE documents SET embedded = 1 WHERE id = ?", (document,))
+            _save_centre(db, document)
 
 
 def progress(db: Connection, plan: Plan) -> tuple[int, int]:
@@ -96,6 +105,18 @@ def progress(db: Connection, plan: Plan) -> tuple[int, int]:
     stored = one(db, "SELECT count(*) FROM vectors")
     missing = sum(len(_missing(db, document, -1)) for document in unembedded(db, plan))
     return stored if model(db) == plan.name else 0, stored + missing
+
+
+def _save_centre(db: Connection, document: int) -> None:
+    import numpy as np
+
+    stored = column(
+        db, "SELECT vector FROM vectors WHERE passage_id BETWEEN ? AND ?", *span(document)
+    )
+    if len(stored) > 1:
+        each = np.frombuffer(b"".join(stored), np.int8).reshape(len(stored), -1).astype(float)
+        centre = (each / np.linalg.norm(each, axis=1, keepdims=True).clip(1)).sum(axis=0)
+        db.execute("REPLACE INTO centres VALUES (?, ?)", (document, quantised(centre.tolist())))
 
 
 def _missing(db: Connection, document: int, limit: int) -> list[tuple[int, ...]]:

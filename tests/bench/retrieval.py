@@ -73,6 +73,7 @@ async def prepare(home, share):
     with closing(connect(home / "partial")) as db:
         db.execute(
             """UPDATE documents SET embedded = 0 WHERE id * 37 % 100 >= ?;
+            DELETE FROM centres WHERE document_id IN (SELECT id FROM documents WHERE NOT embedded);
             DELETE FROM vectors WHERE passage_id >> 24 IN
                 (SELECT id FROM documents WHERE NOT embedded)""",
             (share * 100,),
@@ -87,8 +88,10 @@ async def evaluate(folder, work, share):
         async with Crystal(await prepare(work / folder.name / group, share)) as crystal:
             for query in queries:
                 if relevant := query["relevant"]:
-                    found = await crystal.search(query["text"])
-                    right = [hit.conversation_id in relevant for hit in found.hits]
+                    found = await crystal.search(query["text"], limit=20)
+                    # A note stands for the session that it came from.
+                    sessions = dict.fromkeys(hit.conversation_id for hit in found.hits)
+                    right = [session in relevant for session in sessions][:10]
                     gain = sum(1 / log2(rank + 2) for rank, hit in enumerate(right) if hit)
                     ideal = sum(1 / log2(rank + 2) for rank in range(min(len(relevant), 10)))
                     results.append((any(right[:5]), gain / ideal))
