@@ -1,0 +1,130 @@
+import os
+import subprocess
+import sys
+
+import pytest
+
+from crystal_mcp.demo.transcripts import ClaudeSession
+from tests.stdio import CRYSTAL, Server, wait_until
+
+
+@pytest.fixture
+def session(home, cli):
+    session = ClaudeSession(home).title("Make is missing").user("Why does the build stop?")
+    session.shell("make", "-bash: make: command not found", 127).reply("Install build-essential.")
+    cli("import")
+    return session
+
+
+def on_a_terminal(*arguments):
+    pty = pytest.importorskip("pty")
+    ours, theirs = pty.openpty()
+    env = os.environ | {"TERM": "xterm-256color", "COLUMNS": "100"}
+    with subprocess.Popen([*CRYSTAL, *arguments], stdout=theirs, stderr=theirs, env=env):
+        os.close(theirs)
+        shown = b""
+        with os.fdopen(ours, "rb", 0) as screen, pytest.raises(OSError):
+            while chunk := screen.read(4096):
+                shown += chunk
+    return shown.decode()
+
+
+def test_piped_output_is_the_data_alone(cli, session):
+    [hit] = cli("search", "build-essential")
+    [listed] = cli("conversations")["items"]
+    shown = cli("show", session.id[:8])
+
+    assert hit["conversation_id"] == listed["id"] == shown["id"] == session.id
+    assert [message["role"] for message in shown["messages"]] == [
+        *("user", "assistant", "tool", "assistant")
+    ]
+    assert cli("status")["stats"]["totalConversations"] == 1
+
+
+def test_a_query_may_look_like_options_or_come_from_a_pipe(cli, session):
+    assert len(cli("search", "-bash: make: command not found", "-l", 1)) == 1
+    assert len(cli("search", "--limit=1", "--", "--build")) == 1
+    assert len(cli("search", input="\ufeffcommand not found\r\n")) == 1
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["show", "nothing"], "There is no conversation"),
+        (["search", "x", "--limit", "0"], "at least 1"),
+        (["search", "x", "--since", "soon"], "Cannot tell which date"),
+        (["import", "/no/such/place"], "does not exist"),
+        (["config", "set", "colour", "blue"], "There is no setting"),
+        (["frobnicate"], "No such command"),
+    ],
+)
+def test_errors_go_to_standard_error_with_exit_1(cli, arguments, message):
+    done = cli(*arguments, fails=True)
+
+    assert done.stdout == "" and message in done.stderr and "Traceback" not in done.stderr
+
+
+def test_a_terminal_gets_colour_and_the_command_that_resumes(session):
+    shown = on_a_terminal("search", "build")
+
+    assert "\x1b[1m" in shown and f"claude --resume {session.id}" in shown
+    assert on_a_terminal("search", "build", "--json").startswith("[{")
+
+
+def test_stored_text_cannot_drive_the_terminal(home, cli):
+    attack = "zebra \x1b]0;owned\x07 \x1b[2J \x9b2J [blink]x[/blink]"
+    session = (
+        ClaudeSession(home, cwd=f"/tmp/{attack}").title(attack).user(attack).shell(attack, attack)
+    )
+    cli("import")
+
+    for command in (
+        ["search", "zebra"],
+        ["conversations"],
+        ["show", session.id],
+        ["--json", "conversations"],
+    ):
+        shown = on_a_terminal(*command)
+        assert "zebra" in shown
+        assert not [
+            code for code in ("\x1b]", "\x07", "\x1b[2J", "\x9b", "\x1b[5m") if code in shown
+        ]
+
+
+def test_the_resume_command_keeps_a_folder_s_name_as_text(home, cli, tmp_path):
+    (folder := tmp_path / "it's $(here); `x`").mkdir()
+    session = ClaudeSession(home, cwd=folder).user("Hello there.")
+    cli("import")
+
+    script = 'claude() { echo "$PWD $2"; }; ' + cli("show", session.id)["resume"]
+
+    assert subprocess.check_output(["bash", "-c", script], text=True) == f"{folder} {session.id}\n"
+
+
+def test_the_shell_completes_commands_and_sources(cli, monkeypatch):
+    assert "_CRYSTAL_COMPLETE" in cli("completion", "bash")
+    monkeypatch.setenv("_CRYSTAL_COMPLETE", "bash_complete")
+    for typed, offered in ("crystal sea", "search"), ("crystal import --source cod", "codex"):
+        monkeypatch.setenv("COMP_WORDS", typed)
+        monkeypatch.setenv("COMP_CWORD", str(typed.count(" ")))
+        assert cli().split() == [f"plain,{offered}"]
+
+
+def modules_after_a_search():
+    code = """import atexit, sys
+atexit.register(lambda: print(*sys.modules, file=sys.stderr))
+sys.argv[1:] = ["search", "build"]
+import crystal_mcp.__main__"""
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
+    assert "Make is missing" in done.stdout
+    return set(done.stderr.split())
+
+
+def test_a_search_loads_no_framework_and_leaves_the_model_to_a_server(session, cli):
+    heavy = {"fastmcp", "pydantic", "pydantic_ai", "starlette", "rich", "httpx"}
+    assert not modules_after_a_search() & heavy
+
+    with Server() as server:
+        server.open()
+        wait_until(lambda: cli("status")["server"])
+        assert not modules_after_a_search() & {*heavy, "numpy", "onnxruntime"}
