@@ -74,7 +74,7 @@ def link(db: Connection, source: int, target: int, type: str, description: str |
         reading.content(db, id)
     db.execute(
         "DELETE FROM tombstones WHERE (kind, uid) = ('relation', ?)",
-        (_uid(db, source, target, type),),
+        (uid_of(db, source, target, type),),
     )
     if not (added := add(db, source, target, type, 1.0, description, "manual")):
         raise InvalidInput(f"Notes {source} and {target} are already linked by {type}.")
@@ -94,7 +94,7 @@ def add(
     from crystal_mcp.redact import redact
     from crystal_mcp.sources.values import well_formed
 
-    uid = _uid(db, source, target, type)
+    uid = uid_of(db, source, target, type)
     mirrored = "SELECT 1 FROM relations WHERE (source_id, target_id, type) = (?, ?, ?)"
     if (
         not uid
@@ -123,7 +123,7 @@ def remove(db: Connection, id: int) -> None:
     if not (0 < id < 2**63 and (ends := one(db, delete, id))):
         raise NotFound(f"There is no relation {id}. Take an id from a note's relations.")
     bury = "INSERT OR IGNORE INTO tombstones VALUES ('relation', ?, ?)"
-    db.execute(bury, (_uid(db, *ends), times.now()))
+    db.execute(bury, (uid_of(db, *ends), times.now()))
 
 
 def graph(db: Connection, filters: Filters) -> Graph:
@@ -138,7 +138,7 @@ def graph(db: Connection, filters: Filters) -> Graph:
     return Graph(list(nodes.values()), shown)
 
 
-def _uid(db: Connection, source: int, target: int, type: str) -> str | None:
+def uid_of(db: Connection, source: int, target: int, type: str) -> str | None:
     """The same on every machine. None if a note is gone."""
     ends = [one(db, "SELECT uuid FROM notes WHERE id = ?", id) for id in (source, target)]
     return " ".join([*(sorted(ends) if type in _SYMMETRIC else ends), type]) if all(ends) else None

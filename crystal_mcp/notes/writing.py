@@ -111,10 +111,14 @@ def _record(db: Connection, id: int, reason: str) -> None:
         FROM notes WHERE id = ?1""",
         (id, reason),
     )
-    content = reading.content(db, id)
+    mark_changed(db, id, document, reading.content(db, id))
+    index.update_now(db, document)
+
+
+def mark_changed(db: Connection, id: int, document: int, content: Content) -> None:
+    """Set the note's tags, and leave it to be indexed."""
     db.execute("DELETE FROM note_tags WHERE note_id = ?", (id,))
     for tag in content.tags:
         db.execute("INSERT OR IGNORE INTO tags (name) VALUES (?)", (tag,))
         db.execute("INSERT INTO note_tags SELECT ?, id FROM tags WHERE name = ?", (id, tag))
     documents.mark_stale(db, document, 0, len(contents.searched_parts(content)))
-    index.update_now(db, document)

@@ -123,7 +123,7 @@ def _migrate(db: Connection, path: Path) -> None:
     # Turning WAL on ignores the busy handler, so first starts must take turns.
     with FileLock(path.with_name("migration.lock"), mode=0o600):
         if 0 < (version := _format(db)) < len(MIGRATIONS):
-            _back_up(db, path.with_suffix(f".format-{version}.db"))
+            copy_to(db, path.with_suffix(f".format-{version}.db"))
         path.chmod(0o600)  # before the WAL exists, which takes the same mode
         db.pragma("page_size", 8192)
         db.pragma("journal_mode", "wal")
@@ -133,7 +133,7 @@ def _migrate(db: Connection, path: Path) -> None:
             db.pragma("user_version", len(MIGRATIONS))
 
 
-def _back_up(db: Connection, path: Path) -> None:
+def copy_to(db: Connection, path: Path) -> None:
     path.touch(0o600)
     with closing(Connection(str(path))) as copy, copy.backup("main", db, "main") as backup:
         backup.step()

@@ -60,7 +60,7 @@ def save(db: Connection, excerpt: Prepared, reading: Reading) -> int | None:
     known = one(db, "SELECT id, title FROM sessions WHERE uid = ?", session.id)
     if not known and not excerpt.rows and not session.title:
         return None
-    id, old_title = known or (_create(db, session.id, reading.source), None)
+    id, old_title = known or (create(db, session.id, reading.source), None)
 
     length = documents.length(db, id)
     unread_from = reading.unread_from.get(id, 0 if reading.from_start else length)
@@ -85,7 +85,7 @@ def save(db: Connection, excerpt: Prepared, reading: Reading) -> int | None:
     return id
 
 
-def _create(db: Connection, uid: str, source: str) -> int:
+def create(db: Connection, uid: str, source: str) -> int:
     id, now = documents.create(db), times.now()
     db.execute(
         "INSERT INTO sessions (id, uid, source, created_at, updated_at) VALUES (?, ?, ?, ?, ?)",
