@@ -1,0 +1,134 @@
+"""Operations that share memory through PostgreSQL. psycopg loads only when one needs it."""
+
+import asyncio
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from functools import partial
+from typing import TYPE_CHECKING, TypeVar
+
+from crystal_mcp.errors import InvalidInput
+from crystal_mcp.sources.values import well_formed
+from crystal_mcp.store.db import Connection, set_fact
+from crystal_mcp.sync import address, choices, status
+from crystal_mcp.sync.address import Address
+from crystal_mcp.sync.models import Audience, Choice, Exchanged, Outgoing, SyncError, SyncStatus
+
+if TYPE_CHECKING:
+    from crystal_mcp.api import Crystal
+    from crystal_mcp.sync.exchange import Exchange
+
+T = TypeVar("T")
+
+LOOK_SECONDS = 1
+
+
+class Sync:
+    def __init__(self, crystal: "Crystal") -> None:
+        self._store, self._folder = crystal.store, crystal.config.folder
+
+    async def init(self, url: str, members: Sequence[str] = ()) -> str:
+        """Prepare or upgrade a database, and let roles in. Returns its address, to show."""
+        place = Address(url)
+
+        def prepare(_: threading.Event) -> None:
+            from crystal_mcp.sync.postgres import connected
+
+            with connected(place) as server:
+                server.prepare(list(map(well_formed, members)))
+
+        await _in_thread(prepare)
+        return place.shown
+
+    async def connect(self, url: str) -> Exchanged:
+        """The URL is saved only if it works."""
+        await self._exchange(lambda link: link.server.identity(), url)
+        address.save(self._folder, Address(url))
+        return await self.now()
+
+    async def disconnect(self) -> None:
+        """Nothing is erased, here or there, and changes wait for the next `connect`."""
+        address.remove(self._folder)
+        await self._store.write(set_fact, "sync_problem", None)
+
+    async def status(self) -> SyncStatus | None:
+        return await self._store.read(status.report, self._folder)
+
+    async def now(self) -> Exchanged:
+        """Returns once what was received can be found by keyword."""
+        return await self._exchange(lambda link: link.run())
+
+    async def choices(
+        self, project: str | None, audience: Audience, *, conversations: bool = False
+    ) -> list[Choice]:
+        """What to give to `share` or `would_send`. With no project, for the global notes."""
+        if conversations and (audience != "private" or project is None):
+            raise InvalidInput(
+                "Conversations go only to your own machines, and only with a project. "
+                "A team gets notes and relations."
+            )
+        names = await self._store.read(choices.named, project and well_formed(project))
+        return [Choice(key, name, audience, conversations) for key, name in names.items()]
+
+    async def would_send(
+        self, chosen: Sequence[Choice] = (), url: str | None = None
+    ) -> list[Outgoing]:
+        """What the next sync would send, after these choices or after connecting to `url`."""
+        return await self._exchange(lambda link: link.preview(list(chosen)), url)
+
+    async def share(self, chosen: Sequence[Choice]) -> Exchanged:
+        """It needs the server, so that an old choice can never overrule a newer unsharing."""
+        return await self._exchange(lambda link: link.choose(list(chosen)))
+
+    async def unshare(self, project: str | None) -> list[Choice]:
+        """Nothing more is sent from now on. The next sync takes back what was."""
+        chosen = await self.choices(project, "nobody")
+
+        def keep(db: Connection) -> None:
+            for choice in chosen:
+                choices.keep(db, choice, None)
+
+        await self._store.write(keep)
+        return chosen
+
+    async def follow(self) -> None:
+        """The leader's task. It raises when the server is lost, and is then started again."""
+
+        def follow(saved: Address, stop: threading.Event) -> None:
+            from crystal_mcp.sync import background
+
+            background.follow(self._folder, saved, stop)
+
+        while True:
+            if saved := address.saved(self._folder):
+                await _in_thread(partial(follow, saved))
+            await asyncio.sleep(LOOK_SECONDS)
+
+    async def _exchange(self, work: Callable[["Exchange"], T], url: str | None = None) -> T:
+        def run(stop: threading.Event) -> T:
+            from crystal_mcp.sync.exchange import opened
+
+            if not (place := address.saved(self._folder) if url is None else Address(url)):
+                raise SyncError("This machine is not connected. Run `crystal sync connect URL`.")
+            with opened(self._folder, place, stop, is_saved=url is None) as link:
+                return work(link)
+
+        return await _in_thread(run)
+
+
+async def _in_thread(work: Callable[[threading.Event], T]) -> T:
+    """A daemon thread, or a silent network would keep the process alive after its client left."""
+    outcome, stop = Future[T](), threading.Event()
+    outcome.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            outcome.set_result(work(stop))
+        except Exception as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    try:
+        return await asyncio.wrap_future(outcome)
+    finally:
+        stop.set()

@@ -1,0 +1,1 @@
+"""Shares memory between machines and members, through PostgreSQL."""

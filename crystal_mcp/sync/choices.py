@@ -1,0 +1,81 @@
+"""Which projects leave this machine, and for whom."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from crystal_mcp.errors import InvalidInput, NotFound
+from crystal_mcp.memory import whereabouts
+from crystal_mcp.search.filters import Filters
+from crystal_mcp.store.db import Connection, one, rows
+from crystal_mcp.sync import outbox
+from crystal_mcp.sync.models import GLOBAL, Choice
+
+
+def listed(db: Connection, condition: str = "audience != 'nobody'") -> list[Choice]:
+    select = f"SELECT key, name, audience, conversations FROM sync_projects WHERE {condition}"
+    return [
+        Choice(key, name, audience, bool(conversations))
+        for key, name, audience, conversations in rows(db, select + " ORDER BY name, key")
+    ]
+
+
+def untold(db: Connection) -> list[Choice]:
+    """Projects that were unshared while the server could not be reached."""
+    return listed(db, "version IS NULL")
+
+
+def allows(db: Connection, project: str | None, *, is_mine: bool) -> bool:
+    """A change to a teammate's note is for the team, so it needs that choice."""
+    audience = one(db, "SELECT audience FROM sync_projects WHERE key = ?", project)
+    return bool(audience == "team" or (audience == "private" and is_mine))
+
+
+def named(db: Connection, project: str | None) -> dict[str, str]:
+    """The name of each key that a project has had. None stands for the global notes."""
+    if project is None:
+        return {GLOBAL: GLOBAL}
+    if Filters.typed(project=project).keys:
+        return _of_folder(db, project)
+    select = """SELECT key, min(name) FROM (
+            SELECT project_key AS key, project_name AS name FROM sessions
+            UNION SELECT project_key, project_name FROM notes
+            UNION SELECT key, name FROM sync_projects
+        ) WHERE key = ?1 OR name = ?1 COLLATE NOCASE AND key IS NOT NULL GROUP BY key"""
+    found = {key: name or key for key, name in rows(db, select, project)}
+    if not found:
+        raise NotFound(f"No project is called {project!r}. Give its folder, such as `.`.")
+    if len(found) > 1:
+        raise InvalidInput(
+            f"Several projects are called {project!r}. Give a folder, or one of these keys: "
+            f"{', '.join(found)}."
+        )
+    return found
+
+
+def keep(db: Connection, choice: Choice, version: str | None) -> None:
+    db.execute(
+        """INSERT INTO sync_projects VALUES (?1, ?2, ?3, ?4, ?5, ?4) ON CONFLICT DO UPDATE SET
+        (name, audience, conversations, version) = (?2, ?3, ?4, ?5),
+        had_conversations = had_conversations OR ?4""",
+        (*vars(choice).values(), version),
+    )
+    if choice.audience != "nobody":  # the server may have dropped it all in between
+        outbox.add_project(db, choice.key)
+
+
+def adopt(db: Connection, shared: Mapping[Choice, str]) -> None:
+    """Follow the server, except in an unsharing that it has yet to be told of."""
+    versions = dict(rows(db, "SELECT key, version FROM sync_projects"))
+    for choice, version in shared.items():
+        if versions.pop(choice.key, "") not in (version, None):
+            keep(db, choice, version)
+    lost = [(key,) for key, version in versions.items() if version]
+    db.executemany("DELETE FROM sync_projects WHERE key = ?", lost)
+
+
+def _of_folder(db: Connection, typed: str) -> dict[str, str]:
+    folder = Path(typed).expanduser().resolve()
+    if not folder.is_dir() and not whereabouts.is_known(db, str(folder)):
+        raise NotFound(f"There is no folder {folder}. Give a project's folder or its name.")
+    where = whereabouts.locate(db, None, str(folder))
+    return {key: where.name or key for key in where.keys}

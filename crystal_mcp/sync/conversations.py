@@ -1,0 +1,137 @@
+"""Conversations, between one user's machines.
+
+The machine that has the transcript sends it in runs of messages. The others keep a copy with the
+same positions, so that a note's evidence points to the same message everywhere.
+"""
+
+from typing import Annotated, Literal, NamedTuple
+
+from msgspec import Meta, Struct, json
+
+from crystal_mcp import projects, times
+from crystal_mcp.sources import source_named
+from crystal_mcp.sources.base import Action, Message, Role, Session
+from crystal_mcp.store import documents, sessions
+from crystal_mcp.store.db import Connection, one, rows
+from crystal_mcp.store.encoding import LAST_POSITION, row_id, span, unpack
+from crystal_mcp.store.rows import Row, to_row
+from crystal_mcp.sync import outgoing
+from crystal_mcp.sync.entries import Arrival, Entry, Time, label
+
+RUN = 50
+
+
+class Said(Struct, array_like=True):
+    hidden: Literal["abandoned", "replaced"] | None
+    key: int
+    role: Role
+    at: Time | None
+    tool: str | None
+    action: Action | None
+    call: int | None
+    failed: Literal[0, 1]
+    exit_code: int | None
+    files: str | None
+    text: str
+
+
+class Run(Struct):
+    source: str
+    project_name: str | None
+    last_at: Time | None
+    parent_id: str | None
+    lineage: str | None
+    title: str | None
+    cwd: str | None
+    branch: str | None
+    first: Annotated[int, Meta(ge=0, le=LAST_POSITION - RUN)]
+    messages: Annotated[list[Said], Meta(max_length=RUN)]
+
+
+class Received(NamedTuple):
+    run: Run
+    session: Session
+    rows: list[Row]
+
+
+def changed_runs(db: Connection, uid: str, position: int) -> range:
+    """Where each starts. The last is always among them, as it carries the title too."""
+    select = """SELECT length FROM sync_sessions JOIN documents USING (id)
+        WHERE uid = ? AND conversations AND NOT is_copy"""
+    length = one(db, select, uid) or 0
+    return range(max(min(position, length - 1), 0) // RUN * RUN, length, RUN)
+
+
+def unsent(db: Connection, uid: str, first: int, me: str) -> list[Entry]:
+    select = """SELECT id, key, source, project_name, last_at, parent_uid, lineage, title, cwd,
+        branch FROM sync_sessions JOIN sessions s USING (id) WHERE s.uid = ? AND conversations"""
+    if not (found := one(db, select, uid)):
+        return []
+    id, project, *described = found
+    select = """SELECT hidden, key, role, at, tool, action, call, failed, exit_code, files, body
+        FROM messages WHERE id BETWEEN ? AND ? ORDER BY id"""
+    stored = rows(db, select, *span(id, first, first + RUN - 1))
+    said = [(*row[:-1], unpack(row[-1])) for row in stored]
+    run = dict(zip(Run.__struct_fields__, [*described, first, said], strict=True))
+    body = outgoing.encoded(run, run["cwd"])
+    return [Entry("conversation", me, uid, str(first), project, body=body)]
+
+
+def checked(entry: Entry, _: str) -> Received:
+    run = json.decode(entry.body, type=Run)
+    source_named(run.source)
+    session = Session(
+        entry.subject,
+        label(run.parent_id),
+        label(run.lineage),
+        label(run.title),
+        outgoing.at_home(label(run.cwd)),
+        label(run.branch),
+    )
+    return Received(run, session, list(map(_row, run.messages)))
+
+
+def merge(db: Connection, arrival: Arrival, received: Received, _: str) -> bool:
+    run, session, uid = received.run, received.session, received.session.id
+    own = """SELECT 1 FROM sessions WHERE uid = ?1 AND file_path IS NOT '' AND message_count
+        UNION ALL SELECT 1 FROM tombstones WHERE kind = 'excluded' AND uid = ?1 LIMIT 1"""
+    if one(db, own, uid):
+        return False
+    id = one(db, "SELECT id FROM sessions WHERE uid = ?", uid) or sessions.create(
+        db, uid, run.source
+    )
+    # The empty path marks a copy. Importing the transcript itself gives it a real one.
+    db.execute("UPDATE sessions SET file_path = '' WHERE id = ?", (id,))
+    db.executemany(
+        f"""REPLACE INTO messages (id, hidden, {", ".join(Row._fields)})
+        VALUES (?, ?{", ?" * len(Row._fields)})""",
+        [
+            (row_id(id, run.first + offset), said.hidden, *row)
+            for offset, (said, row) in enumerate(zip(run.messages, received.rows, strict=True))
+        ],
+    )
+    length = max(documents.length(db, id), run.first + len(run.messages))
+    documents.mark_stale(db, id, run.first, length)
+    project = projects.Project(arrival.entry.project, label(run.project_name) or "")
+    reading = sessions.Reading(run.source, "", 0, run.last_at or times.now(), reparsed=True)
+    sessions.save(db, sessions.Prepared(session, [], [], project, whole=False), reading)
+    # The machine with the transcript finds its fixes, and sends them as notes.
+    db.execute("DELETE FROM unmined WHERE session_id = ?", (id,))
+    return True
+
+
+def _row(said: Said) -> Row:
+    return to_row(
+        Message(
+            str(said.key),
+            said.role,
+            said.text,
+            said.at,
+            label(said.tool),
+            said.action,
+            None if said.call is None else str(said.call),
+            said.files.split("\n") if said.files else (),
+            bool(said.failed),
+            said.exit_code,
+        )
+    )

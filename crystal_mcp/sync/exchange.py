@@ -1,0 +1,163 @@
+"""One round with the server: settle the choices, pull, then push.
+
+It is safe to kill at any moment. The cursor commits with what was pulled, and a change leaves
+the outbox only after the server has committed it.
+"""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+from filelock import FileLock
+
+from crystal_mcp import times
+from crystal_mcp.search import index
+from crystal_mcp.store.db import Connection, connect, fact, set_fact, transaction
+from crystal_mcp.sync import choices, conversations, notes, outbox, pulling, pushing
+from crystal_mcp.sync.address import Address
+from crystal_mcp.sync.models import Choice, Exchanged, Outgoing, SyncError
+from crystal_mcp.sync.outbox import Change
+from crystal_mcp.sync.postgres import Server, connected
+from crystal_mcp.sync.status import LOCK_NAME
+
+T = TypeVar("T")
+
+CHANGES_AT_ONCE = 500
+
+
+class Exchange:
+    def __init__(self, db: Connection, server: Server, stop: threading.Event) -> None:
+        self.db, self.server, self._stop = db, server, stop
+        self._me = server.member
+        self._lock = FileLock(Path(db.filename).with_name(LOCK_NAME), mode=0o600)
+
+    def run(self) -> Exchanged:
+        with self._lock:
+            self._agree()
+            received = self._pull()
+            exchanged = Exchanged(self._push(), received)
+            with transaction(self.db, write=True):
+                set_fact(self.db, "sync_problem", None)
+                if exchanged.sent or exchanged.received:
+                    set_fact(self.db, "sync_at", times.now())
+            return exchanged
+
+    def choose(self, chosen: list[Choice]) -> Exchanged:
+        with self._lock:
+            self._agree()
+            for choice in chosen:
+                self.server.choose(choice)
+            return self.run()
+
+    def preview(self, chosen: list[Choice]) -> list[Outgoing]:
+        self.server.identity()
+        shared = self.server.choices()
+        return self._write(lambda db: pushing.preview(db, shared, chosen, self._me))
+
+    def _agree(self) -> None:
+        identity, seen = self.server.identity(), fact(self.db, "sync_commit")
+        if identity != fact(self.db, "sync_identity"):
+            self._write(lambda db: _move(db, identity))
+        elif seen and not self.server.has_commit(seen):
+            self._write(_recover)
+        for choice in choices.untold(self.db):
+            self._pull()  # the server may hold the only copy of what a lost machine wrote
+            self.server.choose(choice)
+            self._write(partial(choices.keep, choice=choice, version="told"))
+        shared = self.server.choices()
+        self._write(lambda db: choices.adopt(db, shared))
+
+    def _pull(self) -> int:
+        news = 0
+        while not self._stop.is_set():
+            index.catch_up(self.db, pulling.unindexed(self.db), self._stop)
+            if not (arrivals := self.server.after(fact(self.db, "sync_position") or 0)):
+                break
+            valid = pulling.checked(arrivals, self._me)
+            with self._progress():
+                news += pulling.merge(self.db, valid, self._me)
+                pulling.count_rejected(self.db, len(arrivals) - len(valid))
+                set_fact(self.db, "sync_position", arrivals[-1].position)
+        return news
+
+    def _push(self) -> int:
+        sent = 0
+        while outbox.last_number(self.db) and not self._stop.is_set():
+            with transaction(self.db, write=True):
+                changes, last = outbox.oldest(self.db, CHANGES_AT_ONCE)
+                entries = [e for c in changes for e in pushing.entries_for(self.db, c, self._me)]
+            # Apart, as they take different locks on the server.
+            for erasing in True, False:
+                self.server.add([e for e in entries if e.kind.startswith("forgotten") == erasing])
+            sent += len(entries) + sum(map(self._push_conversation, changes))
+            with self._progress():
+                for entry in entries:
+                    if entry.kind == "note":
+                        notes.mark_sent(self.db, entry, self._me)
+                outbox.done(self.db, last)
+        return sent
+
+    def _push_conversation(self, change: Change) -> bool:
+        if change.kind != "conversation":
+            return False
+        runs = conversations.changed_runs(self.db, change.uid, change.position)
+        for first in runs:
+            with transaction(self.db, write=False):
+                entries = conversations.unsent(self.db, change.uid, first, self._me)
+            self.server.add(entries)
+        return bool(runs)
+
+    @contextmanager
+    def _progress(self) -> Iterator[None]:
+        """A transaction that relies on the server's state, and so records which state that is."""
+        commit = self.server.last_commit()
+        with transaction(self.db, write=True):
+            yield
+            set_fact(self.db, "sync_commit", commit)
+
+    def _write(self, work: Callable[[Connection], T]) -> T:
+        with transaction(self.db, write=True):
+            return work(self.db)
+
+
+@contextmanager
+def opened(
+    folder: Path, address: Address, stop: threading.Event, *, is_saved: bool = True
+) -> Iterator[Exchange]:
+    """A failure with the saved address is kept, for `status` to tell of."""
+    with closing(connect(folder, bulk=True)) as db:
+        # A stamp or a cursor that a power cut took back would disagree with the server.
+        db.pragma("synchronous", "full")
+        try:
+            with connected(address) as server:
+                yield Exchange(db, server, stop)
+        except SyncError as error:
+            if is_saved:
+                with transaction(db, write=True):
+                    set_fact(db, "sync_problem", str(error))
+            raise
+
+
+def _recover(db: Connection) -> None:
+    """The server has gone back in time, perhaps to before a project was unshared."""
+    db.execute("UPDATE sync_projects SET version = NULL WHERE audience = 'nobody'")
+    _start_over(db)
+
+
+def _start_over(db: Connection) -> None:
+    """Read all that the server has again, and offer it everything."""
+    db.execute("UPDATE sync_projects SET version = 'lost' WHERE version IS NOT NULL")
+    for name in "sync_position", "sync_commit", "sync_rejected":
+        set_fact(db, name, None)
+
+
+def _move(db: Connection, identity: str) -> None:
+    """To another database or role, where the earlier team has no place."""
+    with outbox.muted(db):
+        pulling.drop_teammates(db)
+    db.execute("DELETE FROM sync_outbox; UPDATE sync_revisions SET author = NULL")
+    _start_over(db)
+    set_fact(db, "sync_identity", identity)

@@ -1,0 +1,165 @@
+"""All that is said to PostgreSQL. Only this module imports psycopg.
+
+The calls block, and run in a thread: psycopg's asynchronous ones refuse Windows' event loop.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+from msgspec import json
+
+from crystal_mcp.errors import InvalidInput
+from crystal_mcp.sync.address import MALFORMED, Address
+from crystal_mcp.sync.entries import Arrival, Entry
+from crystal_mcp.sync.models import Choice, SyncError
+
+try:
+    import psycopg
+    from psycopg import conninfo, errors, sql
+except ImportError:
+    raise SyncError(
+        "Sync needs psycopg. Install crystal again with the extra `sync`; in a clone, run "
+        "`uv tool install --force '.[sync]'` or `pip install '.[sync]'`."
+    ) from None
+
+SCHEMA = sorted(Path(__file__).with_name("schema").glob("*.sql"))
+OLDEST_SERVER = 14
+ENTRIES_AT_ONCE = 2000
+BYTES_AT_ONCE = 16 << 20
+# So that a network that went silent is noticed within a minute. The URL can set others.
+DEFAULTS = {
+    "application_name": "crystal",
+    "connect_timeout": 10,
+    "keepalives_idle": 30,
+    "keepalives_interval": 10,
+    "keepalives_count": 3,
+    "tcp_user_timeout": 60_000,
+}
+_COLUMNS = ", ".join(Entry._fields)
+
+
+class Server:
+    def __init__(self, connection: psycopg.Connection[Any]) -> None:
+        self._connection = connection
+        self.member: str = self._value("SELECT session_user::text")
+
+    def prepare(self, members: Sequence[str]) -> None:
+        """Create or upgrade the schema, and let roles in. It can be repeated."""
+        if self._connection.info.server_version < OLDEST_SERVER * 10_000:
+            raise SyncError(f"Sync needs PostgreSQL {OLDEST_SERVER} or later.")
+        with self._connection.transaction():
+            self._value("SELECT pg_advisory_xact_lock(hashtext('crystal schema'))")
+            exists = self._value("SELECT to_regclass('crystal.about')")
+            for step in SCHEMA[self._about()[1] if exists else 0 :]:
+                self._connection.execute(step.read_bytes())
+                self._connection.execute("UPDATE crystal.about SET version = version + 1")
+            for member in members:
+                # The word `public` would let in every role there is.
+                if not self._value("SELECT 1 FROM pg_roles WHERE rolname = %s", member):
+                    raise InvalidInput(f"There is no role {member!r}. Create it with CREATE ROLE.")
+                grant = sql.SQL("GRANT USAGE ON SCHEMA crystal TO {}")
+                self._connection.execute(grant.format(sql.Identifier(member)))
+
+    def identity(self) -> str:
+        """Which database this is, and who is asking. Raises unless the versions agree."""
+        try:
+            id, version = self._about()
+        except errors.UndefinedTable:
+            raise SyncError("The database is not prepared. Run `crystal sync init URL`.") from None
+        except errors.InsufficientPrivilege:
+            raise SyncError(
+                f"The role {self.member} is not a member. The database's owner can add it with "
+                f"`crystal sync init URL --member {self.member}`."
+            ) from None
+        if version < len(SCHEMA):
+            raise SyncError(
+                "The shared schema is older than this crystal. The database's owner can upgrade "
+                "it with `crystal sync init URL`."
+            )
+        return f"{id} {self.member}"
+
+    def last_commit(self) -> str | None:
+        id: str | None = self._value(
+            "SELECT id::text FROM crystal.commits ORDER BY position DESC LIMIT 1"
+        )
+        return id
+
+    def has_commit(self, id: str) -> bool:
+        return bool(self._value("SELECT 1 FROM crystal.commits WHERE id = %s::uuid", id))
+
+    def choices(self) -> dict[Choice, str]:
+        """Each with its version."""
+        select = """SELECT version::text, project, name, audience, conversations
+            FROM crystal.choices WHERE member = session_user"""
+        return {Choice(*row[1:]): row[0] for row in self._connection.execute(select)}
+
+    def choose(self, choice: Choice) -> None:
+        self._value("SELECT crystal.choose(%s, %s, %s, %s)", *vars(choice).values())
+
+    def after(self, position: int) -> list[Arrival]:
+        # A scan for each reader, so that other members' private rows cost nothing.
+        select = f"""SELECT position, author, {_COLUMNS} FROM (
+            SELECT *, sum(octet_length(body)) OVER (ORDER BY position) - octet_length(body) AS ahead
+            FROM (
+                SELECT page.* FROM unnest(ARRAY['', session_user::text]) readers (name), LATERAL (
+                    SELECT * FROM crystal.entries WHERE reader = name AND position > %s
+                    ORDER BY position LIMIT {ENTRIES_AT_ONCE}
+                ) page ORDER BY position LIMIT {ENTRIES_AT_ONCE}
+            ) merged
+        ) sized WHERE ahead < {BYTES_AT_ONCE} ORDER BY position"""
+        found = self._connection.execute(select, [position]).fetchall()
+        return [Arrival(row[0], row[1], Entry(*row[2:])) for row in found]
+
+    def add(self, entries: Sequence[Entry]) -> None:
+        """One statement, so that a laptop that falls asleep holds no lock. It can be repeated."""
+        values = ", ".join(f"entry ->> {index}" for index in range(len(Entry._fields)))
+        insert = f"""INSERT INTO crystal.entries ({_COLUMNS}) SELECT {values}
+            FROM jsonb_array_elements(%s::jsonb) entry ON CONFLICT DO NOTHING"""
+        if entries:
+            self._connection.execute(insert, [json.encode(entries).decode()])
+
+    def listen(self) -> None:
+        for reader in "", self.member:
+            channel = sql.Identifier(self._value("SELECT crystal.channel(%s)", reader))
+            self._connection.execute(sql.SQL("LISTEN {}").format(channel))
+
+    def has_news(self, seconds: float) -> bool:
+        return bool(list(self._connection.notifies(timeout=seconds, stop_after=1)))
+
+    def _about(self) -> tuple[str, int]:
+        [(id, version)] = self._connection.execute("SELECT id::text, version FROM crystal.about")
+        if version > len(SCHEMA):
+            raise SyncError(
+                f"The shared schema has version {version}, and this crystal knows up to "
+                f"{len(SCHEMA)}. Upgrade crystal and restart it."
+            )
+        return id, version
+
+    def _value(self, query: str, *values: object) -> Any:
+        row = self._connection.execute(query, values).fetchone()
+        return row[0] if row else None
+
+
+@contextmanager
+def connected(address: Address) -> Iterator[Server]:
+    """Failures lose their cause, whose text or traceback could show the password."""
+    try:
+        settings: dict[str, Any] = DEFAULTS | conninfo.conninfo_to_dict(address.url)
+    except (psycopg.Error, ValueError):
+        raise InvalidInput(MALFORMED) from None
+    try:
+        settings["client_encoding"] = "utf8"
+        with closing(psycopg.connect(autocommit=True, **settings)) as connection:
+            # The schema's checks must see what committed while they waited for a lock.
+            connection.execute(
+                """SET default_transaction_isolation = 'read committed';
+                SET lock_timeout = '30s'; SET jit = off"""
+            )
+            yield Server(connection)
+    except psycopg.Error as error:
+        said = address.scrubbed(str(error)).strip().partition("\n")[0].rstrip(".")
+        raise SyncError(
+            f"Cannot sync with {address.shown}: {said}. Local work is not affected."
+        ) from None

@@ -1,0 +1,123 @@
+"""Takes in what the server sent, which is trusted no more than any other input."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from crystal_mcp import forgetting, times
+from crystal_mcp.errors import CrystalError
+from crystal_mcp.store.db import Connection, column, fact, one, rows, set_fact
+from crystal_mcp.sync import conversations, notes, outbox, relations
+from crystal_mcp.sync.entries import Arrival, Entry, local_uuid, shared_name
+from crystal_mcp.sync.outbox import Change
+
+
+class _Kind(NamedTuple):
+    check: Callable[[Entry, str], Any]
+    merge: Callable[[Connection, Arrival, Any, str], bool]
+
+
+Checked = list[tuple[Arrival, Any]]
+
+
+def checked(arrivals: Sequence[Arrival], me: str) -> Checked:
+    """The valid ones, each with what it holds. This is slow, so it needs no transaction."""
+    valid = []
+    for arrival in arrivals:
+        with suppress(ValueError, RecursionError, CrystalError):
+            valid.append((arrival, _KINDS[arrival.entry.kind].check(arrival.entry, me)))
+    return valid
+
+
+def merge(db: Connection, valid: Checked, me: str) -> int:
+    """Returns how many were news."""
+    news, replies = 0, []
+    with outbox.muted(db):
+        for arrival, held in valid:
+            kind = arrival.entry.kind
+            uid = held.uuid if kind == "note" else arrival.entry.subject
+            if kind in ("note", "conversation") and _is_forgotten(db, kind, uid):
+                replies.append(Change(f"forgotten {kind}", uid))  # the server has yet to hear
+                continue
+            if kind == "forgotten conversation":
+                replies += _erase_what_was_drawn_from(db, uid)
+            news += _KINDS[kind].merge(db, arrival, held, me)
+    outbox.add(db, replies)
+    return news
+
+
+def unindexed(db: Connection) -> list[int]:
+    """Also those left by a sync that was killed. An import indexes its own."""
+    select = """SELECT id FROM documents d WHERE stale_from IS NOT NULL
+        AND NOT EXISTS (SELECT 1 FROM sessions WHERE id = d.id AND file_path IS NOT '')"""
+    return column(db, select)
+
+
+def count_rejected(db: Connection, more: int) -> None:
+    set_fact(db, "sync_rejected", (fact(db, "sync_rejected") or 0) + more)
+
+
+def drop_teammates(db: Connection, owner: str | None = None, project: str | None = None) -> int:
+    """Their notes leave no tombstone, since they may be shared again."""
+    select = """SELECT id, uuid FROM notes
+        WHERE instr(uuid, '@') AND (?1 IS NULL OR shared_under = ?1)"""
+    theirs = [
+        row for row in rows(db, select, project) if owner in (None, shared_name(row[1], "")[0])
+    ]
+    forgetting.erase(db, forgetting.Doomed([], [id for id, _ in theirs], []))
+    unbury = "DELETE FROM tombstones WHERE (kind, uid) = ('note', ?)"
+    db.executemany(unbury, [(uuid,) for _, uuid in theirs])
+    return len(theirs)
+
+
+def _is_forgotten(db: Connection, kind: str, uid: str) -> bool:
+    return bool(one(db, "SELECT 1 FROM tombstones WHERE (kind, uid) = (?, ?)", kind, uid))
+
+
+def _bury(db: Connection, kind: str, uid: str) -> bool:
+    db.execute("INSERT OR IGNORE INTO tombstones VALUES (?, ?, ?)", (kind, uid, times.now()))
+    return bool(db.changes())
+
+
+def _forget_note(db: Connection, _: Arrival, uuid: str, __: str) -> bool:
+    if ids := column(db, "SELECT id FROM notes WHERE uuid = ?", uuid):
+        forgetting.erase(db, forgetting.Doomed([], ids, []))
+    return _bury(db, "note", uuid) or bool(ids)
+
+
+def _erase_what_was_drawn_from(db: Connection, uid: str) -> list[Change]:
+    """This machine may have notes on it that the one which forgot it never saw."""
+    if not one(db, "SELECT conversation_id FROM sessions WHERE uid = ?", uid):
+        return []
+    ids = forgetting.preview(db, [], [uid], None).notes
+    shared = "SELECT uuid FROM notes JOIN sync_projects ON key = shared_under WHERE id = ?"
+    replies = [Change("forgotten note", uuid) for id in ids for uuid in column(db, shared, id)]
+    forgetting.erase(db, forgetting.Doomed([], ids, []))
+    return replies
+
+
+def _forget_conversation(db: Connection, _: Arrival, uid: str, __: str) -> bool:
+    is_news = not _is_forgotten(db, "conversation", uid)
+    forgetting.erase(db, forgetting.Doomed([uid], [], []))
+    _bury(db, "conversation", uid)
+    return is_news
+
+
+def _withdraw(db: Connection, arrival: Arrival, project: str, me: str) -> bool:
+    return arrival.entry.owner != me and drop_teammates(db, arrival.entry.owner, project) > 0
+
+
+def _subject(entry: Entry, _: str) -> str:
+    return entry.subject
+
+
+_KINDS = {
+    "note": _Kind(notes.checked, notes.merge),
+    "relation": _Kind(relations.checked, relations.merge),
+    "conversation": _Kind(conversations.checked, conversations.merge),
+    "forgotten note": _Kind(
+        lambda entry, me: local_uuid(entry.owner, entry.subject, me), _forget_note
+    ),
+    "forgotten conversation": _Kind(_subject, _forget_conversation),
+    "withdrawn": _Kind(_subject, _withdraw),
+}

@@ -1,0 +1,52 @@
+"""Turns the outbox into entries for the server, or into a list of what would go."""
+
+from collections.abc import Iterator, Mapping
+
+from crystal_mcp.store.db import Connection, one
+from crystal_mcp.sync import choices, conversations, notes, outbox, relations
+from crystal_mcp.sync.entries import Entry, shared_name
+from crystal_mcp.sync.models import Choice, Outgoing
+from crystal_mcp.sync.outbox import Change
+
+
+def entries_for(db: Connection, change: Change, me: str) -> list[Entry]:
+    """None for a conversation, which is too large to hold, and is read run by run."""
+    match change.kind:
+        case "note":
+            return notes.unsent(db, change.uid, me)
+        case "relation":
+            return relations.unsent(db, change.uid, me)
+        case "forgotten note":
+            return [Entry(change.kind, *shared_name(change.uid, me))]
+        case "forgotten conversation":
+            return [Entry(change.kind, me, change.uid)]
+    return []
+
+
+def preview(
+    db: Connection, shared: Mapping[Choice, str], chosen: list[Choice], me: str
+) -> list[Outgoing]:
+    """What would be sent once `chosen` is added. It does the work, and then takes it back."""
+    db.execute("SAVEPOINT preview")
+    try:
+        choices.adopt(db, shared)
+        for choice in chosen:
+            choices.keep(db, choice, None)
+        return list(_described(db, me))
+    finally:
+        db.execute("ROLLBACK TO preview")
+
+
+def _described(db: Connection, me: str) -> Iterator[Outgoing]:
+    shared = {choice.key: (choice.name, choice.audience) for choice in choices.listed(db)}
+    for change in outbox.oldest(db)[0]:
+        if change.kind == "conversation":
+            if conversations.changed_runs(db, change.uid, change.position):
+                select = """SELECT coalesce(title, opening, s.uid), key
+                    FROM sync_sessions JOIN sessions s USING (id) WHERE s.uid = ?"""
+                title, project = one(db, select, change.uid)
+                yield Outgoing(change.kind, title, *shared[project])
+        elif entries := entries_for(db, change, me):
+            title = "SELECT title FROM notes WHERE uuid = ?"
+            words = (one(db, title, word) or word for word in change.uid.split(" "))
+            yield Outgoing(change.kind, " · ".join(words), *shared.get(entries[0].project, ()))

@@ -1,0 +1,142 @@
+"""Links between notes, on their way to the server and back.
+
+A link's clock is odd while it stands and even once it is removed, and the higher clock wins.
+So a machine that missed a removal cannot undo it, but a person who saw it can.
+"""
+
+from typing import Annotated, Literal, NamedTuple
+
+from msgspec import Meta, Struct, convert, json
+
+from crystal_mcp import times
+from crystal_mcp.notes import relations
+from crystal_mcp.notes.models import RelationType
+from crystal_mcp.store.db import Connection, one, rows
+from crystal_mcp.sync import choices, outgoing
+from crystal_mcp.sync.entries import Arrival, Clock, Entry, local_uuid, shared_name
+
+
+class Link(Struct, omit_defaults=True):
+    clock: Clock
+    type: RelationType
+    confidence: Annotated[float, Meta(ge=0, le=1)] = 1
+    description: str | None = None
+    created_by: Literal["llm", "manual", "vectors"] = "manual"
+
+
+class _End(NamedTuple):
+    id: int
+    uuid: str
+    project: str
+    cwd: str | None
+
+
+class _Stored(NamedTuple):
+    id: int
+    source: int
+    created_at: int
+    confidence: float
+    description: str | None
+    created_by: Literal["llm", "manual", "vectors"]
+
+
+def unsent(db: Connection, uid: str, me: str) -> list[Entry]:
+    *uuids, type = uid.split(" ")
+    if not (ends := _ends(db, *uuids)) or not all(
+        choices.allows(db, end.project, is_mine=shared_name(end.uuid, me)[0] == me) for end in ends
+    ):
+        return []
+    clock, stored = _settle(db, *ends, type)
+    source, target = reversed(ends) if stored and stored.source != ends[0].id else ends
+    link = Link(clock, convert(type, RelationType), *(stored[3:] if stored else ()))
+    other = shared_name(target.uuid, me)
+    entry = Entry(
+        "relation",
+        *shared_name(source.uuid, me),
+        " ".join([*other, type, str(clock)]),
+        source.project,
+        *other,
+        target.project,
+        outgoing.encoded(link, source.cwd),
+    )
+    return [entry] if clock else []
+
+
+class Received(NamedTuple):
+    source: str
+    target: str
+    link: Link
+
+
+def checked(entry: Entry, me: str) -> Received:
+    source = local_uuid(entry.owner, entry.subject, me)
+    target = local_uuid(entry.target_owner or "", entry.target or "", me)
+    if source == target:
+        raise ValueError("a note is linked to itself")
+    return Received(source, target, json.decode(entry.body, type=Link))
+
+
+def merge(db: Connection, _: Arrival, received: Received, __: str) -> bool:
+    """Of two with the same clock, the later on the server stands."""
+    link = received.link
+    if not (ends := _ends(db, received.source, received.target)):
+        return False
+    source, target = ends
+    clock, stored = _settle(db, source, target, link.type)
+    if link.clock < clock:
+        return False
+    uid = relations.uid_of(db, source.id, target.id, link.type)
+    db.execute("DELETE FROM tombstones WHERE (kind, uid) = ('relation', ?)", (uid,))
+    if link.clock % 2 == 0:
+        if stored:
+            db.execute("DELETE FROM relations WHERE id = ?", (stored.id,))
+        db.execute("INSERT INTO tombstones VALUES ('relation', ?, ?)", (uid, times.now()))
+    else:
+        said = link.confidence, link.description, link.created_by
+        # A link that comes back unchanged keeps its id, which the user may be holding.
+        if not stored or (stored.source, *stored[3:]) != (source.id, *said):
+            db.execute("DELETE FROM relations WHERE id = ?", (stored.id if stored else None,))
+            relations.add(db, source.id, target.id, link.type, *said)
+    _remember(db, uid, link.clock, _stored(db, source, target, link.type))
+    return link.clock > clock
+
+
+def _ends(db: Connection, *uuids: str) -> tuple[_End, _End] | None:
+    select = "SELECT id, uuid, shared_under, cwd FROM notes WHERE uuid = ?"
+    source, target = (one(db, select, uuid) for uuid in uuids)
+    return (_End(*source), _End(*target)) if source and target else None
+
+
+def _stored(db: Connection, source: _End, target: _End, type: str) -> _Stored | None:
+    """Either way round, if the type has no direction."""
+    uid = relations.uid_of(db, source.id, target.id, type)
+    select = """SELECT target_id, id, source_id, created_at, confidence, description, created_by
+        FROM relations WHERE source_id IN (?1, ?2) AND target_id IN (?1, ?2) AND type = ?3"""
+    for other, *row in rows(db, select, source.id, target.id, type):
+        if relations.uid_of(db, row[1], other, type) == uid:
+            return _Stored(*row)
+    return None
+
+
+def _settle(db: Connection, source: _End, target: _End, type: str) -> tuple[int, _Stored | None]:
+    """Move the clock past whatever was done here since it was last set."""
+    uid, stored = (
+        relations.uid_of(db, source.id, target.id, type),
+        _stored(db, source, target, type),
+    )
+    known = one(db, "SELECT clock, created_at FROM sync_relations WHERE uid = ?", uid)
+    clock, created_at = known or (0, None)
+    if stored:
+        if stored.created_at != created_at:
+            clock += 1 + clock % 2
+    elif one(db, "SELECT 1 FROM tombstones WHERE (kind, uid) = ('relation', ?)", uid):
+        clock = max(clock + clock % 2, 2)
+    else:  # it is new here, or went with a note that was unshared
+        clock = 0
+    _remember(db, uid, clock, stored)
+    return clock, stored
+
+
+def _remember(db: Connection, uid: str | None, clock: int, stored: _Stored | None) -> None:
+    created_at = stored.created_at if stored else None
+    db.execute("REPLACE INTO sync_relations VALUES (?, ?, ?)", (uid, clock, created_at))
