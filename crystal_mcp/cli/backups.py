@@ -1,0 +1,41 @@
+"""Commands that copy the store, and put a copy back."""
+
+import asyncio
+from pathlib import Path
+
+import click
+
+from crystal_mcp import backups
+from crystal_mcp.api import Crystal
+from crystal_mcp.cli.base import confirm, operation, present_line, yes_option
+
+
+def _held(backup: backups.Backup) -> str:
+    return f"{backup.conversations:,} conversation(s) and {backup.notes:,} note(s)"
+
+
+@click.command()
+@click.argument("path", required=False, type=click.Path(path_type=Path))
+@operation
+async def backup(crystal: Crystal, path: Path | None) -> None:
+    """Write a verified copy of the store, even while it is in use.
+
+    PATH is a new file or a folder; by default, `backups` in the data folder.
+    """
+    target = path.expanduser().absolute() if path else None
+    made = await asyncio.to_thread(backups.create, crystal.config.folder, target)
+    present_line(made, f"Backed up and verified {_held(made)}: {made.path}")
+
+
+@click.command()
+@click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
+@yes_option
+@operation
+async def restore(crystal: Crystal, file: Path, yes: bool) -> None:
+    """Replace the store with a backup. The present store is kept."""
+    if not yes:
+        confirm("Replace the store with this backup?")
+    source = file.expanduser().absolute()
+    done = await asyncio.to_thread(backups.restore, crystal.config.folder, source)
+    kept = f" The earlier store is kept as {done.replaced}" if done.replaced else ""
+    present_line(done, f"Restored {_held(done.backup)}.{kept}")
