@@ -68,6 +68,7 @@ def item(db: Connection, choice: Choice, *, with_relations: bool) -> Item:
         project_name=note.project_name,
         evidence=note.evidence[:MOST_LISTED],
         validity=NOT_CHECKED,
+        author=note.author,
     )
 
 

@@ -93,6 +93,7 @@ class Item:
     project_name: str | None
     evidence: list[Evidence]
     validity: Validity
+    author: str | None = None
 
 
 @dataclass(frozen=True)

@@ -119,7 +119,7 @@ def _store(db: Connection, request: Request, where: Whereabouts, session: str | 
 
 def _twin(db: Connection, content: Content, scope: Scope, where: Whereabouts) -> int | None:
     peers = """n.source_type IN ('agent-writeback', 'manual-note') AND n.scope = ?
-        AND (n.scope = 'global' OR n.project_key IS ?)"""
+        AND n.author IS NULL AND (n.scope = 'global' OR n.project_key IS ?)"""
     about = " ".join(contents.searched_parts(content))
     for id in alike.by_words(db, about, CANDIDATES, peers, scope, where.key):
         other = reading.content(db, id)

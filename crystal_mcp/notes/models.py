@@ -95,6 +95,8 @@ class Note(Content):
     revision: int
     retired: bool
     superseded_by: int | None
+    author: str | None
+    """The team members who wrote it, its owner first. Null if it is the user's alone."""
 
 
 @dataclass(frozen=True)

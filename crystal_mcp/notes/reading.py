@@ -14,7 +14,7 @@ CURRENT = "NOT n.retired AND n.superseded_by IS NULL"
 
 _AS_STORED = (
     *("id", "uuid", "project_key", "project_name", "branch", "scope"),
-    *("source_type", "source_agent", "task_kind", "revision", "superseded_by"),
+    *("source_type", "source_agent", "task_kind", "revision", "superseded_by", "author"),
 )
 _SELECT = f"""SELECT content, conversation_uid, cwd, edited != '[]', embedded, retired,
     at, created_at, updated_at, n.{", n.".join(_AS_STORED)}
