@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Generic, Literal, TypeVar
 
+from crystal_mcp.sync.models import SyncStatus
+
 T = TypeVar("T")
 
 
@@ -178,3 +180,5 @@ class Status:
     indexing: bool
     vectors: Vectors
     sources: list[SourceStatus]
+    sync: SyncStatus | None
+    """Null unless this machine is connected to a shared database."""

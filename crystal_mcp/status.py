@@ -16,6 +16,7 @@ from crystal_mcp.search.filters import Filters
 from crystal_mcp.sources import enabled_sources
 from crystal_mcp.sources.base import Source
 from crystal_mcp.store.db import Connection, column, fact, one
+from crystal_mcp.sync import status as sync_status
 
 RECENT_NOTES = 5
 
@@ -50,6 +51,7 @@ def report(db: Connection, config: Config, *, server: bool) -> Status:
         if plan
         else Vectors(None, 0, 0, None),
         sources=[of_source(db, source, places) for source, places in enabled_sources(config)],
+        sync=sync_status.report(db, config.folder),
     )
 
 

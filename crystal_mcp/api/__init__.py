@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from crystal_mcp.api.memory import Memories
     from crystal_mcp.api.notes import Notes
     from crystal_mcp.api.summaries import Summaries
+    from crystal_mcp.api.sync import Sync
     from crystal_mcp.chatcrystal.migration import Migration
     from crystal_mcp.embedding.embedder import Embedder
     from crystal_mcp.forgetting import Doomed
@@ -67,6 +68,12 @@ class Crystal:
         from crystal_mcp.api.memory import Memories
 
         return Memories(self)
+
+    @cached_property
+    def sync(self) -> "Sync":
+        from crystal_mcp.api.sync import Sync
+
+        return Sync(self)
 
     @cached_property
     def embedder(self) -> "Embedder":

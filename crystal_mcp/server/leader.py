@@ -53,6 +53,7 @@ async def _lead(crystal: Crystal) -> None:
         tasks.create_task(_persist(watcher.run))
         tasks.create_task(_persist(lambda: _embed(crystal, watcher.caught_up)))
         tasks.create_task(_persist(lambda: _summarize(crystal)))
+        tasks.create_task(_persist(crystal.sync.follow))
 
 
 async def _embed(crystal: Crystal, imported: asyncio.Event) -> None:

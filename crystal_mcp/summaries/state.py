@@ -37,6 +37,7 @@ def gone_quiet(db: Connection, quiet_minutes: float, *, new_too: bool) -> list[i
     """The conversations whose notes are behind, and that nobody has added to for a while."""
     now = times.now()
     due = f"c.updated_at <= ? AND ({_GROWN} OR ? AND m.status IS NULL AND c.last_at > ?)"
+    due += " AND c.file_path IS NOT ''"  # a synced copy is summarized where its transcript is
     recent = now - AUTOMATIC_DAYS * times.DAY
     return column(db, _CONVERSATIONS.format(due), now - quiet_minutes * 60_000, new_too, recent)
 
