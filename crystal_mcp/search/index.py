@@ -143,8 +143,10 @@ def _analyse_output(db: Connection, update: _Update) -> None:
             cursor.close()
             break
         if body:
-            groups[position // GROUP].append(text := unpack_utf8(body))
-            size = len(text)
+            size = len(text := unpack_utf8(body))
+            groups[position // GROUP].append(
+                terms.without_line_numbers(text) if action == "read" else text
+            )
         update.size += size
         if files:
             update.files += [(path, action, position) for path in files.split("\n")]

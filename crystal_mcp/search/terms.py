@@ -29,6 +29,7 @@ _LETTER = rf"(?:[^\W{_CJK}]|[\u0300-\u036f\u0900-\u0963\u0966-\u0dff])"  # \w la
 _NAME = re.compile(rf"([{_CJK}]+)|(?<![A-Za-z])([cC]\+\+|[cCfF]#)|({_LETTER}++)")
 _HUMP = re.compile(r"_+|(?<=[a-z\d])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 _SNAKE_CASE = re.compile(rb"[a-z\d_]+")
+_LINE_NUMBER = re.compile(r"\n *+\d++(?:→|\t)".encode())
 _WORD_BYTES = (ascii_letters + digits + "_+#").encode()
 _SPACES = bytes(byte if byte in _WORD_BYTES or byte > 127 else 32 for byte in range(256))
 _stemming = threading.Lock()
@@ -63,9 +64,12 @@ def index_terms(utf8: bytes) -> str:
 
 def distinct_terms(utf8: bytes) -> str:
     """For an index that keeps neither counts nor order."""
-    # The arrow follows each line number in a file listing, and would make every first word new.
-    words = utf8.replace("→".encode(), b" ").translate(_SPACES).split()
-    return " ".join(map(_terms_of, set(words)))
+    return " ".join(map(_terms_of, set(utf8.translate(_SPACES).split())))
+
+
+def without_line_numbers(listing: bytes) -> bytes:
+    """They are a fifth of a listing's terms, and would answer every search for a 404."""
+    return _LINE_NUMBER.sub(b"\n", b"\n" + listing)
 
 
 def query_terms(text: str) -> list[str]:

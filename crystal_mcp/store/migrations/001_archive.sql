@@ -128,8 +128,8 @@ CREATE VIRTUAL TABLE prose_index USING fts5 (
 CREATE VIRTUAL TABLE output_index USING fts5 (
     terms, content='', contentless_delete=1, tokenize=ascii, detail=none
 );
-INSERT INTO prose_index (prose_index, rank) VALUES ('hashsize', 16000000), ('automerge', 8);
-INSERT INTO output_index (output_index, rank) VALUES ('hashsize', 16000000), ('automerge', 8);
+INSERT INTO prose_index (prose_index, rank) VALUES ('hashsize', 16000000), ('automerge', 16), ('crisismerge', 64);
+INSERT INTO output_index (output_index, rank) VALUES ('hashsize', 16000000), ('automerge', 16), ('crisismerge', 64);
 
 CREATE VIRTUAL TABLE prose_postings USING fts5vocab (prose_index, instance);
 CREATE VIRTUAL TABLE output_postings USING fts5vocab (output_index, instance);
