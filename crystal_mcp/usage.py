@@ -43,6 +43,10 @@ def today(db: Connection) -> int:
     return int(one(db, "SELECT total(tokens) FROM usage WHERE day = ?", date.today().isoformat()))
 
 
+def has_summarized(db: Connection, model: str) -> bool:
+    return bool(one(db, "SELECT 1 FROM usage WHERE (purpose, model) = ('summarize', ?)", model))
+
+
 def recent(db: Connection) -> list[Usage]:
     return [Usage(*row) for row in rows(db, "SELECT * FROM usage ORDER BY day DESC LIMIT 60")]
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from crystal_mcp import conversations, usage
 from crystal_mcp.errors import InvalidInput, NotFound
+from crystal_mcp.llm.providers import label
 from crystal_mcp.notes import reading
 from crystal_mcp.notes.models import Note, Relation
 from crystal_mcp.store.db import Connection, column, one
@@ -116,9 +117,11 @@ class Summaries:
         llm = self._config.load().llm
 
         def due(db: Connection) -> list[int]:
+            if not (llm.auto_summarize or usage.has_summarized(db, label(llm))):
+                return []  # nobody has asked this model for anything yet
             return state.gone_quiet(db, llm.quiet_minutes, new_too=llm.auto_summarize)
 
-        if self.has_model and len(await self._store.read(due)):
+        if self.has_model and len(await self._store.read(due)) > 0:
             await self._store.write(lambda db: jobs.add(db, "summarize", due(db)))
 
     async def drain(self) -> None:
@@ -148,8 +151,7 @@ class Summaries:
 
         def save(db: Connection) -> Note:
             found = material.gather(db, _whole(db, id))
-            content = content_of(draft, found, lambda: material.quotable(db, found.session))
-            return reading.get(db, state.save(db, found, content))
+            return reading.get(db, state.save(db, found, content_of(db, draft, found)))
 
         return await self._store.write(save)
 

@@ -122,6 +122,8 @@ async def see_through(crystal: Crystal, queued: Queued, *, wait: bool) -> bool:
     has_server = await crystal.has_server()
     if has_server and not wait:
         present_line(queued, f"Queued {queued.queued:,}. `crystal queue run` shows the progress.")
+        if queued.queue.paused:
+            notify(f"Paused: {queued.queue.paused}")
         return False
     with progress("Summarizing") as advance:
 

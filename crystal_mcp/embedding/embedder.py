@@ -13,9 +13,9 @@ from crystal_mcp.config import Config, Embedding
 from crystal_mcp.embedding import local
 from crystal_mcp.embedding.plan import Plan, plan_for
 from crystal_mcp.errors import ModelError
-from crystal_mcp.notes import alike, relations
+from crystal_mcp.notes import relations
 from crystal_mcp.search import vectors
-from crystal_mcp.store.db import Connection, set_fact
+from crystal_mcp.store.db import set_fact
 from crystal_mcp.store.pool import Store
 
 if TYPE_CHECKING:
@@ -97,8 +97,8 @@ class Embedder:
         texts = [passage.text for passage in batch.passages]
         embedded = await self._embed(plan, texts, threads, query=False) if texts else []
         await self._store.write(vectors.save, plan.name, batch, embedded)
-        if pairs := await self._store.read(_similar_notes, batch.documents):
-            await self._store.write(relations.add_similar, pairs)
+        if found := await self._store.read(relations.likenesses, batch.documents):
+            await self._store.write(relations.set_similar, found)
         return len(texts)
 
     async def _embed(
@@ -132,14 +132,6 @@ class Embedder:
 
                     self._loaded = settings, RemoteModel(settings)
             return self._loaded[1]
-
-
-def _similar_notes(db: Connection, documents: Sequence[int]) -> list[tuple[int, int, float]]:
-    return [
-        pair
-        for document in documents
-        for pair in alike.by_meaning(db, document, relations.SIMILAR_COSINE, relations.MOST_SIMILAR)
-    ]
 
 
 def _give_way() -> None:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from crystal_mcp.config import Embedding
 from crystal_mcp.embedding.local import DEFAULT
-from crystal_mcp.llm.providers import is_local, model_name
+from crystal_mcp.llm.providers import is_local, label
 
 
 @dataclass(frozen=True)
@@ -26,4 +26,4 @@ def plan_for(settings: Embedding) -> Plan | None:
         return None
     if settings.provider == "local":
         return Plan(settings, settings.model or DEFAULT, is_elsewhere=False)
-    return Plan(settings, f"{settings.provider}:{model_name(settings)}", not is_local(settings))
+    return Plan(settings, label(settings), not is_local(settings))

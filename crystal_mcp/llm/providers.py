@@ -95,6 +95,14 @@ def model_name(service: Service) -> str:
     return service.model or default
 
 
+def label(service: Service) -> str:
+    """Tells models apart. Where users choose the names, one name can be two models."""
+    name = f"{service.provider}:{model_name(service)}"
+    if PROVIDERS[service.provider].requires_base_url and is_web_address(service.base_url):
+        return f"{name}@{urlsplit(service.base_url).netloc}"
+    return name
+
+
 def api_url(service: Service) -> str:
     provider = PROVIDERS[service.provider]
     address = (service.base_url or provider.base_url).rstrip("/")
@@ -144,7 +152,7 @@ def check_settings(service: Service) -> None:
         return
     if provider.requires_base_url and not service.base_url:
         raise refuse(f"{provider.display_name} needs an address", "baseURL")
-    if not _is_web_address(service.base_url or provider.base_url):
+    if not is_web_address(service.base_url or provider.base_url):
         raise refuse("The address must look like https://host/path, with no key in it", "baseURL")
     if provider.requires_api_key and not service.api_key:
         raise refuse(f"{provider.display_name} needs a key", "apiKey")
@@ -154,7 +162,7 @@ def check_settings(service: Service) -> None:
         raise refuse(f"{provider.display_name} needs the name of a model", "model")
 
 
-def _is_web_address(address: str) -> bool:
+def is_web_address(address: str) -> bool:
     try:
         url = urlsplit(address)
         has_place = url.scheme in ("http", "https") and bool(url.hostname) and url.port != 0

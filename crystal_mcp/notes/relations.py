@@ -1,6 +1,6 @@
 """The knowledge graph: typed links between notes."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, get_args
 
@@ -8,10 +8,10 @@ from msgspec import json
 
 from crystal_mcp import times
 from crystal_mcp.errors import InvalidInput, NotFound
-from crystal_mcp.notes import reading
+from crystal_mcp.notes import alike, reading
 from crystal_mcp.notes.models import Relation, RelationType
 from crystal_mcp.search.filters import Filters
-from crystal_mcp.store.db import Connection, one, rows
+from crystal_mcp.store.db import Connection, column, one, rows
 
 TYPES: tuple[RelationType, ...] = get_args(RelationType)
 LEAST_CONFIDENCE = 0.5
@@ -112,9 +112,22 @@ def add(
     return _relation(one(db, _SELECT + " WHERE r.id = ?", id)) if id else None
 
 
-def add_similar(db: Connection, pairs: Sequence[tuple[int, int, float]]) -> None:
-    for source, target, cosine in pairs:
-        add(db, source, target, "SIMILAR_TO", min(cosine, 1), None, "vectors")
+def likenesses(db: Connection, documents: Sequence[int]) -> dict[int, dict[int, float]]:
+    """For each note among `documents`, the notes that its vector is near, with the cosine."""
+    select = "SELECT id FROM notes WHERE document_id IN (SELECT value FROM json_each(?))"
+    notes = column(db, select, json.encode(documents).decode())
+    return {note: alike.by_meaning(db, note, SIMILAR_COSINE) for note in notes}
+
+
+def set_similar(db: Connection, found: Mapping[int, Mapping[int, float]]) -> None:
+    """Link each note to its nearest, and drop the likenesses that a change of text has ended."""
+    ended = """DELETE FROM relations WHERE created_by = 'vectors'
+        AND (source_id = ?1 OR target_id = ?1)
+        AND iif(source_id = ?1, target_id, source_id) NOT IN (SELECT value FROM json_each(?2))"""
+    for note, near in found.items():
+        db.execute(ended, (note, json.encode(list(near)).decode()))
+        for other in list(near)[:MOST_SIMILAR]:
+            add(db, note, other, "SIMILAR_TO", min(near[other], 1), None, "vectors")
 
 
 def remove(db: Connection, id: int) -> None:

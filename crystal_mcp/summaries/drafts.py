@@ -1,13 +1,15 @@
 """What a model or an agent is asked to write, and how its answer becomes a note's content."""
 
-from collections.abc import Callable, Iterable, Mapping
-from typing import Annotated, Any
+import re
+from collections.abc import Mapping
+from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field, ValidationError, model_validator
 
 from crystal_mcp.errors import InvalidInput
 from crystal_mcp.notes.models import Content, Evidence, OutcomeType, Snippet
-from crystal_mcp.summaries.material import Material
+from crystal_mcp.store.db import Connection
+from crystal_mcp.summaries.material import Material, quotable
 
 INSTRUCTIONS = """\
 Write a note that lets a developer reuse what this coding conversation established.
@@ -51,6 +53,12 @@ class Draft(BaseModel):
     tags: Annotated[list[Word], _at_most(maxItems=5)] = []
     turns: Annotated[list[int], _at_most(maxItems=5)] = []
 
+    @model_validator(mode="after")
+    def _says_something(self) -> Self:
+        if not (self.title + self.summary).strip():
+            raise ValueError("the title and the summary are empty")
+        return self
+
 
 class _Verdict(BaseModel):
     worth_keeping: bool
@@ -58,23 +66,28 @@ class _Verdict(BaseModel):
 
 
 class JudgedDraft(Draft, _Verdict):
-    pass
+    @model_validator(mode="before")
+    @classmethod
+    def _a_refusal_needs_no_note(cls, answer: Any) -> Any:
+        if isinstance(answer, dict) and answer.get("worth_keeping") is False:
+            reason = answer.get("reason") or ""
+            return {"worth_keeping": False, "reason": reason, "title": "None", "summary": ""}
+        return answer
 
 
 def validated(note: Mapping[str, object]) -> Draft:
+    if unknown := note.keys() - Draft.model_fields.keys():
+        raise InvalidInput(f"A note has no {min(unknown)!r}. Use: {', '.join(Draft.model_fields)}.")
     try:
         return Draft.model_validate(note)
     except ValidationError as error:
-        faults = (f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors())
+        faults = (f"{'.'.join(map(str, e['loc'])) or 'note'}: {e['msg']}" for e in error.errors())
         raise InvalidInput(f"Correct the note and send it again. {'; '.join(faults)}.") from None
 
 
-def content_of(draft: Draft, material: Material, texts: Callable[[], Iterable[str]]) -> Content:
-    """Code that is not among the conversation's `texts` was made up, and is dropped."""
-    unseen = {_squeezed(snippet.code) for snippet in draft.code_snippets}
-    for text in map(_squeezed, texts() if unseen else ()):
-        if not (unseen := {code for code in unseen if not code or code not in text}):
-            break
+def content_of(db: Connection, draft: Draft, material: Material) -> Content:
+    """Code that is not in the conversation was made up, and is dropped."""
+    unseen = _unseen([snippet.code for snippet in draft.code_snippets], db, material.session)
     turns = material.turns
     cited = [turn for turn in turns if turn.number in draft.turns] or turns[:1] + turns[1:][-1:]
     uid = material.origin.conversation_uid or ""
@@ -83,13 +96,25 @@ def content_of(draft: Draft, material: Material, texts: Callable[[], Iterable[st
         code_snippets=[
             Snippet(**snippet.model_dump())
             for snippet in draft.code_snippets
-            if _squeezed(snippet.code) not in unseen
+            if snippet.code.strip() and snippet.code not in unseen
         ],
         evidence=[
             Evidence(uid, turn.position, " ".join(turn.instruction[:400].split())[:160])
             for turn in cited
         ],
     )
+
+
+def _unseen(codes: list[str], db: Connection, session: int) -> set[str]:
+    """Spacing may differ. A text without the code's longest word is passed over, for speed."""
+    words = {code: max(re.findall(r"\w+", code), key=len, default="") for code in codes}
+    for text in quotable(db, session) if words else ():
+        for code in [code for code, word in words.items() if word in text]:
+            if _squeezed(code) in _squeezed(text):
+                del words[code]
+        if not words:
+            break
+    return set(words)
 
 
 def _squeezed(code: str) -> str:

@@ -1,5 +1,6 @@
 """The queue of model calls. It is a table, so it outlives any process."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
@@ -52,13 +53,17 @@ def add(db: Connection, kind: Kind, targets: Iterable[int]) -> int:
     """Returns how many were not waiting already. An idle queue starts its counts again."""
     if not (targets := list(targets)):
         return 0
-    if not one(db, f"SELECT 1 FROM jobs WHERE {OPEN} LIMIT 1"):
+    if not has_work(db):
         db.execute("DELETE FROM jobs")
-        pause(db, None, 0)
+        resume(db)
+    if kind == "keep":  # or a verdict could still arrive after the note
+        overruled = f"DELETE FROM jobs WHERE target = ? AND kind = 'summarize' AND {OPEN}"
+        db.executemany(overruled, [(target,) for target in targets])
     before = one(db, "SELECT count(*) FROM jobs")
     db.executemany(
         f"""INSERT INTO jobs (kind, target, added_at) SELECT ?1, ?2, ?3 WHERE NOT EXISTS (
-            SELECT 1 FROM jobs INDEXED BY open_jobs WHERE target = ?2 AND kind = ?1 AND {OPEN})""",
+            SELECT 1 FROM jobs INDEXED BY open_jobs
+            WHERE target = ?2 AND (kind = 'relate') = (?1 = 'relate') AND {OPEN})""",
         [(kind, target, times.now()) for target in targets],
     )
     return int(one(db, "SELECT count(*) FROM jobs") - before)
@@ -74,9 +79,9 @@ def recover(db: Connection) -> None:
 
 
 def claim(db: Connection, count: int) -> list[Job]:
-    if count < 1 or (fact(db, "queue_resumes") or 0) > times.now():
+    if (fact(db, "queue_resumes") or 0) > times.now():
         return []
-    pause(db, None, 0)
+    resume(db)
     take = """UPDATE jobs SET status = 'processing', started_at = ? WHERE id IN (
         SELECT id FROM jobs WHERE status = 'queued' ORDER BY id LIMIT ?
     ) RETURNING id, kind, target, attempts"""
@@ -99,11 +104,13 @@ def complete(db: Connection, job: Job) -> None:
     db.execute(done, (times.now(), job.id))
 
 
-def postpone(db: Connection, job: Job, reason: str, seconds: float, *, tried: bool) -> None:
-    """The whole queue waits: the next job would meet the same service."""
-    again = "UPDATE jobs SET status = 'queued', attempts = attempts + ?, error = ? WHERE id = ?"
-    db.execute(again, (tried, reason if tried else None, job.id))
-    pause(db, reason, max(times.now() + int(seconds * 1000), fact(db, "queue_resumes") or 0))
+def postpone(db: Connection, job: Job, error: str | None) -> None:
+    """With no error, it does not count as an attempt."""
+    db.execute(
+        """UPDATE jobs SET status = 'queued', attempts = attempts + (?1 IS NOT NULL), error = ?1
+        WHERE id = ?2""",
+        (error, job.id),
+    )
 
 
 def fail(db: Connection, job: Job, error: str, *, and_the_rest: bool) -> None:
@@ -115,26 +122,30 @@ def fail(db: Connection, job: Job, error: str, *, and_the_rest: bool) -> None:
 
 
 def retry_failed(db: Connection) -> int:
-    db.execute(
-        "UPDATE jobs SET status = 'queued', attempts = 0, error = NULL WHERE status = 'failed'"
-    )
-    return db.changes() + add(db, "summarize", state.failed(db))
+    failed = rows(db, "DELETE FROM jobs WHERE status = 'failed' RETURNING kind, target")
+    again = {kind: [target for its, target in failed if its == kind] for kind in ("keep", "relate")}
+    count = add(db, "keep", again["keep"]) + add(db, "relate", again["relate"])
+    return count + add(db, "summarize", state.failed(db))
 
 
 def cancel(db: Connection) -> int:
-    """A cancelled conversation is not queued again by itself until it grows."""
-    db.execute(
-        f"""INSERT INTO summaries (session_id, status, covers)
-        SELECT documents.id, 'cancelled', revision FROM jobs JOIN documents ON documents.id = target
-        WHERE kind != 'relate' AND {OPEN} ON CONFLICT DO UPDATE SET covers = excluded.covers"""
-    )
-    db.execute(f"DELETE FROM jobs WHERE {OPEN}")
-    return db.changes()
+    dropped = rows(db, f"DELETE FROM jobs WHERE {OPEN} RETURNING kind, target")
+    for kind, target in dropped:
+        if kind != "relate":
+            state.set_aside(db, target)
+    return len(dropped)
 
 
-def pause(db: Connection, reason: str | None, until: int) -> None:
+def pause(db: Connection, reason: str, seconds: float) -> None:
+    """The whole queue waits: the next job would meet the same service."""
+    until = max(times.now() + math.ceil(seconds * 1000), fact(db, "queue_resumes") or 0)
     set_fact(db, "queue_pause", reason)
     set_fact(db, "queue_resumes", until)
+
+
+def resume(db: Connection) -> None:
+    set_fact(db, "queue_pause", None)
+    set_fact(db, "queue_resumes", 0)
 
 
 def report(db: Connection) -> Queue:

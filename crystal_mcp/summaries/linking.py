@@ -48,7 +48,7 @@ class Question:
 def question(db: Connection, note: int) -> Question:
     own = reading.content(db, note)
     about = " ".join([own.title, *own.tags, *own.error_signatures, own.summary])
-    candidates = alike.by_words(db, about, MOST_CANDIDATES, "n.id != ?", note)
+    candidates = alike.by_words(db, about, MOST_CANDIDATES, "n.id != ?", note, least=2)
     lines = [f"New note: {_line(db, note, 600)}", "Candidates:"]
     return Question(
         note, candidates, lines + [f"id {id}: {_line(db, id, 250)}" for id in candidates]

@@ -16,16 +16,21 @@ BRIEF = 200
 @dataclass(frozen=True)
 class Material:
     session: int
-    revision: int
+    length: int
+    """Grows with each message. The revision would also count a new title or a `reindex`."""
     origin: Origin
     turns: list[Turn]
 
 
 def gather(db: Connection, session: int) -> Material:
-    if (revision := one(db, "SELECT revision FROM documents WHERE id = ?", session)) is None:
+    """If a fork has since repeated the session, that is the conversation now."""
+    select = """SELECT d.id, length FROM sessions s
+        JOIN documents d ON d.id = ifnull(repeated_in, s.id) WHERE s.id = ?"""
+    if not (found := one(db, select, session)):
         raise NotFound("The conversation has been forgotten.")
+    session, length = found
     origin = origin_of(db, session, "imported-conversation")
-    return Material(session, revision, origin, split(_said(db, session, origin.cwd)))
+    return Material(session, length, origin, split(_said(db, session, origin.cwd)))
 
 
 def origin_of(db: Connection, session: int, source_type: SourceType) -> Origin:

@@ -7,7 +7,9 @@ from contextlib import aclosing
 from crystal_mcp import usage
 from crystal_mcp.config import Config
 from crystal_mcp.errors import CrystalError, ModelError
+from crystal_mcp.llm.failures import PromptTooLong
 from crystal_mcp.locks import holding
+from crystal_mcp.store.db import Connection
 from crystal_mcp.store.pool import Store
 from crystal_mcp.summaries import jobs
 from crystal_mcp.summaries.jobs import Job
@@ -29,8 +31,10 @@ async def drain(config: Config, store: Store) -> None:
         await store.write(jobs.recover)
         while config.load().llm.provider != "none" and await store.read(jobs.has_work):
             async with aclosing(Writer(config, store)) as writer:
-                if await _Shift(config, store, writer).run() == "capped":
-                    return
+                await (shift := _Shift(config, store, writer)).run()
+            if shift.cap_reached:
+                await store.write(jobs.pause, shift.cap_reached, 0)
+                return
 
 
 class _Shift:
@@ -40,25 +44,22 @@ class _Shift:
         self._config, self._store, self._writer = config, store, writer
         self._tasks: dict[asyncio.Task[None], int] = {}
         self._failures_in_a_row = 0
-        self._capped = False
+        self.cap_reached: str | None = None
 
-    async def run(self) -> str:
+    async def run(self) -> None:
         store, settings = self._store, self._writer.settings
         try:
             while True:
-                if not self._capped and self._config.load().llm == settings:
-                    for job in await store.write(
-                        jobs.claim, settings.concurrency - len(self._tasks)
-                    ):
+                is_on = not self.cap_reached and self._config.load().llm == settings
+                if is_on and (free := settings.concurrency - len(self._tasks)):
+                    for job in await store.write(jobs.claim, free):
                         self._tasks[asyncio.create_task(self._attempt(job))] = job.id
-                elif not self._tasks:
-                    return "capped" if self._capped else "new settings"
                 if self._tasks:
                     await self._wait()
-                elif await store.read(jobs.has_work):
+                elif is_on and await store.read(jobs.has_work):
                     await asyncio.sleep(LOOK_SECONDS)
                 else:
-                    return "done"
+                    return
         finally:
             for task in self._tasks:
                 task.cancel()
@@ -81,25 +82,35 @@ class _Shift:
     async def _attempt(self, job: Job) -> None:
         write = self._store.write
         try:
-            if job.kind != "relate":
-                next_step = await self._writer.summarize(job)
-                self._failures_in_a_row = 0
-                if not next_step:
-                    return
+            if job.kind != "relate" and (next_step := await self._writer.summarize(job)):
                 job = next_step
-            await self._writer.relate(job.target)
-            await write(jobs.complete, job)
+            if job.kind == "relate":
+                await self._writer.relate(job.target, job)
             self._failures_in_a_row = 0
         except usage.CapReached as error:
-            self._capped = True
-            await write(jobs.postpone, job, str(error), 0, tried=False)
+            self.cap_reached = str(error)
+            await write(jobs.postpone, job, None)
         except Exception as error:
             if not isinstance(error, CrystalError):
                 log.exception("A job failed unexpectedly.")
-            if isinstance(error, ModelError) and error.passing and job.attempts + 1 < MOST_ATTEMPTS:
-                wait = min(error.wait or FIRST_WAIT_SECONDS * 2**job.attempts, LONGEST_WAIT_SECONDS)
-                await write(jobs.postpone, job, str(error), wait, tried=True)
-            else:
-                self._failures_in_a_row += 1
-                hopeless = self._failures_in_a_row >= FAILURES_TO_GIVE_UP
-                await write(jobs.fail, job, str(error) or repr(error), and_the_rest=hopeless)
+            await write(self._settle, job, error)
+
+    def _settle(self, db: Connection, job: Job, error: Exception) -> None:
+        reason, wait = str(error) or repr(error), _seconds_to_wait(error, job.attempts)
+        if wait is not None and job.attempts + 1 < MOST_ATTEMPTS:
+            jobs.postpone(db, job, reason)
+            jobs.pause(db, reason, wait)
+            return
+        self._failures_in_a_row += 1
+        jobs.fail(db, job, reason, and_the_rest=self._failures_in_a_row >= FAILURES_TO_GIVE_UP)
+        if wait and isinstance(error, ModelError) and error.wait:
+            jobs.pause(db, reason, wait)
+
+
+def _seconds_to_wait(error: Exception, attempts: int) -> float | None:
+    """None if the queue is not to try again by itself, as when a useless answer was paid for."""
+    if isinstance(error, PromptTooLong):
+        return 0
+    if not isinstance(error, ModelError) or not error.passing or (error.tokens and not error.wait):
+        return None
+    return min(error.wait or FIRST_WAIT_SECONDS * 2.0**attempts, LONGEST_WAIT_SECONDS)

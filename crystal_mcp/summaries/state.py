@@ -9,24 +9,25 @@ from crystal_mcp.summaries.material import Material
 AUTOMATIC_DAYS = 7
 """Automatic summaries start with this week's work. The backlog waits for `summarize --all`."""
 
+BEHIND = "Its note has yet to be refreshed."
+
+# What became of the sessions that a fork repeats holds for the fork, until it is tried itself.
 _CONVERSATIONS = """SELECT c.id FROM sessions c CROSS JOIN documents d ON d.id = c.id
-    LEFT JOIN summaries m ON m.session_id = c.id WHERE c.conversation_id = c.id AND ({})
+    LEFT JOIN summaries m ON m.session_id = (
+        SELECT session_id FROM sessions JOIN summaries ON session_id = id
+        WHERE conversation_id = c.id AND c.id IN (id, repeated_in)
+        ORDER BY repeated_in IS NOT NULL LIMIT 1)
+    LEFT JOIN notes n ON n.id = m.note_id
+    WHERE c.conversation_id = c.id AND m.status IS NOT 'forgotten' AND n.retired IS NOT 1 AND ({})
     AND NOT EXISTS (SELECT 1 FROM jobs WHERE target = c.id AND kind != 'relate'
         AND status IN ('queued', 'processing'))
     ORDER BY c.last_at DESC"""
-# A fork that repeats a summarized session is that conversation, grown.
-_GROWN = """m.status IN ('summarized', 'filtered') AND m.covers != d.revision
-    OR m.status IS NULL AND c.id IN (
-        SELECT repeated_in FROM summaries JOIN sessions ON id = session_id WHERE note_id)"""
+_GROWN = "m.covers IS NOT d.length"
 
 
 def unfinished(db: Connection) -> list[int]:
-    return column(
-        db,
-        _CONVERSATIONS.format(
-            f"m.status IS NULL OR m.status IN ('error', 'cancelled') OR {_GROWN}"
-        ),
-    )
+    due = f"{_GROWN} OR m.status IN ('error', 'cancelled') OR m.reason = ?"
+    return column(db, _CONVERSATIONS.format(due), BEHIND)
 
 
 def failed(db: Connection) -> list[int]:
@@ -36,15 +37,18 @@ def failed(db: Connection) -> list[int]:
 def gone_quiet(db: Connection, quiet_minutes: float, *, new_too: bool) -> list[int]:
     """The conversations whose notes are behind, and that nobody has added to for a while."""
     now = times.now()
-    due = f"c.updated_at <= ? AND ({_GROWN} OR ? AND m.status IS NULL AND c.last_at > ?)"
+    due = f"""{_GROWN} AND c.updated_at <= ?
+        AND (m.note_id OR m.status = 'filtered' OR ? AND c.last_at > ?)"""
     recent = now - AUTOMATIC_DAYS * times.DAY
     return column(db, _CONVERSATIONS.format(due), now - quiet_minutes * 60_000, new_too, recent)
 
 
 def note_of(db: Connection, session: int) -> int | None:
-    select = """SELECT note_id FROM sessions JOIN summaries ON session_id = id
-        WHERE conversation_id = ?1 AND note_id AND ?1 IN (id, repeated_in)
-        ORDER BY id != ?1 LIMIT 1"""
+    """The note of a session, or of any copy of it."""
+    select = """SELECT note_id FROM sessions own JOIN sessions copy USING (conversation_id)
+        JOIN summaries ON session_id = copy.id
+        WHERE own.id = ?1 AND note_id AND ifnull(own.repeated_in, ?1) IN (copy.id, copy.repeated_in)
+        ORDER BY copy.repeated_in IS NOT NULL LIMIT 1"""
     id: int | None = one(db, select, session)
     return id
 
@@ -56,7 +60,7 @@ def save(db: Connection, material: Material, content: Content) -> int:
         db.execute("DELETE FROM summaries WHERE note_id = ?", (note,))
     else:
         note = writing.create(db, content, material.origin)
-    mark(db, material.session, "summarized", None, material.revision, note)
+    mark(db, material.session, "summarized", None, material.length, note)
     return note
 
 
@@ -68,16 +72,25 @@ def mark(
     covers: int | None = None,
     note: int | None = None,
 ) -> None:
+    """Unless `covers` says otherwise, it is not tried again by itself until it grows."""
     db.execute(
-        """INSERT INTO summaries SELECT id, ?2, ?3, ?4, ?5 FROM sessions WHERE id = ?1
-        ON CONFLICT DO UPDATE SET status = ?2, reason = ?3,
-            note_id = ifnull(?4, note_id), covers = ifnull(?5, covers)""",
+        """INSERT INTO summaries SELECT id, ?2, ?3, ?4, ifnull(?5, length)
+        FROM sessions JOIN documents USING (id) WHERE id = ?1
+        ON CONFLICT DO UPDATE SET status = ?2, reason = ?3, note_id = ifnull(?4, note_id),
+            covers = excluded.covers""",
         (session, status, reason, note, covers),
     )
 
 
+def set_aside(db: Connection, session: int) -> None:
+    """It waits for the user to ask again."""
+    if note_of(db, session):
+        mark(db, session, "summarized", BEHIND)
+    else:
+        mark(db, session, "cancelled", None)
+
+
 def reset_errors(db: Connection) -> int:
-    db.execute("UPDATE summaries SET status = 'summarized' WHERE status = 'error' AND note_id")
-    refreshes = db.changes()
-    db.execute("DELETE FROM summaries WHERE status = 'error'")
-    return refreshes + db.changes()
+    for session in (sessions := failed(db)):
+        set_aside(db, session)
+    return len(sessions)

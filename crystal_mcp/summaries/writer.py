@@ -8,7 +8,7 @@ from crystal_mcp import usage
 from crystal_mcp.config import Config
 from crystal_mcp.errors import ModelError
 from crystal_mcp.llm.chat import Chat
-from crystal_mcp.llm.providers import model_name
+from crystal_mcp.llm.providers import label
 from crystal_mcp.notes.models import Relation
 from crystal_mcp.redact import redact
 from crystal_mcp.store.db import Connection
@@ -36,7 +36,7 @@ class Writer:
     async def summarize(self, job: Job) -> Job | None:
         """Returns the job's next step, if a note came of it."""
         found = await self._store.read(material.gather, job.target)
-        judged = job.kind != "keep" and not await self._store.read(state.note_of, job.target)
+        judged = job.kind != "keep" and not await self._store.read(state.note_of, found.session)
         instructions = drafts.INSTRUCTIONS + drafts.VERDICT * judged
         sample = "".join(
             turn.instruction[:500] + "".join(turn.replies)[:500] for turn in found.turns[:20]
@@ -45,30 +45,36 @@ class Writer:
         output = drafts.JudgedDraft if judged else drafts.Draft
         draft = await self._ask("summarize", instructions, text, output)
 
+        content = await self._store.read(drafts.content_of, draft, found)
+
         def save(db: Connection) -> Job | None:
             if job.id not in jobs.running(db):
                 return None
             if isinstance(draft, drafts.JudgedDraft) and not draft.worth_keeping:
-                reason = redact(draft.reason)[:500] or "The model found nothing to reuse."
-                state.mark(db, job.target, "filtered", reason, found.revision)
+                if not state.note_of(db, found.session):  # an agent may have written one meanwhile
+                    reason = redact(draft.reason)[:500] or "The model found nothing to reuse."
+                    state.mark(db, found.session, "filtered", reason, found.length)
                 jobs.complete(db, job)
                 return None
             return jobs.move_on_to_relations(db, job, state.save(db, found, content))
 
-        content = await self._store.read(
-            lambda db: drafts.content_of(draft, found, lambda: material.quotable(db, job.target))
-        )
         return await self._store.write(save)
 
-    async def relate(self, note: int) -> list[Relation]:
+    async def relate(self, note: int, job: Job | None = None) -> list[Relation]:
+        """The new links. The `job` that asked for them ends in the same transaction."""
         question = await self._store.read(linking.question, note)
-        if not question.candidates:
-            return []
-        room = await self._chat.room(len(linking.INSTRUCTIONS), question.lines[0])
-        answer = await self._ask(
-            "relate", linking.INSTRUCTIONS, question.prompt(room), linking.Links
-        )
-        return await self._store.write(linking.save, question, answer) if answer.links else []
+        answer = linking.Links(links=[])
+        if question.candidates:
+            room = await self._chat.room(len(linking.INSTRUCTIONS), question.lines[0])
+            prompt = question.prompt(room)
+            answer = await self._ask("relate", linking.INSTRUCTIONS, prompt, linking.Links)
+
+        def save(db: Connection) -> list[Relation]:
+            if job:
+                jobs.complete(db, job)
+            return linking.save(db, question, answer)
+
+        return await self._store.write(save)
 
     async def _ask(self, purpose: str, instructions: str, prompt: str, output: type[M]) -> M:
         planned = usage.estimate(instructions + prompt) + ANSWER_TOKENS
@@ -84,7 +90,6 @@ class Writer:
             tokens = error.tokens
             raise
         finally:
-            self._tokens_under_way -= planned
             if tokens:
-                model = f"{self.settings.provider}:{model_name(self.settings)}"
-                await self._store.write(usage.record, purpose, model, tokens)
+                await self._store.write(usage.record, purpose, label(self.settings), tokens)
+            self._tokens_under_way -= planned  # only now, or the cap would miss them for a moment

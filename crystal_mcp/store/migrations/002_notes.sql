@@ -64,7 +64,7 @@ CREATE TABLE summaries (
     status TEXT NOT NULL,                   -- summarized, filtered, error, cancelled or forgotten
     reason TEXT,
     note_id INTEGER REFERENCES notes ON DELETE SET NULL,
-    covers INTEGER                          -- the revision of the document that was read
+    covers INTEGER                          -- the document's length when it was last tried
 ) STRICT;
 CREATE INDEX summaries_by_note ON summaries (note_id);
 
