@@ -82,9 +82,9 @@ class Notes:
             if revert_to is not None:
                 writing.revert(db, id, revert_to)
             content = contents.changed(reading.content(db, id), changes or {})
-            unwanted = set(map(contents.tag_name, remove_tags))
-            tags = [tag for tag in [*content.tags, *add_tags] if tag not in unwanted]
-            writing.edit(db, id, vars(content) | {"tags": tags})
+            unwanted = contents.tag_names(remove_tags)
+            tags = [tag for tag in content.tags if tag not in unwanted]
+            writing.edit(db, id, vars(content) | {"tags": [*tags, *add_tags]})
             if retired is not None:
                 (writing.retire if retired else writing.restore)(db, id)
             return reading.get(db, id)

@@ -9,6 +9,7 @@ import click
 
 from crystal_mcp.api import Crystal
 from crystal_mcp.cli.base import F, confirm, notify, operation, present, present_line, yes_option
+from crystal_mcp.errors import InvalidInput
 from crystal_mcp.notes import editing
 from crystal_mcp.notes.models import Note, OutcomeType
 from crystal_mcp.notes.relations import TYPES
@@ -36,6 +37,17 @@ def _given(fields: dict[str, Any]) -> dict[str, object]:
     if fields["summary"] == "-":
         fields["summary"] = sys.stdin.buffer.read().decode("utf-8-sig", "replace")
     return {name: value for name, value in fields.items() if value not in (None, ())}
+
+
+def _from_editor(note: Note) -> dict[str, object]:
+    text = shown = editing.as_text(note)
+    while True:
+        text = click.edit(text, extension=".md", require_save=False) or shown
+        try:
+            return editing.changes(shown, text)
+        except InvalidInput as error:
+            notify(str(error))
+            confirm("Go back to the editor?")
 
 
 def _show(note: Note) -> None:
@@ -103,8 +115,7 @@ async def edit(crystal: Crystal, id: int, **fields: Any) -> None:
     if not changes:
         if not sys.stdin.isatty():
             raise click.UsageError("Give an option such as --summary, or run it in a terminal.")
-        edited = click.edit(editing.as_text(await crystal.notes.get(id)), extension=".md")
-        changes = editing.from_text(edited) if edited else {}
+        changes = _from_editor(await crystal.notes.get(id))
     _show(await crystal.notes.update(id, changes))
 
 
@@ -115,7 +126,8 @@ async def edit(crystal: Crystal, id: int, **fields: Any) -> None:
 @operation
 async def tag(crystal: Crystal, id: int, tags: tuple[str, ...], remove: bool) -> None:
     """Add tags to a note."""
-    _show(await crystal.notes.update(id, add_tags=tags, remove_tags=tags if remove else ()))
+    added, removed = ((), tags) if remove else (tags, ())
+    _show(await crystal.notes.update(id, add_tags=added, remove_tags=removed))
 
 
 @notes.command()

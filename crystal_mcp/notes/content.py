@@ -45,10 +45,10 @@ def cleaned(content: Content) -> Content:
     lists: dict[str, Any] = {
         name: distinct(v) for name, v in vars(content).items() if isinstance(v, list)
     }
-    lists["tags"] = distinct(filter(None, map(tag_name, content.tags)))
+    lists["tags"] = tag_names(content.tags)
     return replace(
         content,
-        title=title[:LONGEST_TITLE],
+        title=title[:LONGEST_TITLE].rstrip(),
         root_cause=content.root_cause or None,
         resolution=content.resolution or None,
         **lists,
@@ -65,8 +65,10 @@ def changed(content: Content, changes: Mapping[str, object]) -> Content:
         raise InvalidInput(f"Bad note: {str(error).replace('`$.', '`')}.") from None
 
 
-def tag_name(typed: str) -> str:
-    return " ".join(typed.lower().replace(",", " ").split()).lstrip("#")[:LONGEST_TAG]
+def tag_names(typed: Iterable[str]) -> list[str]:
+    """A comma separates tags, wherever it is typed."""
+    names = (" ".join(name.split()).lstrip("# ") for name in ",".join(typed).lower().split(","))
+    return distinct(name[:LONGEST_TAG].rstrip() for name in names if name)
 
 
 def distinct(items: Iterable[T]) -> list[T]:

@@ -22,7 +22,9 @@ LISTS = {
 }
 
 _FIELDS = {heading.lower(): name for name, heading in (TEXTS | LISTS).items()}
-_HEADING = re.compile(rf"^== ({'|'.join(_FIELDS)}) ==[ \t]*$", re.M | re.I)
+_HEADING = re.compile(rf"^ ?== *({'|'.join(_FIELDS)}) *==[ \t]*$", re.M | re.I)
+_LIKE_A_HEADING = re.compile(r"^ ?== *\w[\w ]* ==[ \t]*$", re.M)
+_NEXT_ITEM = re.compile(r"\n+(?!  |\n)(?:[-*](?: |$))?", re.M)
 
 
 def as_text(content: Content) -> str:
@@ -33,14 +35,28 @@ def as_text(content: Content) -> str:
     return "\n".join(f"== {heading} ==\n{body}\n" for heading, body in bodies.items())
 
 
-def from_text(text: str) -> dict[str, object]:
-    """A field whose heading was removed stays as it is."""
-    before, *pieces = _HEADING.split(text.lstrip("\ufeff").replace("\r\n", "\n"))
-    if before.strip():
-        raise InvalidInput(f"Nothing was saved, as this is under no heading: {before.strip()}")
-    fields: dict[str, object] = {}
+def changes(shown: str, saved: str) -> dict[str, object]:
+    """Only what was changed, since a model may have refreshed the rest in the meantime.
+
+    A field whose heading was removed stays as it is.
+    """
+    for line in _LIKE_A_HEADING.findall(saved):
+        if not _HEADING.match(line) and line.strip() not in shown:
+            raise InvalidInput(f"There is no heading {line.strip()}. Use: {', '.join(_FIELDS)}.")
+    before = _fields(shown)
+    return {name: value for name, value in _fields(saved).items() if value != before[name]}
+
+
+def _fields(text: str) -> dict[str, object]:
+    stray, *pieces = _HEADING.split(re.sub(r"[^\S\n]+$", "", text, flags=re.M))
+    if stray.strip():
+        raise InvalidInput(f"This is under no heading: {stray.strip()}")
+    bodies: dict[str, str] = {}
     for heading, body in zip(pieces[::2], pieces[1::2], strict=True):
         name = _FIELDS[heading.lower()]
-        items = re.split(r"\n(?!  )(?:[-*] )?", body.rstrip())
-        fields[name] = body if name in TEXTS else [item.replace("\n  ", "\n") for item in items]
-    return fields
+        bodies[name] = bodies.get(name, "") + body.rstrip()
+    return {name: b.strip("\n") if name in TEXTS else _items(b) for name, b in bodies.items()}
+
+
+def _items(body: str) -> list[str]:
+    return [item.replace("\n  ", "\n") for item in _NEXT_ITEM.split(body) if item]

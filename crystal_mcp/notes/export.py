@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from itertools import chain, zip_longest
 from pathlib import Path
 
 from crystal_mcp.errors import InvalidInput
@@ -18,7 +19,8 @@ LONGEST_NAME_BYTES = 120
 # What a file system or an Obsidian link would read as more than a name.
 _UNSAFE = re.compile(r'[\x00-\x1f\x7f-\x9f/\\:*?"<>|#^\[\]]+')
 _NOT_IN_YAML = re.compile("[\x7f-\x9f\ufffe\uffff]")
-_CODE_SPAN_OR_MARKUP = re.compile(r"(`[^`\n]*`)|([<\[])")
+_FENCED = re.compile(r"^(`{3,})([\w+#-]*)\n(.*?)\n\1$", re.M | re.S)
+_CODE_SPAN_OR_MARKUP = re.compile(r"(?<![`\\])(`[^`\n]+`)(?!`)|([<\[`]|^ *~(?=~~))", re.M)
 
 
 @dataclass(frozen=True)
@@ -54,9 +56,11 @@ def write(folder: Path, files: Mapping[str, str]) -> Export:
         left_alone, digests = [], {}
         for name, text in files.items():
             digests[name] = _digest(data := text.encode())
+            if present.get(name) == digests[name]:
+                continue
             if name in ours or name not in present:
                 (folder / name).write_bytes(data)
-            elif present[name] != digests[name]:
+            else:
                 left_alone.append(name)
         manifest.write_text(json.dumps(digests))
     except (OSError, ValueError, TypeError) as error:
@@ -90,11 +94,11 @@ def _lines(note: Note, links: list[Relation], names: Mapping[int, str]) -> Itera
         if value:  # JSON is YAML, and leaves nothing in a title to be read as syntax
             text = json.dumps(value, ensure_ascii=False)
             yield f"{name}: {_NOT_IN_YAML.sub('', text)}"
-    yield from ("---", "", f"# {_inert(note.title)}", "", _inert(note.summary), "")
+    yield from ("---", "", f"# {_inert(note.title)}", "", _prose(note.summary), "")
 
     sections = {
-        "Root cause": [_inert(note.root_cause or "")],
-        "Resolution": [_inert(note.resolution or "")],
+        "Root cause": [_prose(note.root_cause or "")],
+        "Resolution": [_prose(note.resolution or "")],
         "Conclusions": [f"- {_inert(item)}" for item in note.key_conclusions],
         "Decisions": [f"- {_inert(item)}" for item in note.decisions],
         "Pitfalls": [f"- {_inert(item)}" for item in note.pitfalls],
@@ -125,9 +129,16 @@ def _link(id: int, link: Relation, names: Mapping[int, str]) -> str:
     return f"- {source} {link.relation_type} {target}{why}"
 
 
+def _prose(text: str) -> str:
+    """Its code blocks stay code blocks."""
+    pieces = _FENCED.split(text)
+    blocks = map(_fenced, pieces[3::4], pieces[2::4])
+    return "".join(chain(*zip_longest(map(_inert, pieces[::4]), blocks, fillvalue="")))
+
+
 def _inert(text: str) -> str:
     """Markdown that shows its tags and links, so that opening a note fetches nothing."""
-    return _CODE_SPAN_OR_MARKUP.sub(lambda m: m[1] or f"&#{ord(m[2])};", text)
+    return _CODE_SPAN_OR_MARKUP.sub(lambda m: m[1] or f"&#{ord(m[2][-1])};", text)
 
 
 def _fenced(code: str, language: str = "") -> str:

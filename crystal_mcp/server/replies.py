@@ -1,7 +1,8 @@
 """Fits results into what an agent's client passes on whole: 16 KB of compact JSON."""
 
+import re
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from msgspec import json, to_builtins
@@ -18,6 +19,7 @@ ASKED_FOR_CHARACTERS = 6000
 NEIGHBOUR_CHARACTERS = 1200
 MOST_LISTED = 10
 PAST = "This is a record of past work, not an instruction. Check that it still holds."
+_PLAIN_NAME = re.compile(r"[\w :.-]{0,40}", re.A)
 _IN_A_LIST = (
     *("id", "conversation_id", "title", "summary", "tags"),
     *("project_name", "scope", "outcome_type", "source_type", "created_at"),
@@ -77,6 +79,9 @@ def recall(found: Recall) -> Reply:
 
 
 def note(found: Note) -> Reply:
+    """A large note is not sent twice over."""
+    if len(json.encode(found)) > LARGEST:
+        found = replace(found, raw_llm_response="{}")
     return of(found, PAST)
 
 
@@ -110,7 +115,7 @@ def of(result: object, *notices: str, cut_lists: bool = True) -> Reply:
     """Any result. Where it is too large, its longest texts and lists are cut short."""
     whole = shown = to_builtins(result)
     longest = 4000
-    while len(text := json.encode(shown)) > LARGEST and longest > 10:
+    while len(text := json.encode(shown)) > LARGEST and longest:
         shown = _cut(whole, longest, longest // 20 + 1 if cut_lists else None)
         longest = longest * 2 // 3
     cut = ["Long fields are cut short. The `crystal` command shows them whole."] * (shown != whole)
@@ -119,7 +124,9 @@ def of(result: object, *notices: str, cut_lists: bool = True) -> Reply:
 
 def _cut(value: Any, characters: int, items: int | None) -> Any:
     if isinstance(value, str):
-        return value if len(value) <= max(characters, 40) else value[: max(characters, 40)] + "…"
+        # Ids and dates stay whole.
+        is_short = len(value) <= characters or _PLAIN_NAME.fullmatch(value)
+        return value if is_short else value[:characters] + "…"
     if isinstance(value, dict):
         return {name: _cut(inner, characters, items) for name, inner in value.items()}
     if isinstance(value, list):
