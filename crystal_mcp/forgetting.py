@@ -7,9 +7,10 @@ from msgspec import json
 
 from crystal_mcp import conversations, times
 from crystal_mcp.errors import InvalidInput, NotFound
-from crystal_mcp.notes import reading
+from crystal_mcp.notes import reading, writing
 from crystal_mcp.search import index
 from crystal_mcp.search.filters import Filters
+from crystal_mcp.sources.base import Session
 from crystal_mcp.store.db import Connection, column, one
 from crystal_mcp.store.encoding import span
 
@@ -51,11 +52,7 @@ def preview(
         roots, doomed = roots | its_roots, doomed | its_notes
 
     uids = column(db, f"SELECT uid FROM sessions WHERE conversation_id {_AMONG}", _listed(roots))
-    drawn_from = f"""SELECT id FROM notes WHERE conversation_uid {_AMONG}
-        OR source_type = 'extracted-fix' AND EXISTS (
-            SELECT 1 FROM json_each(content, '$.evidence') quoted
-            WHERE quoted.value ->> 'conversation_id' {_AMONG})"""
-    doomed.update(column(db, drawn_from, _listed(uids)) if uids else ())
+    doomed.update(_drawn_from(db, uids))
     shown = [conversations.by_id(db, root) for root in sorted(roots)]
     titles = [c.slug for c in shown[:5]] + [
         reading.content(db, id).title for id in sorted(doomed)[:5]
@@ -64,20 +61,21 @@ def preview(
 
 
 def erase(db: Connection, doomed: Doomed) -> None:
+    """Also takes the notes that were drawn from its conversations since the preview."""
     db.pragma("secure_delete", True)
-    now = times.now()
-    for id in doomed.notes:
-        erase_note(db, id)
-    members = f"""SELECT id FROM sessions WHERE conversation_id IN (
+    members = f"""SELECT id FROM sessions WHERE uid {_AMONG} OR conversation_id IN (
         SELECT conversation_id FROM sessions WHERE uid {_AMONG})"""
     sessions = _listed(column(db, members, _listed(doomed.conversations)))
+    uids = column(db, f"SELECT uid FROM sessions WHERE id {_AMONG}", sessions)
+    for id in {*doomed.notes, *_drawn_from(db, uids)}:
+        erase_note(db, id)
     # Its lineage too, or a later fork would bring it back; but not if a kept fork shares that.
     db.execute(
         f"""INSERT OR IGNORE INTO tombstones
         SELECT 'conversation', uid, ?2 FROM sessions WHERE id {_AMONG} UNION
         SELECT 'lineage', lineage, ?2 FROM sessions GROUP BY lineage
         HAVING lineage IS NOT NULL AND min(id {_AMONG})""",
-        (sessions, now),
+        (sessions, times.now()),
     )
     db.execute(f"DELETE FROM jobs WHERE kind != 'relate' AND target {_AMONG}", (sessions,))
     # A cursor holds the title and any queued prompt.
@@ -92,14 +90,44 @@ def erase(db: Connection, doomed: Doomed) -> None:
         index.delete_document(db, session)
 
 
+def bars(db: Connection, session: Session) -> bool:
+    """Whether import must pass over a session: a forgotten one, its subagent or a later fork."""
+    buried = "SELECT 1 FROM tombstones WHERE (kind, uid) = (?, ?)"
+    if one(db, buried, "conversation", session.id):
+        return True
+    if not (
+        one(db, buried, "conversation", session.parent_id)
+        or one(db, buried, "lineage", session.lineage)
+    ):
+        return False
+    # Its first prompt or its subagents may have been stored before anything showed what it is.
+    early = column(db, "SELECT uid FROM sessions WHERE uid = ?1 OR parent_uid = ?1", session.id)
+    erase(db, Doomed(early, [], []))
+    bury = "INSERT OR IGNORE INTO tombstones VALUES ('conversation', ?, ?)"
+    db.execute(bury, (session.id, times.now()))
+    return True
+
+
 def erase_note(db: Connection, id: int) -> None:
     if found := one(db, "SELECT uuid, document_id FROM notes WHERE id = ?", id):
         uuid, document = found
         db.execute("INSERT OR IGNORE INTO tombstones VALUES ('note', ?, ?)", (uuid, times.now()))
-        db.execute("UPDATE summaries SET status = 'forgotten' WHERE note_id = ?", (id,))
+        mark = "UPDATE summaries SET status = 'forgotten' WHERE note_id = ? RETURNING session_id"
+        for session in column(db, mark, id):
+            db.execute("DELETE FROM jobs WHERE kind != 'relate' AND target = ?", (session,))
         db.execute("DELETE FROM jobs WHERE kind = 'relate' AND target = ?", (id,))
+        for outdated in column(db, "SELECT id FROM notes WHERE superseded_by = ?", id):
+            writing.retire(db, outdated)  # or it would pass for current again
         index.delete_document(db, document)
         db.execute("DELETE FROM tags WHERE NOT EXISTS (SELECT 1 FROM note_tags WHERE tag_id = id)")
+
+
+def _drawn_from(db: Connection, uids: list[str]) -> list[int]:
+    select = f"""SELECT id FROM notes WHERE conversation_uid {_AMONG}
+        OR source_type = 'extracted-fix' AND EXISTS (
+            SELECT 1 FROM json_each(content, '$.evidence') quoted
+            WHERE quoted.value ->> 'conversation_id' {_AMONG})"""
+    return column(db, select, _listed(uids)) if uids else []
 
 
 def _listed(values: object) -> str:
