@@ -18,7 +18,7 @@ from crystal_mcp.errors import ModelError
 settings.register_profile("quick", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("quick")
 
-pytest_plugins = ["tests.fake_models", "tests.ollama"]
+pytest_plugins = ["tests.fake_models", "tests.ollama", "tests.summarizing"]
 
 # What a process needs to start and to reach the model hub.
 KEPT_VARIABLES = ("PATH", "SYSTEMROOT", "LANG", "SSL_CERT_FILE", "SSL_CERT_DIR", "HF_ENDPOINT")
