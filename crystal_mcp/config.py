@@ -8,6 +8,7 @@ import json
 import os
 import re
 from collections.abc import Mapping
+from copy import deepcopy
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
 
@@ -93,29 +94,25 @@ class Config:
         self.file = self.folder / "config.json"
 
     def load(self) -> Settings:
-        values = self._saved()
-        overrides = {key: text for key, (_, text) in self.overrides().items()}
-        for key, text in overrides.items():
-            section, _, name = key.partition(".")
-            saved = values.get(section)
-            if name in ("provider", "baseURL") and isinstance(saved, dict):
-                _keep_key_from_other_address(saved, name, text, f"{section}.apiKey" in overrides)
-            _assign(values, key, text)
+        return self.in_force(self._saved())
+
+    def in_force(self, saved: Mapping[str, Any]) -> Settings:
+        """What the variables make of a file's values."""
+        values = deepcopy(dict(saved))
+        for layer in self._layers():
+            before = deepcopy(values)
+            for key, (_, text) in layer.items():
+                _assign(values, key, text)
+            for section in "llm", "embedding":
+                for name in left_behind(before.get(section), values.get(section)):
+                    if f"{section}.{name}" not in layer:
+                        del values[section][name]
         return _checked(values, f"Correct it in {self.file}, or in the variable that sets it.")
 
     def overrides(self) -> dict[str, tuple[str, str]]:
         """The keys that a variable decides, each with the variable's name and text."""
-        dotenv = self._dotenv()
-        return {
-            key: (name, text)
-            for key, bare in VARIABLES.items()
-            for name, text in (
-                (bare, dotenv.get(bare)),
-                (PREFIX + bare, dotenv.get(PREFIX + bare)),
-                (PREFIX + bare, self.environ.get(PREFIX + bare)),
-            )
-            if text
-        }
+        dotenv, environ = self._layers()
+        return dotenv | environ
 
     def draft(self, changes: Mapping[str, str | None]) -> Draft:
         """The file with new values by dotted key. None restores a default. Other keys stay."""
@@ -132,6 +129,17 @@ class Config:
 
     def save(self, draft: Draft) -> None:
         write_private(self.file, json.dumps(draft.values, indent=2).encode() + b"\n")
+
+    def _layers(self) -> list[dict[str, tuple[str, str]]]:
+        return [
+            {
+                key: (prefix + bare, text)
+                for key, bare in VARIABLES.items()
+                for prefix in prefixes
+                if (text := variables.get(prefix + bare))
+            }
+            for variables, prefixes in ((self._dotenv(), ["", PREFIX]), (self.environ, [PREFIX]))
+        ]
 
     def _saved(self) -> dict[str, Any]:
         try:
@@ -180,11 +188,15 @@ def _default_folder(environ: Mapping[str, str]) -> Path:
     return user_data_path("crystal", appauthor=False)
 
 
-def _keep_key_from_other_address(saved: dict[str, Any], name: str, text: str, own: bool) -> None:
-    if saved.get(name) != text and (name == "baseURL" or name in saved):
-        saved.pop("sendTranscripts", None)
-        if not own:
-            saved.pop("apiKey", None)
+def left_behind(old: object, new: object) -> list[str]:
+    """What of a service's settings was given for its old address, and may go to no other."""
+    if not isinstance(old, dict) or not isinstance(new, dict):
+        return []
+    addresses = {(v.get("provider"), str(v.get("baseURL") or "").rstrip("/")) for v in (old, new)}
+    names = ["apiKey", "sendTranscripts"] if len(addresses) > 1 else []
+    if old.get("provider") not in (None, "none", "local", new.get("provider")):
+        names += ["baseURL", "model"]
+    return [name for name in names if old.get(name)]
 
 
 def _assign(values: dict[str, Any], key: str, text: str | None) -> None:

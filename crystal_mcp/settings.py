@@ -1,5 +1,6 @@
 """Shows and changes settings, with the checks that need the store or the sources."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import msgspec
 
 from crystal_mcp import status
-from crystal_mcp.config import VARIABLES, Config, Embedding, Llm, Settings
+from crystal_mcp.config import VARIABLES, Config, Draft, Embedding, Llm, Settings, left_behind
 from crystal_mcp.embedding.plan import plan_for
 from crystal_mcp.errors import InvalidInput, NeedsConfirming
 from crystal_mcp.llm.providers import PROVIDERS, model_name
@@ -18,6 +19,7 @@ from crystal_mcp.store.db import Connection, one
 from crystal_mcp.summaries import jobs
 
 SERVICES = ("llm", "embedding")
+_CREDENTIALS_IN_ADDRESS = re.compile(r"(?<=://).*@|\?.*")
 
 
 @dataclass
@@ -64,51 +66,75 @@ def change(
     changes = {known_key(key): value for key, value in typed.items()}
     if names := changes.get("enabledSources"):
         changes["enabledSources"] = ",".join(map(known_name, names.replace(",", " ").split()))
-    after, overrides, consequences = config.draft(changes), config.overrides(), _Consequences()
+    overrides, consequences = config.overrides(), _Consequences()
     try:
-        before = config.draft({}).settings
+        saved = config.draft({})
     except InvalidInput:  # this change mends the file
-        before = Settings()
+        saved = config.draft(changes)
     for name in SERVICES:
-        old, new = getattr(before, name), getattr(after.settings, name)
-        if _address(old) and (old.provider, _address(old)) != (new.provider, _address(new)):
-            changes = _left_behind(name, old, new, changes, consequences) | changes
-            if variable := overrides.get(f"{name}.apiKey"):
-                consequences.warnings.append(
-                    f"The key in {variable[0]} would go to the new address."
-                )
+        changes = _with_address(name, config, saved, changes, consequences)
     after = config.draft(changes)
-    _weigh(db, before, after.settings, consequences)
+    _weigh(db, config.in_force(saved.values), config.in_force(after.values), consequences)
     if consequences.warnings and not confirm:
         raise NeedsConfirming(consequences.warnings)
     config.save(after)
+    if _service(after.settings.llm) != _service(saved.settings.llm):
+        jobs.resume(db)  # it was another service that asked for the wait
     return consequences.notices + [
         f"The variable {overrides[key][0]} is set, and wins over {key}."
-        for key in changes.keys() & overrides.keys()
+        for key in map(known_key, typed)
+        if key in overrides
     ]
 
 
-def _left_behind(
+def _with_address(
     name: str,
-    old: Llm | Embedding,
-    new: Llm | Embedding,
-    changes: Mapping[str, str | None],
+    config: Config,
+    saved: Draft,
+    changes: dict[str, str | None],
     consequences: _Consequences,
 ) -> dict[str, str | None]:
-    """A key, and consent to send transcripts, were given for one address and go to no other."""
-    if old.api_key and f"{name}.apiKey" not in changes:
-        consequences.notices.append(
-            f"The saved key was for the old address. Set {name}.apiKey again."
+    """The changes, and those that keep a key and the consent to send transcripts to one address."""
+    if _CREDENTIALS_IN_ADDRESS.search(changes.get(f"{name}.baseURL") or ""):
+        raise InvalidInput(f"An address may hold no key or query. Put the key in {name}.apiKey.")
+    overrides, key = config.overrides(), f"{name}.apiKey"
+    by_variable = {
+        setting: overrides[setting][1]
+        for setting in (f"{name}.provider", f"{name}.baseURL")
+        if setting in overrides
+    }
+    if changes.get(key) and by_variable:
+        consequences.notices.append(f"Saved with it, as they are now: {', '.join(by_variable)}.")
+        changes = by_variable | changes
+
+    after, lost = config.draft(changes), []
+    if not _is_first_address(getattr(saved.settings, name), getattr(after.settings, name)):
+        bound = left_behind(saved.values.get(name), after.values.get(name))
+        lost = [setting for part in bound if (setting := f"{name}.{part}") not in changes]
+    if lost:
+        consequences.notices.append(f"Cleared for the new address: {', '.join(lost)}.")
+
+    if key in overrides:
+        old, new = (
+            msgspec.to_builtins(getattr(config.in_force(values), name))
+            for values in (saved.values, after.values)
         )
-    keys = ["apiKey", *(["sendTranscripts"] if name == "embedding" else [])]
-    keys += ["baseURL", "model"] if old.provider != new.provider else []
-    return dict.fromkeys(f"{name}.{key}" for key in keys)
+        if new["apiKey"] and "apiKey" in left_behind(old, new):
+            consequences.warnings.append(
+                f"The key in {overrides[key][0]} would go to the new address."
+            )
+    return changes | dict.fromkeys(lost)
+
+
+def _is_first_address(old: Llm | Embedding, new: Llm | Embedding) -> bool:
+    """A key may be saved before the address that it is for."""
+    provider = PROVIDERS.get(old.provider)
+    lacked_one = not provider or (provider.requires_base_url and old.provider == new.provider)
+    return lacked_one and (not old.base_url or old.base_url == new.base_url)
 
 
 def _weigh(db: Connection, before: Settings, after: Settings, consequences: _Consequences) -> None:
-    old, new = before.llm, after.llm
-    switched = (old.provider, old.base_url, old.model) != (new.provider, new.base_url, new.model)
-    if switched and jobs.has_work(db):
+    if _service(before.llm) != _service(after.llm) and jobs.has_work(db):
         consequences.warnings.append("Jobs are in the queue, and would go to the new model.")
     plan = plan_for(after.embedding)
     if not plan or after.embedding == before.embedding:
@@ -126,9 +152,8 @@ def _weigh(db: Connection, before: Settings, after: Settings, consequences: _Con
         )
 
 
-def _address(service: Llm | Embedding) -> str:
-    provider = PROVIDERS.get(service.provider)
-    return (service.base_url or provider.base_url) if provider else ""
+def _service(llm: Llm) -> tuple[str, str, str]:
+    return llm.provider, llm.base_url, llm.model
 
 
 def _shown(settings: Settings) -> dict[str, Any]:
@@ -136,6 +161,7 @@ def _shown(settings: Settings) -> dict[str, Any]:
     for name in SERVICES:
         service = getattr(settings, name)
         values[name]["hasApiKey"] = bool(values[name].pop("apiKey"))
+        values[name]["baseURL"] = _CREDENTIALS_IN_ADDRESS.sub("", service.base_url)
         if service.provider in PROVIDERS:
             values[name]["model"] = model_name(service)
     if settings.embedding.provider == "local" and (plan := plan_for(settings.embedding)):

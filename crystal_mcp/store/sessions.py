@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from crystal_mcp import projects, times
+from crystal_mcp import forgetting, projects, times
 from crystal_mcp.redact import redact
 from crystal_mcp.sources.base import Excerpt, Session
 from crystal_mcp.sources.thread import LONGEST_TITLE, as_title
@@ -51,9 +51,8 @@ class Reading:
 def save(db: Connection, excerpt: Prepared, reading: Reading) -> int | None:
     """Returns the session's id if anything in it changed."""
     session = excerpt.session
-    forgotten = """SELECT 1 FROM tombstones
-        WHERE kind IN ('conversation', 'excluded') AND uid IN (?, ?)"""
-    if db.execute(forgotten, (session.id, session.parent_id)).fetchall():
+    excluded = "SELECT 1 FROM tombstones WHERE kind = 'excluded' AND uid IN (?, ?)"
+    if forgetting.bars(db, session) or one(db, excluded, session.id, session.parent_id):
         return None
     if one(db, "SELECT 1 FROM sessions WHERE uid = ? AND as_of > ?", session.id, session.as_of):
         return None

@@ -1,0 +1,121 @@
+"""What is forgotten goes, and stays gone."""
+
+import asyncio
+
+import pytest
+
+from crystal_mcp.demo.transcripts import ClaudeSession, CodexSession
+from crystal_mcp.notes import writing
+from tests.stdio import wait_until
+from tests.stored import archived, found, listed
+from tests.summarizing import NOTE, create, debugging, notes_of, summarize_all
+from tests.test_claude_code import subagent_of
+from tests.test_codex import spawned_by
+from tests.test_copies import fork
+
+either_tool = pytest.mark.parametrize("writer", [ClaudeSession, CodexSession])
+
+
+async def forget(crystal, **what):
+    await crystal.import_conversations()
+    await crystal.forget(await crystal.would_forget(**what))
+
+
+def delegate(session, home):
+    if isinstance(session, CodexSession):
+        agent = CodexSession(home, source=spawned_by(session))
+    else:
+        agent = subagent_of(session, home, f"{session.id}/subagents/agent-a1.jsonl")
+    return agent.user("Profile checkout").reply("It is slow.")
+
+
+@either_tool
+async def test_a_conversation_goes_with_its_copies_subagents_and_note(crystal, home, writer):
+    session = debugging(home, writer)
+    longer, agent = fork(session, home).user("Go on"), delegate(session, home)
+    kept = writer(home).user("Hello")
+    await crystal.import_conversations()
+    await crystal.summaries.submit(session.id, NOTE)
+    await forget(crystal, conversations=[session.id])
+    for log in session, longer, agent:
+        log.user("More on checkout")
+    assert await listed(crystal) == {kept.id}
+    await crystal.reindex()
+    assert archived(crystal) == ["Hello"]
+    assert await found(crystal, "checkout") == await crystal.notes.tags() == []
+
+
+@either_tool
+async def test_a_later_fork_does_not_bring_it_back(crystal, home, writer):
+    session = debugging(home, writer)
+    await forget(crystal, conversations=[session.id])
+    delegate(fork(session, home).user("Go on"), home)
+    assert await listed(crystal) == set()
+    assert archived(crystal) == []
+
+
+async def test_a_fork_that_is_read_as_it_is_written_leaves_nothing(crystal, home):
+    session = debugging(home)
+    await forget(crystal, conversations=[session.id])
+    later = fork(session, home)
+    prompt, reply = later.path.read_bytes().splitlines(keepends=True)
+    later.path.write_bytes(prompt)
+    await crystal.import_conversations()
+    later.append(reply)
+    assert await listed(crystal) == set()
+    assert archived(crystal) == []
+
+
+@either_tool
+async def test_a_fork_that_went_its_own_way_stays_and_grows(crystal, home, writer):
+    session = debugging(home, writer)
+    other = fork(session, home).user("Go left")
+    await forget(crystal, conversations=[session.user("Go right").id])
+    other.reply("Zeppelin")
+    assert await listed(crystal) == {other.id}
+    assert await found(crystal, "zeppelin") == [other.id]
+
+
+async def test_a_forgotten_note_is_not_written_again_unasked(crystal, home, model):
+    session = debugging(home)
+    await summarize_all(crystal)
+    await crystal.summaries.request(session.id)
+    await forget(crystal, notes=[1])
+    fork(session, home).user("Go on")
+    await summarize_all(crystal)
+    assert await notes_of(crystal) == []
+    assert len(await found(crystal, "checkout")) == 1
+
+
+async def test_forgetting_ends_a_call_that_is_under_way(crystal, home, model):
+    session = debugging(home)
+    model.faults.append("hang")
+    working = asyncio.create_task(summarize_all(crystal))
+    await asyncio.to_thread(wait_until, lambda: model.requests)
+    await forget(crystal, conversations=[session.id])
+    assert (await working).total == 0
+
+
+async def test_a_note_written_while_the_user_decides_goes_too(crystal, home):
+    session = debugging(home)
+    await crystal.import_conversations()
+    doomed = await crystal.would_forget(conversations=[session.id])
+    await crystal.summaries.submit(session.id, NOTE)
+    await crystal.forget(doomed)
+    assert await notes_of(crystal) == []
+
+
+async def test_forgetting_a_correction_does_not_revive_what_it_replaced(crystal):
+    wrong, right = await create(crystal, "Hydrogen"), await create(crystal, "Helium")
+    await crystal.store.write(writing.supersede, wrong, right)
+    await forget(crystal, notes=[right])
+    assert await found(crystal, "hydrogen") == await notes_of(crystal) == []
+
+
+def test_the_command_asks_first_and_takes_only_the_project(cli, home):
+    debugging(home)
+    kept = debugging(home, cwd="/home/dev/blog")
+    cli("import")
+    assert "--yes" in cli("forget", "--project", "shop", fails=True).stderr
+    assert len(cli("forget", "--project", "shop", "--yes")["conversations"]) == 1
+    assert [item["id"] for item in cli("conversations")["items"]] == [kept.id]
