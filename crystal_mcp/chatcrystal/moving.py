@@ -83,7 +83,7 @@ class _Mover:
             return DAMAGED
         if row["status"] == "filtered":
             reason = f"ChatCrystal filtered it ({as_text(row['experience_gate_reason'])})."
-            state.mark(db, id, "filtered", reason, self._revision(id))
+            state.mark(db, id, "filtered", reason)
         return TAKEN
 
     def note(self, row: Row) -> str:
@@ -117,7 +117,7 @@ class _Mover:
             db, "SELECT conversation_id FROM sessions WHERE uid = ?", origin.conversation_uid
         )
         if session and not state.note_of(db, session):
-            state.mark(db, session, "summarized", None, self._revision(session), id)
+            state.mark(db, session, "summarized", None, note=id)
         return TAKEN
 
     def relation(self, row: Row) -> str:
@@ -176,9 +176,6 @@ class _Mover:
 
     def _is_buried(self, kind: str, uid: str) -> bool:
         return bool(one(self._db, "SELECT 1 FROM tombstones WHERE (kind, uid) = (?, ?)", kind, uid))
-
-    def _revision(self, session: int) -> int:
-        return int(one(self._db, "SELECT revision FROM documents WHERE id = ?", session))
 
     def _insert(self, into: str, *values: Any) -> str:
         self._db.execute(f"INSERT OR IGNORE INTO {into}", values)

@@ -53,7 +53,7 @@ def score(db: Connection, index: str, terms: list[str], catalog: Catalog) -> Key
         budget -= counts[term]
         select = f"SELECT group_concat(doc) FROM {index}_postings WHERE term = ?"
         postings = integers(one(db, select, term) if counts[term] else None)
-        holders, times = np.unique(postings, return_counts=True)
+        holders, _, times = _runs(postings)
         rows.append(holders)
         gains.append((weight := _rarity(len(holders), parts)) * times * (K1 + 1) / (times + K1))
         ceiling += weight
@@ -64,10 +64,17 @@ def score(db: Connection, index: str, terms: list[str], catalog: Catalog) -> Key
         coverage += weight * (in_document > 0)
         importance += weight
 
-    distinct, where = np.unique(np.concatenate(rows), return_inverse=True)
-    totals = np.bincount(where, np.concatenate(gains)).astype(np.float64)
-    part, part_row = catalog.best(distinct, totals)
+    # A stable sort only has to merge the terms' rows, which are each in order already.
+    order = np.argsort(all_rows := np.concatenate(rows), kind="stable")
+    distinct, starts, _ = _runs(all_rows[order])
+    part, part_row = catalog.best(distinct, np.add.reduceat(np.concatenate(gains)[order], starts))
     return KeywordScores(whole, part, part_row, coverage / (importance or 1), ceiling or 1, counts)
+
+
+def _runs(ordered: Ids) -> tuple[Ids, Ids, Ids]:
+    """Each value, where it starts and how often it repeats. Unlike `np.unique`, it never sorts."""
+    starts = np.flatnonzero(np.diff(ordered, prepend=-1))
+    return ordered[starts], starts, np.diff(starts, append=len(ordered))
 
 
 def _rarity(holders: int, population: int) -> float:

@@ -12,8 +12,7 @@ SMALLEST_COMPRESSED = 200
 
 class _Codecs(threading.local):
     def __init__(self) -> None:
-        # On tool output, level 3 takes a fifth longer to save 2%.
-        self.compress = zstandard.ZstdCompressor(level=1).compress
+        self.compress = zstandard.ZstdCompressor(level=3).compress
         self.decompress = zstandard.ZstdDecompressor().decompress
 
 

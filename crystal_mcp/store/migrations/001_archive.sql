@@ -65,7 +65,7 @@ CREATE TABLE messages (
     files TEXT,                             -- one path a line
     body ANY NOT NULL                       -- text, or a blob of zstd-compressed UTF-8
 ) STRICT;
-CREATE INDEX messages_by_key ON messages (session_id, key, digest);
+CREATE INDEX messages_by_key ON messages (session_id, key);
 
 -- How far each transcript has been read. It commits together with the messages.
 CREATE TABLE transcripts (
