@@ -9,6 +9,7 @@ from crystal_mcp.notes.models import Evidence, OutcomeType, Snippet
 TaskKind = Literal[
     "debug", "implement", "refactor", "migration", "config", "investigate", "optimization"
 ]
+Decision = Literal["created", "merged", "skipped"]
 RecallMode = Literal["task", "debug"]
 State = Literal["present", "changed", "gone", "unknown"]
 WriteMode = Literal["auto", "manual"]
@@ -111,7 +112,7 @@ class Recall:
 @dataclass(frozen=True)
 class Receipt:
     mode: WriteMode
-    decision: Literal["created", "merged", "skipped"]
+    decision: Decision
     note_id: int | None
     merged_into_note_id: int | None
     reason: str

@@ -1,24 +1,28 @@
 """Stores what an agent learnt: in one transaction, with no model and no network."""
 
+import json
 from dataclasses import dataclass, replace
 from typing import Any
 
 from crystal_mcp import times
 from crystal_mcp.errors import InvalidInput
-from crystal_mcp.memory import gate, sameness
-from crystal_mcp.memory.models import Memory, Receipt, Task, WriteMode
+from crystal_mcp.memory import gate, provenance, sameness
+from crystal_mcp.memory.models import Decision, Memory, Receipt, Task, WriteMode
 from crystal_mcp.memory.whereabouts import Whereabouts
 from crystal_mcp.notes import alike, reading, writing
 from crystal_mcp.notes import content as contents
-from crystal_mcp.notes.models import Content, Evidence, Origin, Scope
+from crystal_mcp.notes.models import Content, Evidence, Note, Origin, Scope
 from crystal_mcp.redact import redact
-from crystal_mcp.sources.values import well_formed
 from crystal_mcp.store.db import Connection, one
 from crystal_mcp.store.encoding import fingerprint
 
 CANDIDATES = 5
 LARGEST_MERGE = 8000
 """In characters. A note that kept absorbing retellings would be no use to read."""
+
+
+_Outcome = tuple[Decision, str, int | None]
+"""With the reason and the note."""
 
 
 @dataclass(frozen=True)
@@ -52,51 +56,43 @@ class Request:
             "files_touched": memory.files_touched or task.files_touched,
             "error_signatures": memory.error_signatures + task.error_signatures,
         }
-        agent = _label(task.source_agent or "").lower().removesuffix("-code") or "unknown"
+        agent = _label(task.source_agent or "").lower() or "unknown"
+        agent = "claude" if agent in ("claude-code", "claude code") else agent
         content = contents.cleaned(Content(**fields))
-        key = (
-            f"{fingerprint(well_formed(run_key).encode()):x}"
-            if mode == "auto" and run_key
-            else None
-        )
-        return cls(mode, task, content, scope or "project", agent, key, supersedes)
+        return cls(mode, task, content, scope or "project", agent, run_key, supersedes)
 
 
 def write(db: Connection, request: Request, where: Whereabouts, session: str | None) -> Receipt:
     """`session` is the agent's own, which becomes the evidence if it has been imported."""
-    identity = contents.encode(request.content) + f"{where.key} {request.supersedes}"
-    key = request.agent, request.run_key, fingerprint(identity.encode())
+    task = request.task
+    # The project as it was given, since what that stands for may change before a retry.
+    project = task.project_key or task.project_dir or task.cwd
+    identity = f"{contents.encode(request.content)} {project} {request.supersedes}"
+    run = f"{fingerprint((request.run_key or '').encode()):x}"
+    key = request.agent, run, fingerprint(identity.encode())
     earlier = """SELECT decision, reason, note_id FROM receipts
         WHERE (source_agent, run_key, digest) = (?, ?, ?)"""
-    if replayed := one(db, earlier, *key):
-        return _receipt(request, *replayed)
-    receipt = _store(db, request, where, session)
-    if request.run_key:
-        note = receipt.note_id or receipt.merged_into_note_id
-        db.execute(
-            "INSERT INTO receipts VALUES (?, ?, ?, ?, ?, ?, ?)",
-            (*key, receipt.decision, receipt.reason, note, times.now()),
-        )
-    return receipt
-
-
-def _store(db: Connection, request: Request, where: Whereabouts, session: str | None) -> Receipt:
-    if lacking := gate.lacks(request.content):
-        return replace(_receipt(request, "skipped", "low-signal", None), warnings=lacking)
-    is_global = request.scope == "global"
-    if request.supersedes is not None:
-        old = reading.get(db, request.supersedes)
-        if old.scope != request.scope or not (
-            is_global or old.project_key in (*where.keys, where.key)
-        ):
-            raise InvalidInput(
-                f"Note {old.id} belongs to another project or scope, so this cannot take its "
-                "place. Write it there, or leave out `supersedes`."
+    outcome = one(db, earlier, *key) if request.mode == "auto" else None
+    if not outcome:
+        outcome = _store(db, request, where, session or request.run_key)
+        if request.mode == "auto":
+            db.execute(
+                "INSERT INTO receipts VALUES (?, ?, ?, ?, ?, ?, ?)", (*key, *outcome, times.now())
             )
+        if note := outcome[2]:
+            provenance.note_authors(db, note, session, _label(request.run_key or ""))
+    return _receipt(db, request, *outcome)
+
+
+def _store(db: Connection, request: Request, where: Whereabouts, session: str | None) -> _Outcome:
+    if gate.lacks(request.content):
+        return "skipped", "low-signal", None
+    if request.supersedes is not None:
+        _check_replaceable(reading.get(db, request.supersedes), request.scope, where)
     content = replace(request.content, evidence=_evidence(db, session, request.task.goal))
     if request.supersedes is None and (twin := _twin(db, content, request.scope, where)):
         writing.revise(db, twin, sameness.merged(reading.content(db, twin), content), "merged")
-        return _receipt(request, "merged", "merged-into-existing-memory", twin)
+        return "merged", "merged-into-existing-memory", twin
     origin = Origin(
         source_type="agent-writeback" if request.mode == "auto" else "manual-note",
         at=times.now(),
@@ -111,21 +107,33 @@ def _store(db: Connection, request: Request, where: Whereabouts, session: str | 
     note = writing.create(db, content, origin)
     if request.supersedes is not None:
         writing.supersede(db, request.supersedes, note)
-    receipt = _receipt(request, "created", "created-new-memory", note)
-    if not where.key and not is_global:
-        return replace(receipt, warnings=["No project was given, so only search will find this."])
-    return receipt
+    return "created", "created-new-memory", note
+
+
+def _check_replaceable(old: Note, scope: Scope, where: Whereabouts) -> None:
+    if old.scope != scope or not (scope == "global" or old.project_key in (*where.keys, where.key)):
+        raise InvalidInput(
+            f"Note {old.id} belongs to another project or scope, so this cannot take its "
+            "place. Write it there, or leave out `supersedes`."
+        )
+    if old.superseded_by:
+        raise InvalidInput(
+            f"Note {old.superseded_by} has already replaced note {old.id}. Read that one, and "
+            "supersede it if it is wrong too."
+        )
 
 
 def _twin(db: Connection, content: Content, scope: Scope, where: Whereabouts) -> int | None:
     peers = """n.source_type IN ('agent-writeback', 'manual-note') AND n.scope = ?
-        AND (n.scope = 'global' OR n.project_key IS ?)"""
+        AND (n.scope = 'global' OR n.project_key IS ?
+            OR n.project_key IN (SELECT value FROM json_each(?)))"""
     about = " ".join(contents.searched_parts(content))
-    for id in alike.by_words(db, about, CANDIDATES, peers, scope, where.key):
+    keys = json.dumps(where.keys)
+    for id in alike.by_words(db, about, CANDIDATES, peers, scope, where.key, keys):
         other = reading.content(db, id)
-        if len(contents.encode(other)) < LARGEST_MERGE and (
-            _lesson(other) == _lesson(content)
-            or (len(about) < LARGEST_MERGE and sameness.says_the_same(other, content))
+        is_short = max(len(about), len(contents.encode(other))) < LARGEST_MERGE
+        if _lesson(other) == _lesson(content) or (
+            is_short and sameness.says_the_same(other, content)
         ):
             return id
     return None
@@ -140,11 +148,17 @@ def _evidence(db: Connection, session: str | None, goal: str) -> list[Evidence]:
     return [Evidence(session, length - 1, _label(goal))] if session and length else []
 
 
-def _receipt(request: Request, decision: Any, reason: str, note: int | None) -> Receipt:
+def _receipt(
+    db: Connection, request: Request, decision: Decision, reason: str, note: int | None
+) -> Receipt:
+    """The first answer and a replay are both made here, from what is stored."""
     created, merged = (None, note) if decision == "merged" else (note, None)
-    advice = " ".join(gate.ADVICE[need] for need in gate.lacks(request.content))
-    return Receipt(request.mode, decision, created, merged, reason, [], advice or None)
+    warnings = gate.lacks(request.content)
+    advice = " ".join(gate.ADVICE[need] for need in warnings) or None
+    if one(db, "SELECT scope = 'project' AND project_key IS NULL FROM notes WHERE id = ?", note):
+        warnings.append("No project was given, so only search will find this.")
+    return Receipt(request.mode, decision, created, merged, reason, warnings, advice)
 
 
 def _label(text: str) -> str:
-    return " ".join(redact(well_formed(text)).split())[:160]
+    return " ".join(redact(text).split())[:160]

@@ -22,6 +22,27 @@ CREATE TABLE told (
     PRIMARY KEY (session_uid, item)
 ) STRICT, WITHOUT ROWID;
 
+-- The sessions that wrote each memory, known before their transcripts are imported.
+CREATE TABLE note_authors (
+    session_uid TEXT NOT NULL,
+    note_id INTEGER NOT NULL REFERENCES notes ON DELETE CASCADE,
+    PRIMARY KEY (session_uid, note_id)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX authors_by_note ON note_authors (note_id);
+
+-- A memory outlives the conversation that it was written in, but no longer quotes or names it.
+CREATE TRIGGER author_forgotten AFTER INSERT ON tombstones WHEN new.kind = 'conversation' BEGIN
+    UPDATE note_revisions SET content = json_set(content, '$.evidence', json((
+        SELECT json_group_array(json(value)) FROM json_each(content, '$.evidence')
+        WHERE value ->> 'conversation_id' != new.uid
+    ))) WHERE note_id IN (SELECT note_id FROM note_authors WHERE session_uid = new.uid);
+    UPDATE notes SET content = (
+        SELECT content FROM note_revisions WHERE note_id = notes.id AND number = notes.revision
+    ) WHERE id IN (SELECT note_id FROM note_authors WHERE session_uid = new.uid);
+    DELETE FROM note_authors WHERE session_uid = new.uid;
+    DELETE FROM told WHERE session_uid = new.uid;
+END;
+
 -- All that follows is derived.
 
 CREATE TABLE note_signatures (
