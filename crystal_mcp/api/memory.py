@@ -4,11 +4,11 @@ import asyncio
 import os
 from dataclasses import replace
 from pathlib import Path, PureWindowsPath
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from crystal_mcp.api.limits import LONGEST_PAGE, MOST_HITS, bounded
 from crystal_mcp.errors import InvalidInput
-from crystal_mcp.memory import briefing, recall, whereabouts
+from crystal_mcp.memory import briefing, recall, relevance, whereabouts
 from crystal_mcp.memory.briefing import Line, Moment
 from crystal_mcp.memory.models import (
     Memory,
@@ -30,7 +30,11 @@ if TYPE_CHECKING:
     from crystal_mcp.memory.why import Why
     from crystal_mcp.search.rank import Ranker
 
+AnyTask = TypeVar("AnyTask", bound=Task)
+
 GIT_SECONDS = 1.0
+LEAST_TOKENS = 200
+"""What an empty answer may take, with its warnings."""
 MOST_TOKENS = 5000
 """What fits in a tool's result."""
 IN_A_HOOK = RecallOptions(project_limit=3, global_limit=1, conversation_limit=2)
@@ -51,6 +55,7 @@ class Memories:
         if not task.goal.strip():
             raise InvalidInput("Give task.goal: what you are about to do.")
         options = _within_bounds(options or RecallOptions())
+        task = _storable(task)
         task = replace(task, project_dir=await self._folder(task), cwd=None)
         answer = await self._crystal.ask_leader(
             "recall", Recall, task=task, mode=mode, options=options, session=session
@@ -63,7 +68,9 @@ class Memories:
         from crystal_mcp import status
         from crystal_mcp.memory import items, validity
 
-        def gather(ranker: "Ranker", notices: list[str]) -> tuple[Recall, list[validity.Claim]]:
+        def gather(
+            ranker: "Ranker", notices: list[str]
+        ) -> tuple[Recall, Whereabouts, list[validity.Claim]]:
             db = ranker.db
             where = whereabouts.locate(db, task.project_key, task.project_dir)
             chosen = recall.choose(db, ranker, mode, task, options, where, session)
@@ -88,11 +95,13 @@ class Memories:
                 others,
                 chosen.conversations,
             )
-            return answer, [items.claim(choice.note) for choice in chosen.project]
+            return answer, where, [items.claim(choice.note) for choice in chosen.project]
 
-        answer, claims = await self._crystal.searcher.with_ranker(recall.query_of(task), gather)
-        if claims and task.project_dir:
-            verdicts = await validity.check(Path(task.project_dir), claims, GIT_SECONDS)
+        answer, where, claims = await self._crystal.searcher.with_ranker(
+            recall.query_of(task), gather
+        )
+        if claims and where.folder:
+            verdicts = await validity.check(Path(where.folder), claims, GIT_SECONDS)
             checked = zip(answer.project_memories, verdicts, strict=True)
             answer.project_memories[:] = [replace(item, validity=v) for item, v in checked]
         return items.within(answer, options.max_tokens)
@@ -111,14 +120,15 @@ class Memories:
         """Durable and searchable when it returns. A retry gives the first receipt again."""
         from crystal_mcp.memory import writeback
 
+        task, run_key = _storable(task), source_run_key and well_formed(source_run_key)
         request = await asyncio.to_thread(
-            writeback.Request.checked, mode, task, memory, scope, source_run_key, supersedes
+            writeback.Request.checked, mode, task, memory, scope, run_key, supersedes
         )
         folder = await self._folder(task)
 
         def write(db: Connection) -> Receipt:
             where = whereabouts.locate(db, task.project_key, folder)
-            return writeback.write(db, request, where, session or source_run_key)
+            return writeback.write(db, request, where, session)
 
         return await self._store.write(write)
 
@@ -143,7 +153,7 @@ class Memories:
         )
 
     async def advise(self, moment: Moment) -> str:
-        """The text for a hook to add, if any. With no server up, only exact errors match."""
+        """The text for a hook to add, if any. With no server up, only errors and names match."""
         if moment.kind == "start":
             lines = await self._store.read(
                 lambda db: briefing.brief(db, _around(db, moment), moment.session)
@@ -173,8 +183,10 @@ class Memories:
 def _matches(db: Connection, ranker: "Ranker | None", moment: Moment) -> list[Line]:
     task, where = _task_of(moment), _around(db, moment)
     mode: RecallMode = "debug" if moment.kind == "failure" else "task"
-    chosen = recall.choose(db, ranker, mode, task, IN_A_HOOK, where, moment.session, recall.STRONG)
-    return briefing.matches(chosen, moment.session)
+    chosen = recall.choose(
+        db, ranker, mode, task, IN_A_HOOK, where, moment.session, relevance.STRONG
+    )
+    return briefing.matches(db, chosen)
 
 
 def _task_of(moment: Moment) -> RecallTask:
@@ -190,6 +202,13 @@ def _around(db: Connection, moment: Moment) -> Whereabouts:
     return whereabouts.locate(db, None, moment.cwd)
 
 
+def _storable(task: AnyTask) -> AnyTask:
+    def mended(value: Any) -> Any:
+        return list(map(mended, value)) if isinstance(value, list) else value and well_formed(value)
+
+    return replace(task, **{name: mended(value) for name, value in vars(task).items()})
+
+
 def _absolute(folder: str) -> str:
     """Links are kept as they are, since that is how a transcript records its folder."""
     path = os.path.expanduser(well_formed(folder).replace("\0", ""))  # noqa: PTH111
@@ -201,5 +220,5 @@ def _within_bounds(options: RecallOptions) -> RecallOptions:
         name: bounded(name, getattr(options, name), 0, MOST_HITS)
         for name in ("project_limit", "global_limit", "conversation_limit")
     }
-    tokens = bounded("max_tokens", options.max_tokens, 100, MOST_TOKENS)
+    tokens = bounded("max_tokens", options.max_tokens, LEAST_TOKENS, MOST_TOKENS)
     return RecallOptions(**limits, include_relations=options.include_relations, max_tokens=tokens)

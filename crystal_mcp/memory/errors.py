@@ -1,6 +1,7 @@
 """Finds the notes that are about an error, whatever paths, ports and ids it had this time."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Collection, Iterable
 
 from crystal_mcp.memory.signatures import error_lines, is_specific, signature
 from crystal_mcp.store.db import Connection, rows
@@ -23,13 +24,34 @@ def note_signatures(db: Connection, note: int, errors: Iterable[str]) -> None:
     db.executemany("INSERT INTO note_signatures VALUES (?, ?)", [(s, note) for s in signatures])
 
 
-def notes_about(db: Connection, signatures: Iterable[str]) -> dict[int, bool]:
-    """Each current note, and whether its error is the very same or only holds or is held by it."""
-    select = """SELECT current.id, signature = ?1 FROM note_signatures
-        CROSS JOIN notes n ON n.id = note_id
+def holds(whole: str, part: str) -> bool:
+    """Whether one signature is, or has within it, another. `foo` is not within `foobar`."""
+    return whole == part or (
+        len(part) >= SHORTEST_PART
+        and part in whole
+        and bool(re.search(rf"(?<![\w.-]){re.escape(part)}(?![\w-]|\.\w)", whole, re.ASCII))
+    )
+
+
+def notes_about(
+    db: Connection, signatures: Iterable[str], keys: Collection[str]
+) -> dict[int, bool]:
+    """Each current note, and whether its error is the very same or only holds or is held by it.
+
+    Those of the project with these `keys` come first, so that no others can crowd them out.
+    """
+    select = """SELECT signature, current.id, current.project_key, current.scope
+        FROM note_signatures CROSS JOIN notes n ON n.id = note_id
         CROSS JOIN notes current ON current.id = ifnull(n.superseded_by, n.id)
-        WHERE (signature = ?1 OR min(length(signature), length(?1)) >= ?2
-            AND (instr(signature, ?1) OR instr(?1, signature)))
+        WHERE (instr(signature, ?1) OR instr(?1, signature))
         AND NOT n.retired AND NOT current.retired"""
-    found = (row for asked in signatures for row in rows(db, select, asked, SHORTEST_PART))
-    return {note: bool(exact) for note, exact in sorted(found, key=lambda row: row[1])}
+    found = sorted(
+        (scope == "global" or key in keys, stored == asked, id)
+        for asked in signatures
+        for stored, id, key, scope in rows(db, select, asked)
+        if holds(stored, asked) or holds(asked, stored)
+    )
+    notes: dict[int, bool] = {}
+    for _, is_same, id in reversed(found):
+        notes.setdefault(id, is_same)
+    return notes

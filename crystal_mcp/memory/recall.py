@@ -1,22 +1,23 @@
 """Chooses what is worth knowing before a task, and nothing if nothing is."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
-from crystal_mcp.memory import errors
+from crystal_mcp.memory import errors, files, names, provenance
 from crystal_mcp.memory.models import RecallMode, RecallOptions, RecallTask
+from crystal_mcp.memory.relevance import RELEVANT, Floor
 from crystal_mcp.memory.signatures import error_lines
 from crystal_mcp.memory.whereabouts import Whereabouts
 from crystal_mcp.models import Hit
 from crystal_mcp.notes import reading
 from crystal_mcp.notes.models import Note
 from crystal_mcp.search.filters import Filters
-from crystal_mcp.store.db import Connection, one
+from crystal_mcp.store.db import Connection, column, one
 
 if TYPE_CHECKING:
-    from crystal_mcp.search.rank import Match, Ranker
+    from crystal_mcp.search.rank import Ranker
 
-CANDIDATES = 20
+CANDIDATES = 15
 MOST_FILES = 10
 MOST_OTHER_PROJECTS = 2
 FEW_NOTES_ON_A_FILE = 3
@@ -24,28 +25,6 @@ FEW_NOTES_ON_A_FILE = 3
 LONGEST_ERROR = 2000
 SUITED = {"debug": ("fix", "pitfall"), "task": ("decision", "pattern", "pitfall")}
 TRUNK = (None, "", "main", "master", "develop", "HEAD")
-
-
-class Floor(NamedTuple):
-    """How well a match must fit, by measures that do not depend on what else was found."""
-
-    blended: float
-    keywords_alone: float
-    cjk: float
-
-    def admits(self, match: "Match", is_cjk: bool) -> bool:
-        if match.literal and match.literal.kind != "name" and len(match.literal.terms) > 1:
-            return True
-        if is_cjk:
-            return match.coverage >= self.cjk
-        if match.cosine is None:
-            return (match.coverage + match.passage_coverage) / 2 >= self.keywords_alone
-        return match.cosine + 0.5 * match.coverage >= self.blended
-
-
-RELEVANT = Floor(0.6, 0.35, 0.25)
-STRONG = Floor(0.85, 0.7, 0.5)
-"""For a hook, which speaks without being asked."""
 
 
 @dataclass
@@ -83,29 +62,37 @@ def choose(
     session: str | None,
     floor: Floor = RELEVANT,
 ) -> Chosen:
-    """Without a `ranker`, only errors and files are matched. Each part is ranked by itself."""
+    """Without a `ranker`, only errors, rare names and files match. Each part is ranked apart."""
     choices: dict[int, Choice] = {}
+    own = provenance.own_notes(db, session) if floor.unasked else set()
 
-    def choice(id: int) -> Choice:
-        return choices.get(id) or choices.setdefault(id, Choice(reading.get(db, id)))
+    def credit(id: int, score: float, reason: str) -> None:
+        if id not in own:
+            if id not in choices:
+                choices[id] = Choice(reading.get(db, id))
+            choices[id].add(score, reason)
 
     signatures = errors.signatures_of([*task.error_signatures, *error_lines(task.goal)])
-    same_error = errors.notes_about(db, signatures)
-    for id in _nearest_first(db, same_error, where)[: 3 * CANDIDATES]:
+    same_error = errors.notes_about(db, signatures, where.keys)
+    for id in list(same_error)[: options.project_limit + options.global_limit + CANDIDATES]:
         score, likeness = (1, "the same") if same_error[id] else (0.7, "a similar")
-        choice(id).add(score, f"it is about {likeness} error")
+        credit(id, score, f"it is about {likeness} error")
+    for id, name in names.notes_naming(db, task.goal, where):
+        credit(id, 0.3, f"it mentions {name}")
     if ranker:
-        for filters in where.filters("note"), Filters(kind="note", scope="global"):
-            for match in ranker.best(ranker.catalog.passing(db, filters), CANDIDATES):
-                if floor.admits(match, ranker.query.is_cjk):
-                    choice(match.note_id).add(_fit(match), _why(match))
-    for file in list(dict.fromkeys([*task.files_touched, *task.related_files]))[:MOST_FILES]:
-        filters = where.filters(file=(file := where.relative(file)))
-        select = f"SELECT id FROM notes n WHERE {reading.CURRENT} AND {filters.on_notes()}"
-        on_file = [id for (id,) in db.execute(select, filters.values())]
+        for filters, limit in (
+            (where.filters("note"), options.project_limit),
+            (Filters(kind="note", scope="global"), options.global_limit),
+        ):
+            allowed = ranker.catalog.passing(db, filters)
+            for fit in floor.passing(ranker, allowed, limit + CANDIDATES):
+                credit(fit.match.note_id, fit.score, fit.reason)
+    paths = list(dict.fromkeys(map(where.relative, task.files_touched + task.related_files)))
+    for path in paths[:MOST_FILES]:
+        on_file = files.notes_on(db, where, path)
         for id in on_file:
             if id in choices or len(on_file) <= FEW_NOTES_ON_A_FILE:
-                choice(id).add(0.2, f"it is about {file}")
+                credit(id, 0.2, f"it is about {path}")
 
     project, everywhere, others = [], [], []
     for found in choices.values():
@@ -123,58 +110,35 @@ def choose(
             ]
             others.append(found)
     project = _best(project, options.project_limit)
-    told = {session, *(found.note.conversation_id for found in project)}
+    conversations = []
+    if ranker and options.conversation_limit and where.keys:
+        from crystal_mcp.memory import precedents
+
+        # The asking session matches its own task best, and a note tells its story already.
+        told = [*provenance.family(db, session), *(c.note.conversation_id for c in project)]
+        allowed = ranker.catalog.passing(db, where.filters("conversation"))
+        for uid in told:
+            if id := one(db, "SELECT conversation_id FROM sessions WHERE uid = ?", uid):
+                allowed &= ranker.catalog.shown_as != id
+        familiar = _familiar(db, where, task.branch, paths[:MOST_FILES])
+        conversations = precedents.find(
+            ranker, allowed, signatures, familiar, floor, options.conversation_limit
+        )
     return Chosen(
         project,
         _best(everywhere, options.global_limit),
         _best(others, MOST_OTHER_PROJECTS),
-        _conversations(ranker, where, told, options.conversation_limit, floor) if ranker else [],
+        conversations,
     )
 
 
-def _nearest_first(db: Connection, notes: dict[int, bool], where: Whereabouts) -> list[int]:
-    """So that a common error's notes from other projects cannot crowd out this one's."""
-
-    def distance(id: int) -> tuple[bool, bool, int]:
-        key, scope = one(db, "SELECT project_key, scope FROM notes WHERE id = ?", id)
-        return key not in where.keys and scope != "global", not notes[id], -id
-
-    return sorted(notes, key=distance)
-
-
-def _conversations(
-    ranker: "Ranker", where: Whereabouts, told: set[str | None], limit: int, floor: Floor
-) -> list[Hit]:
-    """Not the asking session, which matches its own task best, nor those that a note tells of."""
-    from crystal_mcp.search import hits
-
-    if not limit or not where.keys:
-        return []
-    db, query = ranker.db, ranker.query
-    allowed = ranker.catalog.passing(db, where.filters("conversation"))
-    for uid in told:
-        if id := one(db, "SELECT conversation_id FROM sessions WHERE uid = ?", uid):
-            allowed &= ranker.catalog.shown_as != id
-    admitted = [
-        match
-        for match in ranker.best(allowed, 2 * limit)
-        # A hook's text reads as advice, which what a tool printed must never become.
-        if floor.admits(match, query.is_cjk)
-        and (floor != STRONG or match.place.index_name == "prose")
-    ]
-    return [hits.describe(db, match, query) for match in admitted[:limit]]
-
-
-def _fit(match: "Match") -> float:
-    measure = match.coverage if match.cosine is None else match.cosine + 0.5 * match.coverage
-    return min(0.4 * measure + 0.3 * match.score, 0.8)
-
-
-def _why(match: "Match") -> str:
-    if match.literal:
-        return f"it has the words {match.literal.text[:80]!r}"
-    close = "it is close in meaning, and " if (match.cosine or 0) >= 0.4 else "it "
-    return f"{close}shares {match.coverage:.0%} of the task's key words"
+def _familiar(db: Connection, where: Whereabouts, branch: str | None, paths: list[str]) -> set[int]:
+    """The conversations on this branch or these files."""
+    on_branch = "SELECT conversation_id FROM sessions WHERE branch = ?"
+    return {
+        *([] if branch in TRUNK else column(db, on_branch, branch)),
+        *(touch[0] for path in paths for touch in files.touches(db, where, path)),
+    }
 
 
 def _best(choices: list[Choice], limit: int) -> list[Choice]:

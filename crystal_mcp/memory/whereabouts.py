@@ -17,8 +17,8 @@ class Whereabouts:
     folder: str | None = None
     keys: tuple[str, ...] = ()
 
-    def filters(self, kind: str | None = None, file: str | None = None) -> Filters:
-        return Filters(keys=self.keys, kind=kind, file=file, scope="project")
+    def filters(self, kind: str | None = None) -> Filters:
+        return Filters(keys=self.keys, kind=kind, scope="project")
 
     def relative(self, file: str) -> str:
         """A path as it reads in every worktree and clone."""
@@ -47,6 +47,8 @@ def locate(db: Connection, key: str | None, folder: str | None) -> Whereabouts:
         UNION SELECT canonical FROM project_aliases
         WHERE alias IN (SELECT value FROM json_each(?1))"""
     keys += column(db, aliases, json.encode([canonical, *keys]).decode())
+    if found and found.key not in (canonical, *keys) and found.key[:4] == canonical[:4] == "git:":
+        name = folder = None  # another repository, whose files prove nothing about this one
     named = "SELECT project_name FROM notes WHERE project_key = ? AND project_name > '' LIMIT 1"
     return Whereabouts(
         canonical, name or one(db, named, canonical), folder, tuple(dict.fromkeys(keys))

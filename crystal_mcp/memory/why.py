@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 from crystal_mcp import conversations, times
+from crystal_mcp.memory import files
 from crystal_mcp.memory.whereabouts import Whereabouts
 from crystal_mcp.notes import reading
 from crystal_mcp.notes.models import Note
-from crystal_mcp.search.filters import SAME_FILE
-from crystal_mcp.store.db import Connection, named, one
+from crystal_mcp.store.db import Connection, one
 from crystal_mcp.store.encoding import row_id, span
 
 
@@ -33,17 +33,15 @@ class Why:
 
 def behind(db: Connection, path: str, where: Whereabouts, limit: int) -> Why:
     """Decisions first, then edits before mere reads, and each newest first."""
-    filters = where.filters(file=(path := where.relative(path)))
-    notes = reading.page(db, filters, None, None, False, 0, limit).items
-    select = f"""SELECT c.id, s.id, s.uid, position, min(action) FROM touched_files
-        JOIN sessions s ON s.id = document_id JOIN sessions c ON c.id = s.conversation_id
-        WHERE {SAME_FILE} AND s.repeated_in IS NULL AND {where.filters().on_conversations()}
-        GROUP BY c.id ORDER BY min(action), c.last_at DESC LIMIT :limit"""
-    touches = [_touch(db, *row) for row in named(db, select, filters.values(limit=limit))]
-    return Why(path, sorted(notes, key=lambda note: note.outcome_type != "decision"), touches)
+    path = where.relative(path)
+    notes = [reading.get(db, id) for id in files.notes_on(db, where, path)]
+    notes.sort(key=lambda note: note.outcome_type != "decision")
+    touches = [_touch(db, *touch) for touch in files.touches(db, where, path)[:limit]]
+    return Why(path, notes[:limit], touches)
 
 
-def _touch(db: Connection, root: int, session: int, uid: str, position: int, action: str) -> Touch:
+def _touch(db: Connection, root: int, session: int, position: int, action: str) -> Touch:
+    uid = one(db, "SELECT uid FROM sessions WHERE id = ?", session)
     conversation = conversations.by_id(db, root)
     asked = """SELECT substr(body, 1, 400) FROM messages WHERE id BETWEEN ? AND ?
         AND role IN ('user', 'context') AND hidden IS NULL ORDER BY id DESC LIMIT 1"""

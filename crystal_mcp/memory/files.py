@@ -1,0 +1,38 @@
+"""Finds the notes and conversations of a project that touched a file."""
+
+from crystal_mcp.memory.whereabouts import Whereabouts
+from crystal_mcp.search.filters import SAME_FILE
+from crystal_mcp.store.db import Connection, named
+
+# Search takes any path that ends alike. Here `README.md` must not find `docs/README.md`.
+_TOUCHED = rf"""instr(path, :name) AND {SAME_FILE} AND length(:file) >= CASE
+    WHEN instr(path, {{0}}.cwd) = 1 AND substr(path, length({{0}}.cwd) + 1, 1) IN ('/', '\')
+        THEN length(path) - length({{0}}.cwd) - 1
+    WHEN path GLOB '[a-zA-Z]*/*' AND path NOT GLOB '?:*' THEN length(path)
+    ELSE 0 END"""
+
+
+def notes_on(db: Connection, where: Whereabouts, file: str) -> list[int]:
+    """Newest first. A superseded note stands for its successor."""
+    select = f"""SELECT current.id FROM notes n INDEXED BY notes_by_project
+        CROSS JOIN touched_files t ON t.document_id = n.document_id
+        CROSS JOIN notes current ON current.id = ifnull(n.superseded_by, n.id)
+        WHERE {where.filters().on_notes()} AND {_TOUCHED.format("n")}
+        AND NOT n.retired AND NOT current.retired
+        GROUP BY current.id ORDER BY current.at DESC, current.id DESC"""
+    return [id for (id,) in named(db, select, _values(where, file))]
+
+
+def touches(db: Connection, where: Whereabouts, file: str) -> list[tuple[int, int, int, str]]:
+    """Conversation, session, position and action: edits before reads, and each newest first."""
+    select = f"""SELECT c.id, s.id, position, min(action) FROM sessions c
+        CROSS JOIN sessions s ON s.conversation_id = c.id
+        CROSS JOIN touched_files ON document_id = s.id
+        WHERE {where.filters().on_conversations()} AND s.repeated_in IS NULL
+        AND {_TOUCHED.format("s")}
+        GROUP BY c.id ORDER BY min(action), c.last_at DESC"""
+    return named(db, select, _values(where, file))
+
+
+def _values(where: Whereabouts, file: str) -> dict[str, object]:
+    return where.filters().values(file=file, name=file.rpartition("/")[2])
