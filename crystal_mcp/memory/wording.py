@@ -16,8 +16,10 @@ NOT = "¬"
 
 _CJK = CJK_RUN.pattern[1:-2]
 _WORD = re.compile(
-    rf"[{_CJK}]|(?<![\w-])--?[A-Za-z\d][\w-]*|\d+(?:\.\d+)*|[^\W\d{_CJK}](?:[^\W{_CJK}]|['+#])*"
-    r"|[<>=!~^]=|[<>~^*%]|!(?=\w)|[.;,。；，]"
+    rf"[{_CJK}]|(?<![\w-])--?[A-Za-z\d][\w-]*|\d+(?:\.\d+)*"
+    r"|[A-Za-z_][A-Za-z\d_]*(?:[./\\][A-Za-z\d_]+)+"
+    rf"|[^\W\d{_CJK}](?:[^\W{_CJK}]|['+#])*"
+    r"|[<>=!~^]=|[<>~^*%&|+]+|!(?=\w)|[.;,。；，]"
 )
 _STOPS = frozenset(".;,。；，")
 _ARTICLES = frozenset("a an the".split())
@@ -31,7 +33,7 @@ _FILLER = frozenset(
     needed always also all now simply it its this that these those we you our your their them they
     there of in on at to into for with as via by from than when and so use uses used using add adds
     added adding set sets give gives get gets make makes made sure ensure call calls called
-    的 了 是 在 把 将 为 给 和 与 并 就 都 也 要 应 该 需 用 使 到 这 个 们 我 已 经 有 上 被 从
+    的 了 是 在 把 将 为 给 和 与 并 就 都 也 要 应 该 需 用 使 到 这 个 们 我 已 经 有 之 上 被 从
     """.split()
 )
 _SYNONYMS = {
@@ -97,12 +99,14 @@ def mean_the_same(first: list[str], second: list[str], context: set[str]) -> boo
 
 @lru_cache(4096)
 def _normal(written: str) -> str:
-    if not written[0].isalpha():  # the case of an option matters
+    if not written[0].isalpha() or re.search(r"[./\\]", written):  # an option or path is exact
         return "," if written in _STOPS else written
     word = written.lower().removesuffix("'s")
     if word in _NEGATIONS or word.endswith("n't"):
         return NOT
-    if word in _FILLER or word in _BINDING:
+    if word in _FILLER:
+        return written if written.isupper() and len(word) > 1 else word  # GET is no filler
+    if word in _BINDING:
         return word
     stem = (query_terms(word) or [word])[-1]
     return _SYNONYMS.get(stem, stem)
