@@ -12,10 +12,9 @@ import threading
 from contextlib import suppress
 from typing import Any
 
-from crystal_mcp import times
-from crystal_mcp.api import Crystal
+from crystal_mcp import channel, times
 from crystal_mcp.config import Config, write_private
-from crystal_mcp.memory.briefing import Moment
+from crystal_mcp.memory.moment import Moment
 from crystal_mcp.sources.values import as_text, dig, well_formed
 
 FAILURE_FILE = "hook-failure.json"
@@ -34,6 +33,7 @@ def main() -> None:
             print(json.dumps(reply_to(event, text)), flush=True)
     except Exception as error:
         _give_up(f"{type(error).__name__}: {error}")
+    os._exit(0)  # tidying up the modules would keep the prompt waiting
 
 
 def moment_of(event: dict[str, Any]) -> Moment | None:
@@ -69,7 +69,12 @@ def reply_to(event: dict[str, Any], text: str) -> dict[str, object]:
 
 
 async def _advise(moment: Moment) -> str:
-    async with Crystal(Config()) as crystal:
+    config = Config()
+    with suppress(channel.Unreachable):
+        return await channel.ask(config.folder / channel.LEADER, "advise", {"moment": moment}, str)
+    from crystal_mcp.api import Crystal  # as slow to load as all the rest of a hook
+
+    async with Crystal(config) as crystal:
         return await crystal.memory.advise(moment)
 
 

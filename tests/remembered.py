@@ -7,8 +7,10 @@ from crystal_mcp.memory.models import Memory, RecallOptions, RecallTask, Task
 
 SHOP = "/home/dev/shop"
 BLOG = "/home/dev/blog"
-REFUSED = "ConnectionError: redis refused 127.0.0.1:6379 for job 8f3a9c21d4 in /srv/a/queue.py:41"
-REFUSED_AGAIN = "ConnectionError: redis refused 10.0.0.7:6380 for job 77b0e1aa52 in /opt/queue.py:9"
+REFUSED = "ConnectionError: redis refused 127.0.0.1:6379 for job 8f3a9c21d4 in /srv/a/worker.py:41"
+REFUSED_AGAIN = (
+    "ConnectionError: redis refused 10.0.0.7:6380 for job 77b0e1aa52 in /opt/worker.py:9"
+)
 POOL = {
     "title": "Connection pool ran dry",
     "summary": "The database connection pool ran dry under load",
@@ -46,5 +48,5 @@ def fixed(home, folder=SHOP, error=REFUSED, said=None, id=None, before=lambda se
     before(session)
     session.shell("make worker", error, 1)
     session.reply(said or "The cause is that the worker dials the wrong host.")
-    session.edit(f"{folder}/queue.py", 'HOST = "localhost"', 'HOST = "redis.internal"')
+    session.edit(f"{folder}/worker.py", 'HOST = "localhost"', 'HOST = "redis.internal"')
     return session.shell("make worker", "started")

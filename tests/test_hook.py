@@ -112,9 +112,19 @@ async def test_with_no_server_only_errors_and_rare_names_match(crystal, told):
     assert "Note 1" in await told(prompt("Can release_all_handles go?"))
 
 
+async def test_a_fix_card_is_told_only_beside_its_error(crystal, home, told):
+    fixed(home, said="The cause is that dial_queue_host was wrong.")
+    await crystal.import_conversations()
+    assert await told(prompt("Rename dial_queue_host")) == ""
+    assert "dial_queue_host" in await told(FAILURE)
+
+
 async def test_with_a_server_strong_matches_are_told_and_small_talk_is_not(
-    crystal, home, told, monkeypatch
+    crystal, home, cli, monkeypatch
 ):
+    def told(text):
+        return str(cli("hook", input=json.dumps(prompt(text) | {"session_id": "s", "cwd": SHOP})))
+
     monkeypatch.setenv("CRYSTAL_EMBEDDING_PROVIDER", "none")
     ClaudeSession(home).user("commit and push it").tool("WebFetch", {}, "a b c")
     ClaudeSession(home).user("Read").shell(
@@ -125,10 +135,10 @@ async def test_with_a_server_strong_matches_are_told_and_small_talk_is_not(
     with Server() as server:
         server.open()
         wait_until((crystal.config.folder / channel.LEADER).exists)
-        assert await told(prompt("commit and push it")) == ""
-        assert await told(prompt("rotate billing webhook secret staging cluster")) == ""
-        assert await told(prompt("Add a connection status icon")) == ""
-        assert "Note 1" in await told(prompt("The database connection pool ran dry under load"))
+        assert told("commit and push it") == ""
+        assert told("rotate billing webhook secret staging cluster") == ""
+        assert told("Add a connection status icon") == ""
+        assert "Note 1" in told("The database connection pool ran dry under load")
 
 
 @pytest.mark.parametrize(

@@ -19,7 +19,7 @@ def git(folder, *arguments):
 
 
 def commit(shop, text):
-    (shop / "queue.py").write_text(text)
+    (shop / "worker.py").write_text(text)
     git(shop, "add", ".")
     git(shop, "commit", "-m", "Work")
 
@@ -70,7 +70,7 @@ def test_a_fix_is_recalled_as_present_then_changed_then_reverted(shop, home, cli
 
 async def test_a_note_is_not_checked_against_another_repository(shop, crystal):
     key = projects.identify("", "example.com/acme/blog").key
-    await write(crystal, None, task={"project_key": key}, files_touched=["queue.py"])
+    await write(crystal, None, task={"project_key": key}, files_touched=["worker.py"])
     [item] = (await recall(crystal, "pool ran dry", shop, project_key=key)).project_memories
     assert item.validity.state == "unknown"
 
@@ -98,23 +98,24 @@ def test_fix_takes_an_error_or_piped_output(shop, home, cli):
     output = f"\x1b[31mStarting\x1b[0m\r\n{REFUSED_AGAIN}\r\nmake: *** [worker] Error 1\r\n"
     for found in cli("fix", REFUSED_AGAIN, cwd=shop), cli("fix", input=output, cwd=shop):
         [item] = found["project_memories"]
-        assert item["resolution"] == "Changed queue.py."
+        assert item["resolution"] == "Changed worker.py."
         assert item["origin"].startswith("extracted")
     assert len(cli("fix", REFUSED_AGAIN, cwd=home)["other_project_memories"]) == 1
     assert "Give the error" in cli("fix", fails=True).stderr
 
 
 async def test_why_lists_decisions_then_the_conversations_behind_a_file(shop, home, crystal, cli):
-    ClaudeSession(home, "editor", shop).user("Use the new host").edit(shop / "queue.py", "a", "b")
-    ClaudeSession(home, "namesake", shop).user("Other").edit(shop / "old/queue.py", "a", "b")
+    ClaudeSession(home, "editor", shop).user("Use the new host").edit(shop / "worker.py", "a", "b")
+    ClaudeSession(home, "namesake", shop).user("Other").edit(shop / "old/worker.py", "a", "b")
     await crystal.import_conversations()
     decision = {"outcome_type": "decision", "decisions": ["Keep one queue"]}
-    await write(crystal, shop, **decision, files_touched=["queue.py"])
-    await write(crystal, shop, **DATES, files_touched=["queue.py"])
-    found = cli("why", "queue.py", "--limit", 1, cwd=shop)
+    await write(crystal, shop, **decision, files_touched=["worker.py"])
+    await write(crystal, shop, **DATES, files_touched=["worker.py"])
+    found = cli("why", "worker.py", "--limit", 1, cwd=shop)
     assert [note["decisions"] for note in found["notes"]] == [["Keep one queue"]]
-    [touch] = cli("why", shop / "queue.py")["conversations"]
+    [touch] = cli("why", shop / "worker.py")["conversations"]
     assert (touch["conversation_id"], touch["prompt"]) == ("editor", "Use the new host")
+    assert "is a folder" in cli("why", shop, fails=True).stderr
 
 
 @pytest.mark.parametrize("command", ["crystal fix oops", "make | crystal fix", "crystal why a.py"])

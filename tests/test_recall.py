@@ -45,8 +45,9 @@ async def test_nothing_is_recalled_when_nothing_is_relevant(crystal, goal):
 async def test_meaning_recalls_what_key_words_miss_and_still_keeps_quiet(with_model, crystal):
     await write(crystal)
     await write(crystal, **DATES)
+    assert (await recall(crystal, "Stop leaking DB connections")).reason == "no-matches"
     await crystal.embed()
-    found = await recall(crystal, "Postgres has no free connections left at peak traffic")
+    found = await recall(crystal, "Stop leaking DB connections")
     assert ids(found.project_memories) == [1]
     assert (await recall(crystal, "Bake sourdough bread")).reason == "no-matches"
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from crystal_mcp.api.limits import LONGEST_PAGE, MOST_HITS, bounded
 from crystal_mcp.errors import InvalidInput
 from crystal_mcp.memory import briefing, recall, relevance, whereabouts
-from crystal_mcp.memory.briefing import Line, Moment
+from crystal_mcp.memory.briefing import Line
 from crystal_mcp.memory.models import (
     Memory,
     Recall,
@@ -20,6 +20,7 @@ from crystal_mcp.memory.models import (
     Task,
     WriteMode,
 )
+from crystal_mcp.memory.moment import Moment
 from crystal_mcp.memory.whereabouts import Whereabouts
 from crystal_mcp.notes.models import Scope
 from crystal_mcp.sources.values import well_formed
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
 AnyTask = TypeVar("AnyTask", bound=Task)
 
 GIT_SECONDS = 1.0
+LONGEST_ERROR = 2000
 LEAST_TOKENS = 200
 """What an empty answer may take, with its warnings."""
 MOST_TOKENS = 5000
@@ -53,7 +55,7 @@ class Memories:
     ) -> Recall:
         """This project's notes, global ones, then past conversations. `session` is the asker's."""
         if not task.goal.strip():
-            raise InvalidInput("Give task.goal: what you are about to do.")
+            raise InvalidInput("Give the task's goal: what you are about to do.")
         options = _within_bounds(options or RecallOptions())
         task = _storable(task)
         task = replace(task, project_dir=await self._folder(task), cwd=None)
@@ -138,7 +140,7 @@ class Memories:
 
         if not (text := well_formed(output).strip()):
             raise InvalidInput("Give the error, or pipe in the output of the command that failed.")
-        errors = error_lines(text) or [text[-recall.LONGEST_ERROR :]]
+        errors = error_lines(text) or [text[-LONGEST_ERROR:]]
         task = RecallTask(errors[0], "debug", project_dir=str(folder), error_signatures=errors)
         return await self.recall(task, "debug", RecallOptions(max_tokens=MOST_TOKENS))
 
@@ -147,26 +149,28 @@ class Memories:
         from crystal_mcp.projects import repository_of
 
         file, limit = Path(_absolute(str(path))), bounded("limit", limit, 1, LONGEST_PAGE)
+        if file.is_dir():
+            raise InvalidInput(f"{path} is a folder. Name a file in it.")
         folder = _absolute(str(repository_of(file.parent) or Path.cwd()))
         return await self._store.read(
             lambda db: why.behind(db, str(file), whereabouts.locate(db, None, folder), limit)
         )
 
     async def advise(self, moment: Moment) -> str:
-        """The text for a hook to add, if any. With no server up, only errors and names match."""
+        """The text for a hook to add, if any. Outside the leader, only errors and names match."""
         if moment.kind == "start":
             lines = await self._store.read(
                 lambda db: briefing.brief(db, _around(db, moment), moment.session)
             )
+        elif not (query := recall.query_of(task := _task_of(moment))):
+            return ""
+        elif self._crystal.leading:
+            lines = await self._crystal.searcher.with_ranker(
+                query, lambda ranker, _: _matches(ranker.db, ranker, task, moment)
+            )
         else:
-            asked = await self._crystal.ask_leader("matches", list[Line], moment=moment)
-            lines = await self._store.read(_matches, None, moment) if asked is None else asked
+            lines = await self._store.read(_matches, None, task, moment)
         return await self._store.write(briefing.tell, moment, lines) if lines else ""
-
-    async def matches(self, moment: Moment) -> list[Line]:
-        return await self._crystal.searcher.with_ranker(
-            recall.query_of(_task_of(moment)), lambda ranker, _: _matches(ranker.db, ranker, moment)
-        )
 
     async def _folder(self, task: Task) -> str | None:
         """Most clients start the server in the project, which will do if it is a known one."""
@@ -180,8 +184,10 @@ class Memories:
         )
 
 
-def _matches(db: Connection, ranker: "Ranker | None", moment: Moment) -> list[Line]:
-    task, where = _task_of(moment), _around(db, moment)
+def _matches(
+    db: Connection, ranker: "Ranker | None", task: RecallTask, moment: Moment
+) -> list[Line]:
+    where = _around(db, moment)
     mode: RecallMode = "debug" if moment.kind == "failure" else "task"
     chosen = recall.choose(
         db, ranker, mode, task, IN_A_HOOK, where, moment.session, relevance.STRONG
@@ -194,8 +200,7 @@ def _task_of(moment: Moment) -> RecallTask:
 
     if moment.kind == "prompt":
         return RecallTask(moment.text)
-    errors = error_lines(moment.text)
-    return RecallTask("\n".join(errors[:1]), error_signatures=errors)
+    return RecallTask("", error_signatures=error_lines(moment.text))
 
 
 def _around(db: Connection, moment: Moment) -> Whereabouts:

@@ -2,11 +2,10 @@
 
 import json
 from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Literal
 
 from crystal_mcp import conversations, times
 from crystal_mcp.memory import provenance
+from crystal_mcp.memory.moment import Moment
 from crystal_mcp.memory.recall import Chosen
 from crystal_mcp.memory.whereabouts import Whereabouts
 from crystal_mcp.notes import reading
@@ -28,16 +27,6 @@ OPENINGS = {
 CLOSING = "Check that they still hold. get_note and get_conversation have the details."
 
 
-@dataclass(frozen=True)
-class Moment:
-    kind: Literal["start", "prompt", "failure"]
-    session: str
-    cwd: str | None
-    text: str = ""
-    """The prompt, or what the failed command printed."""
-    compacted: bool = False
-
-
 Line = tuple[str, str]
 """What it is about, so that it is told only once, and its text."""
 
@@ -46,7 +35,6 @@ def brief(db: Connection, where: Whereabouts, session: str) -> list[Line]:
     """The project's standing decisions and lessons, and what was last worked on."""
     filters = where.filters()
     own_notes, own_sessions = provenance.own_notes(db, session), provenance.family(db, session)
-    # A fix card is only of use beside its error.
     notes = f"""SELECT id FROM notes n INDEXED BY notes_by_project
         WHERE {reading.CURRENT} AND {filters.on_notes()} AND source_type != 'extracted-fix'
         AND id NOT IN (SELECT value FROM json_each(:own))
@@ -100,9 +88,8 @@ def _note_line(db: Connection, note: Note, width: int) -> Line:
 def _gist(db: Connection, note: Note) -> str:
     if note.source_type == "extracted-fix":  # its title is a tool's output, and so is left out
         account = f"{note.root_cause or ''} {note.resolution or ''}"
-        return "A fix for this error. " + account * (
-            not provenance.is_second_hand(db, note, account)
-        )
+        is_own = not provenance.is_second_hand(db, note, account)
+        return f"This error was fixed before. {account if is_own else ''}"
     lesson = note.resolution or next(
         iter(note.decisions + note.reusable_patterns + note.pitfalls), ""
     )

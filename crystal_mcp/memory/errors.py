@@ -18,6 +18,10 @@ def signatures_of(errors: Iterable[str]) -> list[str]:
     return list(dict.fromkeys(filter(is_specific, map(signature, lines))))[:MOST_SIGNATURES]
 
 
+def lasting_words(signature: str) -> list[str]:
+    return re.findall(r"\w+", re.sub(r"<\w+>", " ", signature))
+
+
 def note_signatures(db: Connection, note: int, errors: Iterable[str]) -> None:
     db.execute("DELETE FROM note_signatures WHERE note_id = ?", (note,))
     signatures = {found for error in errors for found in signatures_of([error])}

@@ -5,7 +5,7 @@ from crystal_mcp.search.filters import SAME_FILE
 from crystal_mcp.store.db import Connection, named
 
 # Search takes any path that ends alike. Here `README.md` must not find `docs/README.md`.
-_TOUCHED = rf"""instr(path, :name) AND {SAME_FILE} AND length(:file) >= CASE
+_TOUCHED = rf"""file_name = :name AND {SAME_FILE} AND length(:file) >= CASE
     WHEN instr(path, {{0}}.cwd) = 1 AND substr(path, length({{0}}.cwd) + 1, 1) IN ('/', '\')
         THEN length(path) - length({{0}}.cwd) - 1
     WHEN path GLOB '[a-zA-Z]*/*' AND path NOT GLOB '?:*' THEN length(path)
@@ -14,8 +14,8 @@ _TOUCHED = rf"""instr(path, :name) AND {SAME_FILE} AND length(:file) >= CASE
 
 def notes_on(db: Connection, where: Whereabouts, file: str) -> list[int]:
     """Newest first. A superseded note stands for its successor."""
-    select = f"""SELECT current.id FROM notes n INDEXED BY notes_by_project
-        CROSS JOIN touched_files t ON t.document_id = n.document_id
+    select = f"""SELECT current.id FROM touched_files
+        CROSS JOIN notes n USING (document_id)
         CROSS JOIN notes current ON current.id = ifnull(n.superseded_by, n.id)
         WHERE {where.filters().on_notes()} AND {_TOUCHED.format("n")}
         AND NOT n.retired AND NOT current.retired
@@ -25,9 +25,9 @@ def notes_on(db: Connection, where: Whereabouts, file: str) -> list[int]:
 
 def touches(db: Connection, where: Whereabouts, file: str) -> list[tuple[int, int, int, str]]:
     """Conversation, session, position and action: edits before reads, and each newest first."""
-    select = f"""SELECT c.id, s.id, position, min(action) FROM sessions c
-        CROSS JOIN sessions s ON s.conversation_id = c.id
-        CROSS JOIN touched_files ON document_id = s.id
+    select = f"""SELECT c.id, s.id, position, min(action) FROM touched_files
+        CROSS JOIN sessions s ON s.id = document_id
+        CROSS JOIN sessions c ON c.id = s.conversation_id
         WHERE {where.filters().on_conversations()} AND s.repeated_in IS NULL
         AND {_TOUCHED.format("s")}
         GROUP BY c.id ORDER BY min(action), c.last_at DESC"""

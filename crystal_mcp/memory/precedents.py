@@ -1,7 +1,7 @@
 """Finds the past conversations that met the same error, or were about the same task."""
 
-import re
 from collections.abc import Iterator, Sequence
+from itertools import islice
 
 from crystal_mcp.memory import errors
 from crystal_mcp.memory.relevance import Floor
@@ -10,7 +10,7 @@ from crystal_mcp.models import Hit
 from crystal_mcp.search import hits, index
 from crystal_mcp.search.catalog import Mask, integers
 from crystal_mcp.search.index import Place
-from crystal_mcp.search.query import Literal
+from crystal_mcp.search.query import Literal, folded
 from crystal_mcp.search.rank import Match, Ranker
 from crystal_mcp.search.terms import query_terms
 from crystal_mcp.store.db import one
@@ -18,7 +18,8 @@ from crystal_mcp.store.encoding import POSITION_BITS
 
 CANDIDATES = 10
 MOST_ERRORS = 3
-MOST_PLACES = 20
+MOST_TERMS = 8
+MOST_PLACES = 12
 MOST_LINES = 20
 FAMILIAR = 0.1
 """What a conversation gains for being on the task's branch or files."""
@@ -46,19 +47,24 @@ def find(
 
 def _meeting(ranker: Ranker, allowed: Mask, asked: str) -> Iterator[Match]:
     """The indexes offer places with the error's lasting words, and a line's signature decides."""
-    lasting = re.sub(r"<\w+>", " ", asked)
-    if not (terms := sorted(query_terms(lasting), key=len)[-4:]):
+    words = errors.lasting_words(asked)
+    if not (terms := sorted(query_terms(" ".join(words)), key=len)[-MOST_TERMS:]):
         return
-    longest = max(re.findall(r"\w+", lasting), key=len, default="")
     for name in ("prose", "output"):
         select = f"SELECT group_concat(rowid) FROM {name}_index(?)"
         rows = integers(one(ranker.db, select, " ".join(f'"{term}"' for term in terms)))
         for row in rows[allowed[rows >> POSITION_BITS]][::-1][:MOST_PLACES].tolist():
             place = Place(name, row)
             text = "\n".join(index.read(ranker.db, place).values())
-            lines = [line.strip() for line in text.splitlines() if longest in line.lower()]
-            for line in lines[:MOST_LINES]:
+            for line in islice(_lines_with(max(words, key=len), text), MOST_LINES):
                 if errors.holds(signature(line), asked):
                     shown = int(ranker.catalog.shown_as[place.document])
                     yield Match(shown, 0, place, 1, Literal(line[:400], "line"), None, 1, 1)
                     break
+
+
+def _lines_with(word: str, text: str) -> Iterator[str]:
+    lower, end = folded(text) + "\n", 0
+    while (start := lower.find(word, end)) >= 0:
+        end = lower.index("\n", start) + 1
+        yield text[lower.rfind("\n", 0, start) + 1 : end].strip()

@@ -22,7 +22,7 @@ MOST_FILES = 10
 MOST_OTHER_PROJECTS = 2
 FEW_NOTES_ON_A_FILE = 3
 """A file with more notes than this is everyone's file, and alone no reason to recall one."""
-LONGEST_ERROR = 2000
+LONGEST_GOAL = 8000
 SUITED = {"debug": ("fix", "pitfall"), "task": ("decision", "pattern", "pitfall")}
 TRUNK = (None, "", "main", "master", "develop", "HEAD")
 
@@ -47,9 +47,9 @@ class Chosen:
 
 
 def query_of(task: RecallTask) -> str:
-    said = [text[-LONGEST_ERROR:] for text in task.error_signatures[: errors.MOST_SIGNATURES]]
-    lines = [line for text in said for line in error_lines(text) or [text]]
-    return "\n".join(dict.fromkeys([task.goal[: 4 * LONGEST_ERROR], *lines]))
+    """An error's paths, ports and ids are left out: as rare words they would outweigh the rest."""
+    lines = (" ".join(errors.lasting_words(s)) for s in errors.signatures_of(task.error_signatures))
+    return "\n".join([task.goal[:LONGEST_GOAL], *lines]).strip()
 
 
 def choose(
@@ -97,6 +97,8 @@ def choose(
     project, everywhere, others = [], [], []
     for found in choices.values():
         note = found.note
+        if floor.unasked and note.source_type == "extracted-fix" and note.id not in same_error:
+            continue  # a fix card is only of use beside its error
         found.score += 0.05 * (note.outcome_type in SUITED[mode])
         if note.scope == "global":
             everywhere.append(found)

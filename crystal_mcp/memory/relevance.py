@@ -31,6 +31,8 @@ class Floor(NamedTuple):
     with_meaning: float
     keywords_alone: float
     cjk: float
+    most_terms: int
+    """Beyond this, a longer query earns no more: a pasted plan has words of every past plan."""
     unasked: bool = False
     """Then "commit and push" is no task, and a string that a tool once printed is no lead."""
 
@@ -50,7 +52,8 @@ class Floor(NamedTuple):
             return None
         share = _share(ranker, match)
         # Half of twenty words is less of a coincidence than half of four.
-        measure = share * sqrt(max(len(query.terms), 2) / USUAL_TERMS)
+        counted = min(max(len(query.terms), 2), self.most_terms)
+        measure = share * sqrt(counted / USUAL_TERMS)
         if query.is_cjk:
             measure, floor = share, self.cjk
         elif match.cosine is None:
@@ -65,8 +68,8 @@ class Floor(NamedTuple):
         return Fit(match, score, reason) if measure >= floor else None
 
 
-RELEVANT = Floor(0.64, 0.42, 0.25)
-STRONG = Floor(0.9, 0.7, 0.5, unasked=True)
+RELEVANT = Floor(0.64, 0.42, 0.25, most_terms=100)
+STRONG = Floor(0.9, 0.7, 0.5, most_terms=12, unasked=True)
 
 
 def _share(ranker: "Ranker", match: "Match") -> float:

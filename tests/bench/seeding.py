@@ -67,6 +67,9 @@ def seed_vectors(db, model):
         vectors.adopt(db, model)
         db.execute(
             """INSERT OR IGNORE INTO vectors (passage_id, vector)
-            SELECT id, randomblob(?) FROM passages; UPDATE documents SET embedded = 1""",
-            (DIMENSIONS,),
+            SELECT id, randomblob(?) FROM passages;
+            INSERT OR IGNORE INTO centres
+            SELECT id, randomblob(?) FROM documents WHERE passages > 1;
+            UPDATE documents SET embedded = 1""",
+            (DIMENSIONS, DIMENSIONS),
         )

@@ -45,6 +45,12 @@ END;
 
 -- All that follows is derived.
 
+-- Trimming every character but the separators leaves the folder, and the rest is the name.
+ALTER TABLE touched_files ADD COLUMN file_name TEXT AS (
+    substr(path, length(rtrim(path, replace(replace(path, '/', ''), '\', ''))) + 1)
+);
+CREATE INDEX touched_files_by_name ON touched_files (file_name);
+
 CREATE TABLE note_signatures (
     signature TEXT NOT NULL,
     note_id INTEGER NOT NULL REFERENCES notes ON DELETE CASCADE,
