@@ -40,7 +40,7 @@ async def _lead(crystal: Crystal) -> None:
     operations: dict[str, channel.Operation] = {
         "search": crystal.search,
         "recall": crystal.memory.recall_here,
-        "matches": crystal.memory.matches,
+        "advise": crystal.memory.advise,
     }
     async with (
         holding(folder / "leader.lock", retry_seconds=HANDOVER_SECONDS),
