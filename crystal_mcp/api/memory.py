@@ -4,12 +4,12 @@ import asyncio
 import os
 from dataclasses import replace
 from pathlib import Path, PureWindowsPath
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from crystal_mcp.api.limits import LONGEST_PAGE, MOST_HITS, bounded
 from crystal_mcp.errors import InvalidInput
-from crystal_mcp.memory import briefing, recall, whereabouts
-from crystal_mcp.memory.briefing import Line, Moment
+from crystal_mcp.memory import briefing, recall, relevance, whereabouts
+from crystal_mcp.memory.briefing import Line
 from crystal_mcp.memory.models import (
     Memory,
     Recall,
@@ -20,6 +20,7 @@ from crystal_mcp.memory.models import (
     Task,
     WriteMode,
 )
+from crystal_mcp.memory.moment import Moment
 from crystal_mcp.memory.whereabouts import Whereabouts
 from crystal_mcp.notes.models import Scope
 from crystal_mcp.sources.values import well_formed
@@ -30,7 +31,12 @@ if TYPE_CHECKING:
     from crystal_mcp.memory.why import Why
     from crystal_mcp.search.rank import Ranker
 
+AnyTask = TypeVar("AnyTask", bound=Task)
+
 GIT_SECONDS = 1.0
+LONGEST_ERROR = 2000
+LEAST_TOKENS = 200
+"""What an empty answer may take, with its warnings."""
 MOST_TOKENS = 5000
 """What fits in a tool's result."""
 IN_A_HOOK = RecallOptions(project_limit=3, global_limit=1, conversation_limit=2)
@@ -49,8 +55,9 @@ class Memories:
     ) -> Recall:
         """This project's notes, global ones, then past conversations. `session` is the asker's."""
         if not task.goal.strip():
-            raise InvalidInput("Give task.goal: what you are about to do.")
+            raise InvalidInput("Give the task's goal: what you are about to do.")
         options = _within_bounds(options or RecallOptions())
+        task = _storable(task)
         task = replace(task, project_dir=await self._folder(task), cwd=None)
         answer = await self._crystal.ask_leader(
             "recall", Recall, task=task, mode=mode, options=options, session=session
@@ -63,7 +70,9 @@ class Memories:
         from crystal_mcp import status
         from crystal_mcp.memory import items, validity
 
-        def gather(ranker: "Ranker", notices: list[str]) -> tuple[Recall, list[validity.Claim]]:
+        def gather(
+            ranker: "Ranker", notices: list[str]
+        ) -> tuple[Recall, Whereabouts, list[validity.Claim]]:
             db = ranker.db
             where = whereabouts.locate(db, task.project_key, task.project_dir)
             chosen = recall.choose(db, ranker, mode, task, options, where, session)
@@ -88,11 +97,13 @@ class Memories:
                 others,
                 chosen.conversations,
             )
-            return answer, [items.claim(choice.note) for choice in chosen.project]
+            return answer, where, [items.claim(choice.note) for choice in chosen.project]
 
-        answer, claims = await self._crystal.searcher.with_ranker(recall.query_of(task), gather)
-        if claims and task.project_dir:
-            verdicts = await validity.check(Path(task.project_dir), claims, GIT_SECONDS)
+        answer, where, claims = await self._crystal.searcher.with_ranker(
+            recall.query_of(task), gather
+        )
+        if claims and where.folder:
+            verdicts = await validity.check(Path(where.folder), claims, GIT_SECONDS)
             checked = zip(answer.project_memories, verdicts, strict=True)
             answer.project_memories[:] = [replace(item, validity=v) for item, v in checked]
         return items.within(answer, options.max_tokens)
@@ -111,14 +122,15 @@ class Memories:
         """Durable and searchable when it returns. A retry gives the first receipt again."""
         from crystal_mcp.memory import writeback
 
+        task, run_key = _storable(task), source_run_key and well_formed(source_run_key)
         request = await asyncio.to_thread(
-            writeback.Request.checked, mode, task, memory, scope, source_run_key, supersedes
+            writeback.Request.checked, mode, task, memory, scope, run_key, supersedes
         )
         folder = await self._folder(task)
 
         def write(db: Connection) -> Receipt:
             where = whereabouts.locate(db, task.project_key, folder)
-            return writeback.write(db, request, where, session or source_run_key)
+            return writeback.write(db, request, where, session)
 
         return await self._store.write(write)
 
@@ -128,7 +140,7 @@ class Memories:
 
         if not (text := well_formed(output).strip()):
             raise InvalidInput("Give the error, or pipe in the output of the command that failed.")
-        errors = error_lines(text) or [text[-recall.LONGEST_ERROR :]]
+        errors = error_lines(text) or [text[-LONGEST_ERROR:]]
         task = RecallTask(errors[0], "debug", project_dir=str(folder), error_signatures=errors)
         return await self.recall(task, "debug", RecallOptions(max_tokens=MOST_TOKENS))
 
@@ -137,26 +149,28 @@ class Memories:
         from crystal_mcp.projects import repository_of
 
         file, limit = Path(_absolute(str(path))), bounded("limit", limit, 1, LONGEST_PAGE)
+        if file.is_dir():
+            raise InvalidInput(f"{path} is a folder. Name a file in it.")
         folder = _absolute(str(repository_of(file.parent) or Path.cwd()))
         return await self._store.read(
             lambda db: why.behind(db, str(file), whereabouts.locate(db, None, folder), limit)
         )
 
     async def advise(self, moment: Moment) -> str:
-        """The text for a hook to add, if any. With no server up, only exact errors match."""
+        """The text for a hook to add, if any. Outside the leader, only errors and names match."""
         if moment.kind == "start":
             lines = await self._store.read(
                 lambda db: briefing.brief(db, _around(db, moment), moment.session)
             )
+        elif not (query := recall.query_of(task := _task_of(moment))):
+            return ""
+        elif self._crystal.leading:
+            lines = await self._crystal.searcher.with_ranker(
+                query, lambda ranker, _: _matches(ranker.db, ranker, task, moment)
+            )
         else:
-            asked = await self._crystal.ask_leader("matches", list[Line], moment=moment)
-            lines = await self._store.read(_matches, None, moment) if asked is None else asked
+            lines = await self._store.read(_matches, None, task, moment)
         return await self._store.write(briefing.tell, moment, lines) if lines else ""
-
-    async def matches(self, moment: Moment) -> list[Line]:
-        return await self._crystal.searcher.with_ranker(
-            recall.query_of(_task_of(moment)), lambda ranker, _: _matches(ranker.db, ranker, moment)
-        )
 
     async def _folder(self, task: Task) -> str | None:
         """Most clients start the server in the project, which will do if it is a known one."""
@@ -170,11 +184,15 @@ class Memories:
         )
 
 
-def _matches(db: Connection, ranker: "Ranker | None", moment: Moment) -> list[Line]:
-    task, where = _task_of(moment), _around(db, moment)
+def _matches(
+    db: Connection, ranker: "Ranker | None", task: RecallTask, moment: Moment
+) -> list[Line]:
+    where = _around(db, moment)
     mode: RecallMode = "debug" if moment.kind == "failure" else "task"
-    chosen = recall.choose(db, ranker, mode, task, IN_A_HOOK, where, moment.session, recall.STRONG)
-    return briefing.matches(chosen, moment.session)
+    chosen = recall.choose(
+        db, ranker, mode, task, IN_A_HOOK, where, moment.session, relevance.STRONG
+    )
+    return briefing.matches(db, chosen)
 
 
 def _task_of(moment: Moment) -> RecallTask:
@@ -182,12 +200,18 @@ def _task_of(moment: Moment) -> RecallTask:
 
     if moment.kind == "prompt":
         return RecallTask(moment.text)
-    errors = error_lines(moment.text)
-    return RecallTask("\n".join(errors[:1]), error_signatures=errors)
+    return RecallTask("", error_signatures=error_lines(moment.text))
 
 
 def _around(db: Connection, moment: Moment) -> Whereabouts:
     return whereabouts.locate(db, None, moment.cwd)
+
+
+def _storable(task: AnyTask) -> AnyTask:
+    def mended(value: Any) -> Any:
+        return list(map(mended, value)) if isinstance(value, list) else value and well_formed(value)
+
+    return replace(task, **{name: mended(value) for name, value in vars(task).items()})
 
 
 def _absolute(folder: str) -> str:
@@ -201,5 +225,5 @@ def _within_bounds(options: RecallOptions) -> RecallOptions:
         name: bounded(name, getattr(options, name), 0, MOST_HITS)
         for name in ("project_limit", "global_limit", "conversation_limit")
     }
-    tokens = bounded("max_tokens", options.max_tokens, 100, MOST_TOKENS)
+    tokens = bounded("max_tokens", options.max_tokens, LEAST_TOKENS, MOST_TOKENS)
     return RecallOptions(**limits, include_relations=options.include_relations, max_tokens=tokens)

@@ -65,7 +65,7 @@ CREATE TABLE messages (
     files TEXT,                             -- one path a line
     body ANY NOT NULL                       -- text, or a blob of zstd-compressed UTF-8
 ) STRICT;
-CREATE INDEX messages_by_key ON messages (session_id, key, digest);
+CREATE INDEX messages_by_key ON messages (session_id, key);
 
 -- How far each transcript has been read. It commits together with the messages.
 CREATE TABLE transcripts (
@@ -128,8 +128,8 @@ CREATE VIRTUAL TABLE prose_index USING fts5 (
 CREATE VIRTUAL TABLE output_index USING fts5 (
     terms, content='', contentless_delete=1, tokenize=ascii, detail=none
 );
-INSERT INTO prose_index (prose_index, rank) VALUES ('hashsize', 16000000), ('automerge', 8);
-INSERT INTO output_index (output_index, rank) VALUES ('hashsize', 16000000), ('automerge', 8);
+INSERT INTO prose_index (prose_index, rank) VALUES ('hashsize', 16000000), ('automerge', 16), ('crisismerge', 64);
+INSERT INTO output_index (output_index, rank) VALUES ('hashsize', 16000000), ('automerge', 16), ('crisismerge', 64);
 
 CREATE VIRTUAL TABLE prose_postings USING fts5vocab (prose_index, instance);
 CREATE VIRTUAL TABLE output_postings USING fts5vocab (output_index, instance);
