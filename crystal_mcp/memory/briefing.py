@@ -82,7 +82,8 @@ def tell(db: Connection, moment: Moment, lines: Iterable[Line]) -> str:
 
 
 def _note_line(db: Connection, note: Note, width: int) -> Line:
-    return f"note {note.id}", _line(f"Note {note.id} ({note.date[:10]}): {_gist(db, note)}", width)
+    written = note.date[:10] + (f", by {note.author}" if note.author else "")
+    return f"note {note.id}", _line(f"Note {note.id} ({written}): {_gist(db, note)}", width)
 
 
 def _gist(db: Connection, note: Note) -> str:

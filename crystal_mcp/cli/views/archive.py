@@ -126,6 +126,7 @@ def status(report: Status) -> None:
             ("Holds", ", ".join(held) + (" (still indexing)" if report.indexing else "")),
             ("Vectors", (vectors.problem or meaning) if vectors.model else "off"),
             ("Watcher", "running" if report.server else "not running (any server runs it)"),
+            ("Sync", (report.sync.problem or report.sync.address) if report.sync else "off"),
         ],
     )
     console.print()

@@ -51,7 +51,8 @@ def why(found: Why) -> None:
 
 def _item(item: Item) -> None:
     console.print(plain(item.title, "bold"))
-    _indented(facts(f"note {item.note_id}", item.project_name, day(item.date), item.why_relevant))
+    about = item.author and f"by {item.author}", item.project_name, day(item.date)
+    _indented(facts(f"note {item.note_id}", *about, item.why_relevant))
     texts = [item.summary, item.root_cause, item.resolution, *item.decisions, *item.pitfalls]
     _indented(plain("\n".join(dict.fromkeys(filter(None, [*texts, *item.reusable_patterns])))))
     for snippet in item.code_snippets:

@@ -36,7 +36,7 @@ def note(shown: Note) -> None:
     state = "retired" if shown.retired else None
     if shown.superseded_by:
         state = f"superseded by note {shown.superseded_by}"
-    place = shown.project_name or shown.scope
+    place = (shown.project_name or shown.scope) + (f" (by {shown.author})" if shown.author else "")
     console.print(
         facts(
             f"note {shown.id}", state, shown.outcome_type, place, day(shown.date), shown.source_type
