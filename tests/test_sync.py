@@ -1,12 +1,14 @@
 """What reaches whom, and how machines come to agree."""
 
+from dataclasses import replace
+
 import pytest
 
 from crystal_mcp import times
 from crystal_mcp.demo.transcripts import ClaudeSession
 from crystal_mcp.errors import InvalidInput, NotFound
 from crystal_mcp.memory.models import Memory, RecallTask, Task
-from crystal_mcp.notes import writing
+from crystal_mcp.notes import relations, writing
 from crystal_mcp.notes.models import Content, Evidence, Origin
 from crystal_mcp.projects import identify
 from crystal_mcp.sync.models import Exchanged, SyncError
@@ -246,6 +248,49 @@ async def test_retiring_superseding_and_links_spread(team, machine, shop):
     await settle(other, laptop)
     assert [r.description for r in await laptop.notes.relations(new)] == ["again"]
     assert memory_of(await machine("bob")) == memory_of(laptop)
+
+
+async def test_likenesses_stay_local_but_their_removal_spreads(team, database, shop):
+    laptop, desktop, _ = team
+    for title in "one", "two":
+        await write(laptop, shop, title)
+    await settle(laptop, desktop)
+    for crystal in laptop, desktop:
+        await crystal.store.write(relations.set_similar, {1: {2: 0.9}})
+    await share(laptop, shop, "private")
+    assert "SIMILAR_TO" not in database.text()
+    await laptop.notes.unlink(1)
+    await settle(laptop, desktop)
+    assert await desktop.notes.relations(1) == []
+
+
+async def test_forgetting_a_successor_retires_the_old_note_only_if_its_owner_did_it(team, shop):
+    laptop, desktop, other = team
+    old, new = await write(laptop, shop, "old"), await write(laptop, shop, "new")
+    await laptop.store.write(writing.supersede, old, new)
+    await settle(*team)
+    await forget(other, id_of(other, "new"))
+    await settle(other, laptop)
+    assert not (await laptop.notes.get(old)).retired
+    await forget(laptop, new)
+    await settle(*team)
+    assert memory_of(laptop) == memory_of(desktop) == memory_of(other)
+    assert (await other.notes.get(id_of(other, "old"))).retired
+
+
+async def test_a_forgotten_conversation_is_no_longer_quoted(machine, database, shop, home):
+    laptop, desktop = await machine("alice"), await machine("alice")
+    session = ClaudeSession(home, cwd=shop).user("A question").reply("An answer")
+    await laptop.import_conversations()
+    task = Task("Fix the walrus", project_dir=str(shop))
+    await laptop.memory.write("manual", task, replace(LESSON, title="note"), session=session.id)
+    await share(laptop, shop, "private", conversations=True)
+    await desktop.sync.now()
+    assert "walrus" in database.text() and "walrus" in str(memory_of(desktop))
+    await laptop.forget(await laptop.would_forget(conversations=[session.id]))
+    await settle(laptop, desktop)
+    assert titles(desktop) == ["note"]
+    assert "walrus" not in database.text() + str(memory_of(desktop))
 
 
 async def test_a_link_to_a_private_note_is_private(team, database, shop, home):

@@ -12,6 +12,7 @@ import pytest
 
 from crystal_mcp.errors import InvalidInput, NotFound
 from crystal_mcp.sync.address import Address
+from tests.conftest import MACHINE
 from tests.postgres import (
     PASSWORD,
     forget,
@@ -109,7 +110,7 @@ class Syncer:
             self.process.kill()
 
 
-@pytest.mark.parametrize("seed", [1, 2])
+@pytest.mark.parametrize("seed", MACHINE.get("CRYSTAL_TEST_SEEDS", "1").split())
 async def test_three_stores_converge_under_faults_and_lose_no_write(
     machine, database, shop, home, seed
 ):

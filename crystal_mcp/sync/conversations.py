@@ -4,7 +4,7 @@ The machine that has the transcript sends it in runs of messages. The others kee
 same positions, so that a note's evidence points to the same message everywhere.
 """
 
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 from msgspec import Meta, Struct, json
 
@@ -72,7 +72,7 @@ def unsent(db: Connection, uid: str, first: int, me: str) -> list[Entry]:
         FROM messages WHERE id BETWEEN ? AND ? ORDER BY id"""
     stored = rows(db, select, *span(id, first, first + RUN - 1))
     said = [(*row[:-1], unpack(row[-1])) for row in stored]
-    run = dict(zip(Run.__struct_fields__, [*described, first, said], strict=True))
+    run: dict[str, Any] = dict(zip(Run.__struct_fields__, [*described, first, said], strict=True))
     body = outgoing.encoded(run, run["cwd"])
     return [Entry("conversation", me, uid, str(first), project, body=body)]
 
@@ -94,8 +94,8 @@ def checked(entry: Entry, _: str) -> Received:
 def merge(db: Connection, arrival: Arrival, received: Received, _: str) -> bool:
     run, session, uid = received.run, received.session, received.session.id
     own = """SELECT 1 FROM sessions WHERE uid = ?1 AND file_path IS NOT '' AND message_count
-        UNION ALL SELECT 1 FROM tombstones WHERE kind = 'excluded' AND uid = ?1 LIMIT 1"""
-    if one(db, own, uid):
+        UNION ALL SELECT 1 FROM tombstones WHERE kind = 'excluded' AND uid IN (?1, ?2) LIMIT 1"""
+    if one(db, own, uid, session.parent_id):
         return False
     id = one(db, "SELECT id FROM sessions WHERE uid = ?", uid) or sessions.create(
         db, uid, run.source

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct, json
 
+from crystal_mcp.memory import provenance
 from crystal_mcp.notes import content as contents
 from crystal_mcp.notes import reading, writing
 from crystal_mcp.notes.models import Content, Evidence, SourceType
@@ -86,7 +87,11 @@ def unsent(db: Connection, uuid: str, me: str) -> list[Entry]:
             shared_name(successor, me) if successor else None,
         )
         body = outgoing.encoded(revision, state.cwd)
-        quotes = outgoing.encoded(content.evidence, state.cwd) if with_quotes else None
+        quotes = (
+            outgoing.encoded(content.evidence, state.cwd)
+            if with_quotes and content.evidence
+            else None
+        )
         entries.append(Entry("note", owner, subject, stamp, project, body=body, evidence=quotes))
     return entries
 
@@ -197,6 +202,10 @@ def _present(revision: Revision) -> list[Any]:
 
 def _derive(db: Connection, note: int, document: int, received: Received) -> None:
     writing.mark_changed(db, note, document, received.revision.content)
+    if received.revision.state.source_type in ("agent-writeback", "manual-note"):
+        # So that forgetting the conversation takes the quote out here too.
+        quoted = (proof.conversation_id for proof in received.revision.content.evidence)
+        provenance.note_authors(db, note, *quoted)
     if received.successor:
         db.execute("INSERT INTO sync_successors VALUES (?, ?)", (note, received.successor))
 

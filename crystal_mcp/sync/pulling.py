@@ -40,7 +40,7 @@ def merge(db: Connection, valid: Checked, me: str) -> int:
                 replies.append(Change(f"forgotten {kind}", uid))  # the server has yet to hear
                 continue
             if kind == "forgotten conversation":
-                replies += _erase_what_was_drawn_from(db, uid)
+                replies += _notes_that_go_with(db, uid)
             news += _KINDS[kind].merge(db, arrival, held, me)
     outbox.add(db, replies)
     return news
@@ -81,19 +81,19 @@ def _bury(db: Connection, kind: str, uid: str) -> bool:
 
 def _forget_note(db: Connection, _: Arrival, uuid: str, __: str) -> bool:
     if ids := column(db, "SELECT id FROM notes WHERE uuid = ?", uuid):
+        # The machine that forgot it has retired what it superseded, and sends that revision.
+        db.execute("UPDATE notes SET superseded_by = NULL WHERE superseded_by = ?", ids)
         forgetting.erase(db, forgetting.Doomed([], ids, []))
     return _bury(db, "note", uuid) or bool(ids)
 
 
-def _erase_what_was_drawn_from(db: Connection, uid: str) -> list[Change]:
+def _notes_that_go_with(db: Connection, uid: str) -> list[Change]:
     """This machine may have notes on it that the one which forgot it never saw."""
     if not one(db, "SELECT conversation_id FROM sessions WHERE uid = ?", uid):
         return []
     ids = forgetting.preview(db, [], [uid], None).notes
     shared = "SELECT uuid FROM notes JOIN sync_projects ON key = shared_under WHERE id = ?"
-    replies = [Change("forgotten note", uuid) for id in ids for uuid in column(db, shared, id)]
-    forgetting.erase(db, forgetting.Doomed([], ids, []))
-    return replies
+    return [Change("forgotten note", uuid) for id in ids for uuid in column(db, shared, id)]
 
 
 def _forget_conversation(db: Connection, _: Arrival, uid: str, __: str) -> bool:

@@ -4,7 +4,7 @@ A link's clock is odd while it stands and even once it is removed, and the highe
 So a machine that missed a removal cannot undo it, but a person who saw it can.
 """
 
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 from msgspec import Meta, Struct, convert, json
 
@@ -21,7 +21,7 @@ class Link(Struct, omit_defaults=True):
     type: RelationType
     confidence: Annotated[float, Meta(ge=0, le=1)] = 1
     description: str | None = None
-    created_by: Literal["llm", "manual", "vectors"] = "manual"
+    created_by: Literal["llm", "manual"] = "manual"
 
 
 class _End(NamedTuple):
@@ -37,7 +37,7 @@ class _Stored(NamedTuple):
     created_at: int
     confidence: float
     description: str | None
-    created_by: Literal["llm", "manual", "vectors"]
+    created_by: Literal["llm", "manual"]
 
 
 def unsent(db: Connection, uid: str, me: str) -> list[Entry]:
@@ -87,16 +87,15 @@ def merge(db: Connection, _: Arrival, received: Received, __: str) -> bool:
         return False
     uid = relations.uid_of(db, source.id, target.id, link.type)
     db.execute("DELETE FROM tombstones WHERE (kind, uid) = ('relation', ?)", (uid,))
-    if link.clock % 2 == 0:
-        if stored:
-            db.execute("DELETE FROM relations WHERE id = ?", (stored.id,))
-        db.execute("INSERT INTO tombstones VALUES ('relation', ?, ?)", (uid, times.now()))
-    else:
-        said = link.confidence, link.description, link.created_by
-        # A link that comes back unchanged keeps its id, which the user may be holding.
-        if not stored or (stored.source, *stored[3:]) != (source.id, *said):
-            db.execute("DELETE FROM relations WHERE id = ?", (stored.id if stored else None,))
+    stands, said = link.clock % 2, (link.confidence, link.description, link.created_by)
+    # A link that comes back unchanged keeps its id, which the user may be holding.
+    if not (stands and stored and (stored.source, *stored[3:]) == (source.id, *said)):
+        for row in _between(db, source, target, link.type):
+            db.execute("DELETE FROM relations WHERE id = ?", (row[0],))
+        if stands:
             relations.add(db, source.id, target.id, link.type, *said)
+        else:
+            db.execute("INSERT INTO tombstones VALUES ('relation', ?, ?)", (uid, times.now()))
     _remember(db, uid, link.clock, _stored(db, source, target, link.type))
     return link.clock > clock
 
@@ -107,15 +106,19 @@ def _ends(db: Connection, *uuids: str) -> tuple[_End, _End] | None:
     return (_End(*source), _End(*target)) if source and target else None
 
 
-def _stored(db: Connection, source: _End, target: _End, type: str) -> _Stored | None:
+def _between(db: Connection, source: _End, target: _End, type: str) -> list[list[Any]]:
     """Either way round, if the type has no direction."""
     uid = relations.uid_of(db, source.id, target.id, type)
     select = """SELECT target_id, id, source_id, created_at, confidence, description, created_by
         FROM relations WHERE source_id IN (?1, ?2) AND target_id IN (?1, ?2) AND type = ?3"""
-    for other, *row in rows(db, select, source.id, target.id, type):
-        if relations.uid_of(db, row[1], other, type) == uid:
-            return _Stored(*row)
-    return None
+    found = rows(db, select, source.id, target.id, type)
+    return [row for other, *row in found if relations.uid_of(db, row[1], other, type) == uid]
+
+
+def _stored(db: Connection, source: _End, target: _End, type: str) -> _Stored | None:
+    """What this machine's vectors drew is not shared."""
+    drawn = _between(db, source, target, type)
+    return next((_Stored(*row) for row in drawn if row[-1] != "vectors"), None)
 
 
 def _settle(db: Connection, source: _End, target: _End, type: str) -> tuple[int, _Stored | None]:

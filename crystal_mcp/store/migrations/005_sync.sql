@@ -57,7 +57,8 @@ CREATE TRIGGER sync_note_revised AFTER INSERT ON note_revisions BEGIN
     SELECT 'note', uuid FROM notes JOIN sync_projects ON key = shared_under
     WHERE id = new.note_id AND audience != 'nobody';
 END;
-CREATE TRIGGER sync_notes_linked AFTER INSERT ON relations BEGIN
+-- Each machine draws likenesses from its own vectors.
+CREATE TRIGGER sync_notes_linked AFTER INSERT ON relations WHEN new.created_by != 'vectors' BEGIN
     INSERT INTO sync_outbox (kind, uid)
     SELECT 'relation', concat_ws(' ', source.uuid, target.uuid, new.type)
     FROM notes source JOIN sync_projects ON key = source.shared_under, notes target
@@ -80,4 +81,10 @@ CREATE TRIGGER sync_forgotten AFTER INSERT ON tombstones BEGIN
         WHERE new.kind = 'conversation' AND uid = new.uid AND had_conversations
     UNION ALL SELECT 'relation', new.uid
         WHERE new.kind = 'relation' AND EXISTS (SELECT 1 FROM sync_projects);
+END;
+-- Hiding a teammate's note must not retire, for the whole team, the ones that it superseded.
+CREATE TRIGGER sync_teammate_forgotten AFTER INSERT ON tombstones
+WHEN new.kind = 'note' AND instr(new.uid, '@') BEGIN
+    UPDATE notes SET superseded_by = NULL
+    WHERE superseded_by = (SELECT id FROM notes WHERE uuid = new.uid);
 END;

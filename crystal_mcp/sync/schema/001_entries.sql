@@ -115,6 +115,10 @@ BEGIN
             ) SELECT CASE WHEN bool_or(reader = '') THEN '' ELSE new.reader END
             INTO new.reader FROM erased;
             DELETE FROM crystal.entries WHERE (target_owner, target) = (new.owner, new.subject);
+            IF new.kind = 'forgotten conversation' THEN
+                UPDATE crystal.entries SET evidence = NULL
+                WHERE owner = new.owner AND strpos(evidence, new.subject) > 0;
+            END IF;
         END IF;
     ELSE
         IF crystal.is_open(new.owner, new.subject, new.project, new.kind = 'relation') IS NOT TRUE
