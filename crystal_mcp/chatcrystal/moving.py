@@ -13,12 +13,12 @@ from crystal_mcp.chatcrystal.reading import Database, Row
 from crystal_mcp.config import Config
 from crystal_mcp.errors import InvalidInput
 from crystal_mcp.ingest import exclusions
+from crystal_mcp.memory.writeback import hashed_run_key
 from crystal_mcp.notes import relations, writing
 from crystal_mcp.sources.base import Session
 from crystal_mcp.sources.values import as_text
 from crystal_mcp.store import sessions
 from crystal_mcp.store.db import Connection, connect, one, transaction
-from crystal_mcp.store.encoding import key_of
 from crystal_mcp.summaries import state
 
 TAKEN, HERE, DEMO, FORGOTTEN = "taken over", "already here", "demo", "forgotten here"
@@ -145,7 +145,7 @@ class _Mover:
         return self._insert(
             "receipts VALUES (?, ?, 0, ?, ?, ?, ?)",
             as_text(row["source_agent"]),
-            f"{key_of(as_text(row['source_run_key'])):x}",
+            hashed_run_key(as_text(row["source_run_key"])),
             row["decision"],
             as_text(row["reason"]),
             note,

@@ -68,11 +68,12 @@ def write(db: Connection, request: Request, where: Whereabouts, session: str | N
     # The project as it was given, since what that stands for may change before a retry.
     project = task.project_key or task.project_dir or task.cwd
     identity = f"{contents.encode(request.content)} {project} {request.supersedes}"
-    run = f"{fingerprint((request.run_key or '').encode()):x}"
-    key = request.agent, run, fingerprint(identity.encode())
+    key = request.agent, hashed_run_key(request.run_key or ""), fingerprint(identity.encode())
+    # A receipt from ChatCrystal has no digest, so its note must show that this is a retry.
     earlier = """SELECT decision, reason, note_id FROM receipts
-        WHERE (source_agent, run_key, digest) = (?, ?, ?)"""
-    outcome = one(db, earlier, *key) if request.mode == "auto" else None
+        WHERE (source_agent, run_key) = (?, ?) AND (digest = ? OR digest = 0
+            AND instr((SELECT content ->> 'summary' FROM notes WHERE id = note_id), ?)) LIMIT 1"""
+    outcome = one(db, earlier, *key, request.content.summary) if request.mode == "auto" else None
     if not outcome:
         outcome = _store(db, request, where, session or request.run_key)
         if request.mode == "auto":
@@ -82,6 +83,10 @@ def write(db: Connection, request: Request, where: Whereabouts, session: str | N
         if note := outcome[2]:
             provenance.note_authors(db, note, session, _label(request.run_key or ""))
     return _receipt(db, request, *outcome)
+
+
+def hashed_run_key(key: str) -> str:
+    return f"{fingerprint(key.encode()):x}"
 
 
 def _store(db: Connection, request: Request, where: Whereabouts, session: str | None) -> _Outcome:

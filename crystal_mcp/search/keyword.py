@@ -16,7 +16,7 @@ from crystal_mcp.store.encoding import POSITION_BITS
 K1, B = 1.2, 0.75
 MOST_TERMS = 200
 # The rarest terms are read first, and the commonest of a long query may not be read at all.
-POSTINGS = {"prose": 120_000, "output": 30_000}
+POSTINGS = {"prose": 30_000, "output": 6_000}
 
 
 @dataclass(frozen=True)

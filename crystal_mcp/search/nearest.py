@@ -15,8 +15,8 @@ from crystal_mcp.search.catalog import Catalog, Ids, Mask, Scores
 from crystal_mcp.store.db import Connection, fact, rows
 from crystal_mcp.store.encoding import POSITION_BITS
 
-SHORTLIST = 1000
-PER_CANDIDATE = 6
+SHORTLIST = 200
+PER_CANDIDATE = 4
 ROWS_AT_ONCE = 20_000
 
 

@@ -18,7 +18,7 @@ DATE = 0.8
 LEAST_COSINE = 0.3
 """Below this, a document with none of the query's words is not about it."""
 COSINE_PER_KEYWORDS = 0.3
-KEYWORD_CANDIDATES = 100
+KEYWORD_CANDIDATES = 30
 LEAST_SHARE_TO_LIFT = 0.4
 
 
@@ -54,11 +54,13 @@ class Ranker:
         self._meaning = (vector, signs.nearest_first(db, vector)) if vector else None
 
     def best(self, allowed: Mask, limit: int) -> list[Match]:
+        if not allowed.any():
+            return []
         catalog, prose, output = self.catalog, self._prose, self._output
         words = self._by_words(allowed)
         scores, cosine, nearest_row = words, catalog.zeros(), prose.part_row
         if self._meaning:
-            candidates = np.argsort(-words)[:KEYWORD_CANDIDATES]
+            candidates = np.argsort(-words)[: max(KEYWORD_CANDIDATES, limit)]
             candidates = candidates[words[candidates] > 0]
             cosine, nearest_row = nearest.cosines(
                 self.db, *self._meaning, catalog, allowed, candidates
