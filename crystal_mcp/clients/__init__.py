@@ -1,0 +1,1 @@
+"""Connects coding clients to crystal: the server, the skills and the hooks."""
