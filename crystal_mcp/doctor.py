@@ -1,0 +1,183 @@
+"""Checks each link from the sources to the clients, and says how to mend what is broken."""
+
+import json
+import os
+import shlex
+import shutil
+import sys
+from collections.abc import AsyncIterator, Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from crystal_mcp import channel, hook, times
+from crystal_mcp.api import Crystal
+from crystal_mcp.clients import checks, suggestions
+from crystal_mcp.clients.findings import Finding
+from crystal_mcp.config import PREFIX
+from crystal_mcp.embedding import local
+from crystal_mcp.errors import CrystalError, ModelError
+from crystal_mcp.llm.providers import PROVIDERS, check_settings, model_name
+from crystal_mcp.sources.values import dig
+from crystal_mcp.store.db import FILE_NAME, column
+
+MOST_PROBLEMS = 5
+RECENT_DAYS = 7
+
+
+@dataclass(frozen=True)
+class Report:
+    healthy: bool
+    findings: list[Finding]
+
+
+async def examine(crystal: Crystal) -> Report:
+    findings: list[Finding] = []
+    errors = set()
+    for check in CHECKS:
+        try:
+            async for finding in check(crystal):
+                findings.append(finding)
+        except (CrystalError, OSError) as error:
+            # Broken settings or a broken store stop several checks, and are said once.
+            if str(error) not in errors:
+                subject = check.__name__.replace("_", " ").capitalize()
+                findings.append(Finding(subject, "fault", str(error)))
+            errors.add(str(error))
+    return Report(all(finding.state != "fault" for finding in findings), findings)
+
+
+async def settings(crystal: Crystal) -> AsyncIterator[Finding]:
+    config = crystal.config
+    config.load()
+    yield Finding("Settings", "ok", str(config.file) if config.file.exists() else "The defaults.")
+    for key, (name, _) in config.overrides().items():
+        if name.startswith(PREFIX) and name in config.environ:
+            detail = f"{name} is set here, but most clients do not pass it to their server."
+            yield Finding("Settings", "warning", detail, f"Run `crystal config set {key}`.")
+
+
+async def data_folder(crystal: Crystal) -> AsyncIterator[Finding]:
+    folder = crystal.config.folder
+    if not folder.exists():
+        yield Finding("Data folder", "ok", f"{folder} is new.")
+        return
+    paths = [folder, *(folder / name for name in (FILE_NAME, "config.json", ".env"))]
+    exposed = [path for path in paths if path.exists() and path.stat().st_mode & 0o077]
+    if not (folder.is_dir() and os.access(folder, os.W_OK)):
+        remedy = f"Check its owner, or set {PREFIX}DATA_DIR to another folder."
+        yield Finding("Data folder", "fault", f"Cannot write in {folder}.", remedy)
+    elif exposed and sys.platform != "win32":
+        command = shlex.join(["chmod", "go-rwx", *map(str, exposed)])
+        yield Finding("Data folder", "warning", "It is not private to you.", f"Run `{command}`.")
+    else:
+        yield Finding("Data folder", "ok", str(folder))
+
+
+async def store(crystal: Crystal) -> AsyncIterator[Finding]:
+    verdict = await crystal.store.read(column, f"PRAGMA quick_check({MOST_PROBLEMS})")
+    if verdict != ["ok"]:
+        remedy = f"Restore {crystal.config.folder / FILE_NAME} from a backup."
+        remedy += " Or move it away and import again, which brings back all but the notes."
+        yield Finding("Store", "fault", f"It is damaged: {' '.join(verdict)}", remedy)
+        return
+    status = await crystal.status()
+    stats = status.stats
+    held = f"Sound. Conversations: {stats.totalConversations:,}. Notes: {stats.totalNotes:,}."
+    yield Finding("Store", "ok", held)
+    if status.indexing and not status.server:
+        yield Finding("Store", "warning", "An import is unfinished.", "Run `crystal import`.")
+
+
+async def sources(crystal: Crystal) -> AsyncIterator[Finding]:
+    every = (await crystal.status()).sources
+    found = [source for source in every if source.dataDir or source.conversationCount]
+    if not found:
+        remedy = "`crystal import` says where it looks, and `crystal import PATH` reads elsewhere."
+        yield Finding("Sources", "warning", "No history was found.", remedy)
+    if unsaved := suggestions.source_folders(crystal.config):
+        detail = f"A variable decides {', '.join(unsaved)}, and most clients do not pass it on."
+        yield Finding("Sources", "warning", detail, "Run `crystal setup` to save the folders.")
+    for source in found:
+        subject, folder = f"{source.displayName} history", source.dataDir
+        if folder and not os.access(folder, os.R_OK):
+            yield Finding(subject, "fault", f"Cannot read {folder}.", "Check its permissions.")
+        else:
+            where = f"from {folder}" if folder else "and kept"
+            yield Finding(subject, "ok", f"{source.conversationCount:,} imported {where}.")
+        for problem in source.problems[:MOST_PROBLEMS]:
+            detail = f"Could not read {problem.path}: {problem.reason}"
+            yield Finding(subject, "warning", detail, "Mend or move it, then `crystal import`.")
+        if (more := len(source.problems) - MOST_PROBLEMS) > 0:
+            yield Finding(subject, "warning", f"And {more:,} more.", "`crystal status` lists them.")
+        for warning in source.warnings:
+            yield Finding(subject, "warning", warning)
+
+
+async def embedding_model(crystal: Crystal) -> AsyncIterator[Finding]:
+    """Nothing is fetched, and no paid service is called."""
+    subject, plan = "Embedding model", crystal.embedder.plan
+    if not plan:
+        yield Finding(subject, "off", "Search is by keyword alone.")
+        return
+    vectors = (await crystal.status()).vectors
+    folder = local.folder_of(plan.name, crystal.config.folder)
+    if plan.settings.provider == "local" and not local.is_present(folder):
+        detail = f"{plan.name} is not here yet, so search is by keyword alone."
+        yield Finding(subject, "warning", detail, vectors.problem or "Run `crystal embed`.")
+        return
+    if plan.is_elsewhere:
+        check_settings(plan.settings)
+    else:
+        await crystal.embedder.try_out()
+    if vectors.problem:
+        yield Finding(subject, "warning", vectors.problem, "Run `crystal embed` to try again.")
+    else:
+        done = f"{vectors.done:,} of {vectors.total:,} passages have vectors"
+        yield Finding(subject, "ok", f"{plan.name}. {done}.")
+
+
+async def language_model(crystal: Crystal) -> AsyncIterator[Finding]:
+    llm = crystal.config.load().llm
+    if llm.provider == "none":
+        yield Finding("Language model", "off", "None is set. Search and recall need none.")
+        return
+    check_settings(llm)
+    provider = PROVIDERS[llm.provider]
+    program = Path(llm.base_url or llm.provider).expanduser()
+    if provider.protocol == "command" and not shutil.which(program):
+        raise ModelError(f"{program} was not found. Set llm.baseURL to the command's full path.")
+    chosen = f"{provider.display_name} {model_name(llm)}".strip()
+    yield Finding("Language model", "ok", f"{chosen}. `crystal config test` tries it.")
+
+
+async def server(crystal: Crystal) -> AsyncIterator[Finding]:
+    if pid := await channel.pid_behind(crystal.config.folder / channel.LEADER):
+        yield Finding("Server", "ok", f"Process {pid} is watching for new conversations.")
+    else:
+        yield Finding("Server", "off", "Not running. Each client starts its own.")
+
+
+async def last_hook_failure(crystal: Crystal) -> AsyncIterator[Finding]:
+    file = crystal.config.folder / hook.FAILURE_FILE
+    try:
+        failure = json.loads(file.read_bytes())
+    except (OSError, ValueError):
+        return
+    at = times.recorded(dig(failure, "at"))
+    if at and times.now() - at < RECENT_DAYS * times.DAY:
+        detail = f"It last failed at {times.row_time(at)} UTC: {dig(failure, 'error')}"
+        yield Finding("Hook", "warning", detail, f"Mend any fault above, then delete {file}.")
+
+
+# A check that raises a `CrystalError` is reported as a fault, under the check's name.
+CHECKS: list[Callable[[Crystal], AsyncIterator[Finding]]] = [
+    settings,
+    data_folder,
+    store,
+    sources,
+    embedding_model,
+    language_model,
+    server,
+    checks.clients,
+    last_hook_failure,
+]
