@@ -1,0 +1,112 @@
+"""Runs the memory loop in the real clients after `crystal setup`, and prints what happened.
+
+python setup_trial.py TOOLS_FOLDER CLIENTS_FOLDER HOME
+
+It all runs in a network with only loopback, against a scripted model.
+"""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+LOCKED = "sqlite3.OperationalError: database is locked"
+REFUSED = "ConnectionRefusedError: the zebra broker refused channel seven"
+MISSING = "ModuleNotFoundError: No module named 'yakshaver'"
+
+
+def fix(error, resolution, **more):
+    memory = {
+        "outcome_type": "fix",
+        "summary": f"The checkout tests failed with {error}",
+        "resolution": resolution,
+        "error_signatures": [error],
+    }
+    arguments = {"mode": "manual", "task": {"goal": "Fix the tests"}, "memory": memory} | more
+    return {"call": "write_task_memory", "args": arguments}
+
+
+def script(project, worktree):
+    load = {"call": "ToolSearch", "args": {"query": "select:mcp__crystal__write_task_memory"}}
+    task = {"goal": "Fix the checkout tests", "project_dir": str(project)}
+    recall = task | {"project_dir": str(worktree), "error_signatures": [LOCKED]}
+    return {
+        "Save the lessons": [
+            load,
+            fix(LOCKED, "Give each worker its own database file.", task=task),
+            # Global notes are in no project's brief, so only their own events can bring them.
+            fix(REFUSED, "Start the broker before the suite.", scope="global"),
+            fix(MISSING, "Install the grooming extra.", scope="global"),
+        ],
+        "Look it up": [{"call": "recall_for_task", "args": {"mode": "debug", "task": recall}}],
+        "Run the suite": [{"call": "Bash", "args": {"command": "sh suite.sh"}}],
+    }
+
+
+def trust_hooks(codex):
+    """As a user does in /hooks: Codex names each hook and its digest, and these are saved."""
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen([codex.binary, "app-server"], env=codex.env, **pipes) as server:
+        for id, (method, params) in enumerate(
+            [
+                ("initialize", {"clientInfo": {"name": "trial", "version": "1"}}),
+                ("hooks/list", {"cwds": [str(codex.project)]}),
+            ]
+        ):
+            request = {"id": id, "method": method, "params": params}
+            print(json.dumps(request), file=server.stdin, flush=True)
+            reply = next(r for r in map(json.loads, server.stdout) if r.get("id") == id)
+    with (codex.home / ".codex/config.toml").open("a") as settings:
+        for hook in reply["result"]["data"][0]["hooks"]:
+            settings.write(f"\n[hooks.state.{json.dumps(hook['key'])}]\n")
+            settings.write(f"trusted_hash = {json.dumps(hook['currentHash'])}\n")
+
+
+def main(tools, programs, home):
+    sys.path.insert(0, tools)
+    from drive_client import Client, enter_private_network, tool_answers
+    from mock_model import MockModel
+
+    enter_private_network()
+    home = Path(home)
+    project, worktree = home / "shop", home / "elsewhere/shop-retries"
+    model = MockModel(script(project, worktree))
+    claude = Client("claude-code", f"{programs}/claude", home, model)
+    codex = Client("codex", f"{programs}/codex", home, model)
+    git = ["git", "-C", project, "-c", "user.name=Dev", "-c", "user.email=dev@example.com"]
+    for command in ("init", "commit --allow-empty -m Start", f"worktree add {worktree}"):
+        subprocess.run([*git, *command.split()], check=True, capture_output=True)
+    codex.project = worktree
+    (project / "suite.sh").write_text(f'echo "{MISSING}" >&2; exit 1')
+
+    def crystal(*arguments):
+        # The clients never see this variable, so only what setup wrote leads them to the folder.
+        env = {"HOME": home, "PATH": programs, "CRYSTAL_DATA_DIR": home / "dev's $data 记忆"}
+        command = [sys.executable, "-m", "crystal_mcp", *arguments]
+        return json.loads(subprocess.check_output(command, env=env))
+
+    def turn(client, *arguments):
+        model.requests.clear()
+        client.run(*arguments).check_returncode()
+        last = max(model.requests, key=lambda request: len(json.dumps(request)))
+        answers = [text for text, _ in tool_answers(last)]
+        return {"sent": json.dumps(last), "answers": answers}
+
+    crystal("config", "set", "embedding.provider", "none")
+    report = {"setup": crystal("setup", "--yes", "--no-ollama")}
+    report["write"] = turn(claude, "-p", "Save the lessons", "--allowedTools", "mcp__crystal")
+    report["recall"] = turn(codex, "exec", "Look it up")
+    report["doctor_before_trust"] = crystal("doctor")
+    trust_hooks(codex)
+    report["codex_hooks"] = turn(codex, "exec", f"Why do I get this?\n{REFUSED}")
+    prompt = f"Run the suite. Last time:\n{REFUSED}"
+    report["claude_hooks"] = turn(claude, "-p", prompt, "--allowedTools", "Bash")
+    report["doctor"] = crystal("doctor")
+    report["again"] = crystal("setup", "--yes", "--no-ollama", "--no-import")
+    crystal("setup", "--remove", "--yes")
+    report["listed_after_removal"] = [c.run("mcp", "list").stdout for c in (claude, codex)]
+    print(json.dumps(report))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
