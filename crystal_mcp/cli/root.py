@@ -11,6 +11,7 @@ from crystal_mcp.errors import CrystalError
 
 # Each is loaded only when it runs.
 COMMANDS = {
+    "setup": "setup:setup",
     "import": "importing:import_",
     "search": "searching:search",
     "fix": "remembering:fix",
@@ -19,6 +20,7 @@ COMMANDS = {
     "conversations": "browsing:conversations",
     "show": "browsing:show",
     "status": "browsing:status",
+    "doctor": "setup:doctor",
     "notes": "notes:notes",
     "tags": "notes:tags",
     "summarize": "summarizing:summarize",
@@ -54,7 +56,7 @@ class _Commands(click.Group):
 def crystal(context: click.Context, no_interactive: bool) -> None:
     """Everything you worked out with a coding agent, searchable by you and by it.
 
-    Start with `crystal import`, or try `crystal demo`.
+    Start with `crystal setup`, or try `crystal demo`.
     """
     context.meta["interactive"] = not no_interactive
 
