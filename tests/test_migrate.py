@@ -187,3 +187,13 @@ def test_the_sample_folder_gives_its_right_values(cli, shared, tmp_path):
     assert sum(bool(note["root_cause"]) for note in notes) == 2
     assert cli("conversations", "--status", "filtered")["total"] == 1
     assert cli("search", "镜像体积")[0]["kind"] == "note"
+
+
+def test_setup_offers_to_take_the_folder_over(cli, old):
+    cli("setup", "--dry-run", "--no-ollama")
+    assert cli("notes", "list")["total"] == 0
+
+    done = cli("setup", "--yes", "--no-ollama")
+
+    assert "3 notes were taken over from ChatCrystal." in done["next_steps"]
+    assert cli("notes", "list")["total"] == 3

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import click
 
+from crystal_mcp import chatcrystal
 from crystal_mcp.api import Crystal
 from crystal_mcp.cli.base import (
     confirm,
@@ -66,9 +67,12 @@ async def setup(
 
     folders = {} if remove else suggestions.source_folders(config)
     ollama = {} if remove or no_ollama else await suggestions.ollama(config)
+    predecessor = None if remove or no_import else chatcrystal.find_folder(config.environ)
     steps = planned()
     if dry_run:
         _finish(Outcome(summarized(steps), folders | ollama, dry_run=True, remove=remove))
+        if predecessor:
+            notify(f"It would also offer to take over ChatCrystal's data in {predecessor}.")
         return
     if proposed := not yes and (bool(folders) or any(step.changes for step in steps)):
         _propose(Outcome(summarized(steps), folders, dry_run=True, remove=remove))
@@ -88,6 +92,13 @@ async def setup(
         outcome.next_steps = _next_steps(clients, steps)
         if not no_import:
             outcome.imported = await _fill_store(crystal)
+        if predecessor and _accepts(f"Take over ChatCrystal's data in {predecessor}?", yes):
+            moved = await crystal.migrate(predecessor)
+            taken = moved.counts["notes"].get("taken over", 0)
+            outcome.next_steps += [
+                f"{taken:,} notes were taken over from ChatCrystal.",
+                *moved.notices,
+            ]
     _finish(outcome, proposed=proposed)
 
 

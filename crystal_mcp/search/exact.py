@@ -25,38 +25,53 @@ class Occurrence(NamedTuple):
     """How many conversations have the string."""
 
 
-def find(
-    db: Connection, literals: list[Literal], counts: Mapping[str, int], shown_as: Ids
-) -> Iterator[Occurrence]:
-    """The first occurrence of each rare literal in each result.
+class Lead(NamedTuple):
+    literal: Literal
+    rows: dict[str, Ids]
+    """By index, those that have its rarest terms."""
 
-    `counts` is by term. `shown_as` is by document, and 0 for those that are filtered out.
-    """
+
+def leads(db: Connection, literals: list[Literal], counts: Mapping[str, int]) -> list[Lead]:
+    """The most promising literals, the strongest kind first. `counts` is by term."""
 
     def commonness(literal: Literal) -> int:
         return min((counts.get(term, 1) for term in literal.terms), default=0)
+
+    def lead(literal: Literal) -> Lead:
+        terms = sorted(literal.terms, key=lambda term: counts.get(term, 1))[:GATING_TERMS]
+        has_all = " ".join(f'"{term}"' for term in terms)
+        select = "SELECT group_concat(rowid) FROM {}_index(?)"
+        rows = {
+            name: integers(one(db, select.format(name), has_all)) for name in ("prose", "output")
+        }
+        return Lead(literal, rows)
 
     possible = sorted(
         filter(commonness, literals[:500]),
         key=lambda literal: (_PRIORITY.index(literal.kind), commonness(literal)),
     )
-    for literal in possible[:MOST_LITERALS]:
-        terms = sorted(literal.terms, key=lambda term: counts.get(term, 1))[:GATING_TERMS]
-        most = 200 if literal.kind == "quoted" else RARE
-        places = list(islice(_places(db, literal, terms, shown_as), most + 1))
-        if len(places) <= most or literal.kind == "quoted":
-            yield from (Occurrence(literal, place, len(places)) for place in places)
+    return list(map(lead, possible[:MOST_LITERALS]))
 
 
-def _places(db: Connection, literal: Literal, terms: list[str], shown_as: Ids) -> Iterator[Place]:
-    has_all = " ".join(f'"{term}"' for term in terms)
-    effort = _effort(literal)
+def find(db: Connection, leads: list[Lead], shown_as: Ids) -> Iterator[Occurrence]:
+    """The first occurrence of each rare literal in each result.
+
+    `shown_as` is by document, and 0 for those that are filtered out.
+    """
+    for lead in leads:
+        is_quoted = lead.literal.kind == "quoted"
+        most = 200 if is_quoted else RARE
+        places = list(islice(_places(db, lead, shown_as), most + 1))
+        if len(places) <= most or is_quoted:
+            yield from (Occurrence(lead.literal, place, len(places)) for place in places)
+
+
+def _places(db: Connection, lead: Lead, shown_as: Ids) -> Iterator[Place]:
+    literal, effort = lead.literal, _effort(lead.literal)
     found: set[int] = set()
-    for name in ("prose", "output"):
-        select = f"SELECT group_concat(rowid) FROM {name}_index(?)"
-        rows = integers(one(db, select, has_all))
+    for name, rows in lead.rows.items():
         rows = rows[shown_as[rows >> POSITION_BITS] > 0]
-        if len(rows) > effort and literal.kind != "quoted" and len(terms) < 3:
+        if len(rows) > effort and literal.kind != "quoted" and len(literal.terms) < 3:
             continue
         for row in rows[::-1][:effort].tolist():
             place = Place(name, row)

@@ -10,11 +10,12 @@ import numpy as np
 
 from crystal_mcp.search.catalog import Catalog, Ids, Scores, integers
 from crystal_mcp.search.index import GROUP
-from crystal_mcp.store.db import Connection, one
+from crystal_mcp.store.db import Connection, one, rows
 from crystal_mcp.store.encoding import POSITION_BITS
 
 K1, B = 1.2, 0.75
 MOST_TERMS = 200
+COMMON = 1000
 # The rarest terms are read first, and the commonest of a long query may not be read at all.
 POSTINGS = {"prose": 30_000, "output": 6_000}
 
@@ -33,19 +34,39 @@ class KeywordScores:
     counts: dict[str, int]
 
 
-def score(db: Connection, index: str, terms: list[str], catalog: Catalog) -> KeywordScores:
-    """`index` is `prose` or `output`."""
+class TermCounts:
+    """How many rows have each term. Counting a common one reads all its postings, and only
+    decides that it is read last, so those counts are kept."""
+
+    def __init__(self) -> None:
+        self._common: dict[tuple[str, str], int] = {}
+
+    def of(self, db: Connection, index: str, terms: list[str]) -> dict[str, int]:
+        counts, select = {}, f"SELECT doc FROM {index}_terms WHERE term = ?"
+        for term in terms[:MOST_TERMS]:
+            counts[term] = self._common.get((index, term)) or one(db, select, term) or 0
+            if counts[term] >= COMMON:
+                self._common[index, term] = counts[term]
+        return counts
+
+    def learn_all(self, db: Connection) -> None:
+        """Ahead of the first search, in a process that will answer many."""
+        for index in POSTINGS:
+            common = rows(db, f"SELECT term, doc FROM {index}_terms WHERE doc >= ?", COMMON)
+            self._common.update({(index, term): count for term, count in common})
+
+
+def score(db: Connection, index: str, counts: dict[str, int], catalog: Catalog) -> KeywordScores:
+    """`index` is `prose` or `output`. `counts` has the query's terms, and how common each is."""
     population = int(np.count_nonzero(catalog.words))
     if index == "prose":
         parts, size = int(catalog.passages.sum()), catalog.prose_size
     else:
         parts, size = max(int(catalog.length.sum()) // GROUP, population), catalog.output_size
     damping = K1 * (1 - B + B * size)
-    count = f"SELECT doc FROM {index}_terms WHERE term = ?"
-    counts = {term: one(db, count, term) or 0 for term in terms[:MOST_TERMS]}
 
     whole, coverage = catalog.zeros(), catalog.zeros()
-    rows, gains = [np.zeros(0, np.int64)], [np.zeros(0)]
+    holding, gains = [np.zeros(0, np.int64)], [np.zeros(0)]
     budget, ceiling, importance = POSTINGS[index], 0.0, 0.0
     for term in sorted(counts, key=counts.__getitem__):
         if budget < 0:
@@ -54,7 +75,7 @@ def score(db: Connection, index: str, terms: list[str], catalog: Catalog) -> Key
         select = f"SELECT group_concat(doc) FROM {index}_postings WHERE term = ?"
         postings = integers(one(db, select, term) if counts[term] else None)
         holders, _, times = _runs(postings)
-        rows.append(holders)
+        holding.append(holders)
         gains.append((weight := _rarity(len(holders), parts)) * times * (K1 + 1) / (times + K1))
         ceiling += weight
 
@@ -65,7 +86,7 @@ def score(db: Connection, index: str, terms: list[str], catalog: Catalog) -> Key
         importance += weight
 
     # A stable sort only has to merge the terms' rows, which are each in order already.
-    order = np.argsort(all_rows := np.concatenate(rows), kind="stable")
+    order = np.argsort(all_rows := np.concatenate(holding), kind="stable")
     distinct, starts, _ = _runs(all_rows[order])
     part, part_row = catalog.best(distinct, np.add.reduceat(np.concatenate(gains)[order], starts))
     return KeywordScores(whole, part, part_row, coverage / (importance or 1), ceiling or 1, counts)

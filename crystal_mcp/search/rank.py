@@ -47,10 +47,15 @@ class Ranker:
         vector: bytes | None,
         catalog: Catalog,
         signs: nearest.Signs,
+        counts: keyword.TermCounts,
     ) -> None:
         self.db, self.query, self.catalog = db, query, catalog
-        self._prose = keyword.score(db, "prose", query.terms, catalog)
-        self._output = keyword.score(db, "output", query.terms, catalog)
+        self._prose, self._output = (
+            keyword.score(db, index, counts.of(db, index, query.terms), catalog)
+            for index in ("prose", "output")
+        )
+        self._counts = {t: n + self._output.counts[t] for t, n in self._prose.counts.items()}
+        self._leads = exact.leads(db, query.literals, self._counts)
         self._meaning = (vector, signs.nearest_first(db, vector)) if vector else None
 
     def best(self, allowed: Mask, limit: int) -> list[Match]:
@@ -113,14 +118,11 @@ class Ranker:
         return (1 - weight) * words + weight * _completed(cosine, words, candidates, self.catalog)
 
     def _exact(self, allowed: Mask) -> tuple[Scores, dict[int, exact.Occurrence]]:
-        counts = {term: n + self._output.counts[term] for term, n in self._prose.counts.items()}
         bonus = self.catalog.zeros()
         strongest: dict[int, exact.Occurrence] = {}
-        for found in exact.find(
-            self.db, self.query.literals, counts, self.catalog.shown_as * allowed
-        ):
+        for found in exact.find(self.db, self._leads, self.catalog.shown_as * allowed):
             document = found.place.document
-            bonus[document] = max(bonus[document], _worth(found, counts))
+            bonus[document] = max(bonus[document], _worth(found, self._counts))
             strongest.setdefault(document, found)
         return bonus, strongest
 

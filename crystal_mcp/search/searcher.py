@@ -9,6 +9,7 @@ from crystal_mcp.models import Found
 from crystal_mcp.search import hits
 from crystal_mcp.search.catalog import Catalog, CatalogCache
 from crystal_mcp.search.filters import Filters
+from crystal_mcp.search.keyword import TermCounts
 from crystal_mcp.search.nearest import Signs
 from crystal_mcp.search.query import Query
 from crystal_mcp.search.rank import Ranker
@@ -21,7 +22,12 @@ T = TypeVar("T")
 class Searcher:
     def __init__(self, store: Store, embedder: Embedder) -> None:
         self._store, self._embedder = store, embedder
-        self._catalogs, self._signs = CatalogCache(), Signs()
+        self._catalogs, self._signs, self._counts = CatalogCache(), Signs(), TermCounts()
+
+    async def warm_up(self) -> None:
+        """Load all that searches share, before anyone waits for it."""
+        await self.with_ranker("warm up", lambda *_: None)
+        await self._store.read(self._counts.learn_all)
 
     async def search(self, text: str, filters: Filters, limit: int, expand: bool) -> Found:
         def find(ranker: Ranker, notices: list[str]) -> Found:
@@ -44,7 +50,7 @@ class Searcher:
 
         def run(db: Connection) -> T:
             catalog = self._catalogs.current(db)
-            ranker = Ranker(db, query, vector, catalog, self._signs)
+            ranker = Ranker(db, query, vector, catalog, self._signs, self._counts)
             return work(ranker, self._notices(db, catalog, problem))
 
         return await self._store.read(run)

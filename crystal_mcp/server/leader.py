@@ -58,7 +58,7 @@ async def _lead(crystal: Crystal) -> None:
 async def _embed(crystal: Crystal, imported: asyncio.Event) -> None:
     await imported.wait()  # keywords first
     with suppress(CrystalError):
-        await crystal.search("load the model before anyone waits for it")
+        await crystal.searcher.warm_up()
     while True:
         try:
             await crystal.embedder.catch_up(background=True)
