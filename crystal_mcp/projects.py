@@ -16,6 +16,7 @@ _WINDOWS_PATH = re.compile(r"[A-Za-z]:[/\\]|\\\\")
 _REMOTE = re.compile(r'^\s*\[remote "([^"]+)"\][^[]*?^\s*url\s*=\s*"?([^"\s]+)', re.M | re.I)
 # A password may hold an unescaped slash, and a query a token.
 _URL = re.compile(r"\w[\w+.-]*://(?:[^/:]*:(?!\d+/).*@|[^/]*@)?([^/:]*)(?::\d*)?/([^?]*).*")
+_WORKTREE = re.compile(r"/\.(?:claude/)?worktrees/.*")
 _SCP_ADDRESS = re.compile(r"(?:[^/]*@)?([^/:]{2,}):(.*)")
 
 
@@ -35,6 +36,8 @@ def identify(folder: str, remote: str | None = None) -> Project:
         return _project("git", remote, remote)
     windows = _WINDOWS_PATH.match(folder)
     path = (folder.replace("\\", "/") if windows else folder).rstrip("/") or "/"
+    if not top:  # a deleted worktree's place may still tell whose it was
+        path = _WORKTREE.sub("", path) or path
     return _project("path" if top else "cwd", path.lower() if windows else path, path)
 
 

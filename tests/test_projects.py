@@ -97,3 +97,9 @@ async def test_a_recorded_remote_names_the_project_of_a_folder_that_is_gone(crys
     await crystal.import_conversations()
     CodexSession(home, "/gone", git={"repository_url": "git@example.com:Acme/shop-api"}).user("Hi")
     assert await keys(crystal) == {SHOP.key}
+
+
+def test_worktrees_of_a_repository_that_is_gone_are_still_one_project():
+    folders = "/gone/shop", "/gone/shop/.worktrees/3", "/gone/shop/.claude/worktrees/fix/src"
+
+    assert {identify(folder) for folder in folders} == {identify("/gone/shop")}
