@@ -48,7 +48,8 @@ class _Update:
     stale_from: int
     next_stale: int | None = None
     size: int = 0
-    note: tuple[int, Content] | None = None
+    note: tuple[int, str, list[str]] | None = None
+    """Its id, its terms and its errors."""
     outdated: list[int] = field(default_factory=list)
     passages: list[tuple[int, Passage, int, str]] = field(default_factory=list)
     outputs: list[tuple[int, str]] = field(default_factory=list)
@@ -59,9 +60,12 @@ def catch_up(db: Connection, documents: Iterable[int], stop: threading.Event) ->
     pending = sorted(set(documents), reverse=True)
     while pending and not stop.is_set():
         updates: list[_Update] = []
+        size = 0
         with transaction(db, write=False):
-            while pending and sum(update.size for update in updates) < BYTES_AT_ONCE:
-                updates += filter(None, [_analyse(db, pending.pop())])
+            while pending and size < BYTES_AT_ONCE:
+                if update := _analyse(db, pending.pop()):
+                    updates.append(update)
+                    size += update.size
         if updates:
             with transaction(db, write=True):
                 pending += reversed(_apply(db, updates))
@@ -123,8 +127,10 @@ def _analyse(db: Connection, document: int) -> _Update | None:
     revision, stale_from, length = found
     update = _Update(document, revision, stale_from)
     if note := _note(db, document):
-        update.note = note
-        update.files = [(path, "edit", 0) for path in note[1].files_touched]
+        id, content = note
+        words = terms.index_terms(" ".join(searched_parts(content)).encode())
+        update.note = id, words, content.error_signatures
+        update.files = [(path, "edit", 0) for path in content.files_touched]
     else:
         _analyse_output(db, update)
     _analyse_prose(db, update, (update.next_stale or length) - 1)
@@ -200,6 +206,10 @@ def _apply(db: Connection, updates: list[_Update]) -> list[int]:
         "INSERT INTO output_index (rowid, terms) VALUES (?, ?)",
         [output for update in current for output in update.outputs],
     )
+    db.executemany(
+        "INSERT OR REPLACE INTO note_index (rowid, terms) VALUES (?, ?)",
+        [update.note[:2] for update in current if update.note],
+    )
     done = {update.document for update in current if update.next_stale is None}
     return [update.document for update in updates if update.document not in done]
 
@@ -207,10 +217,7 @@ def _apply(db: Connection, updates: list[_Update]) -> list[int]:
 def _apply_to_tables(db: Connection, update: _Update) -> None:
     document = update.document
     if update.note:
-        id, content = update.note
-        words = terms.index_terms(" ".join(searched_parts(content)).encode())
-        db.execute("INSERT OR REPLACE INTO note_index (rowid, terms) VALUES (?, ?)", (id, words))
-        errors.note_signatures(db, id, content.error_signatures)
+        errors.note_signatures(db, update.note[0], update.note[2])
     db.executemany("DELETE FROM passages WHERE id = ?", [(id,) for id in update.outdated])
     db.executemany(
         "INSERT INTO passages VALUES (?, ?, ?, ?, ?, ?, ?)",
