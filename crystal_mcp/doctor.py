@@ -61,7 +61,7 @@ async def data_folder(crystal: Crystal) -> AsyncIterator[Finding]:
     if not folder.exists():
         yield Finding("Data folder", "ok", f"{folder} is new.")
         return
-    paths = [folder, *(folder / name for name in (FILE_NAME, "config.json", ".env"))]
+    paths = [folder, *(folder / name for name in (FILE_NAME, "config.json", ".env", "sync.url"))]
     exposed = [path for path in paths if path.exists() and path.stat().st_mode & 0o077]
     if not (folder.is_dir() and os.access(folder, os.W_OK)):
         remedy = f"Check its owner, or set {PREFIX}DATA_DIR to another folder."
@@ -157,6 +157,20 @@ async def server(crystal: Crystal) -> AsyncIterator[Finding]:
         yield Finding("Server", "off", "Not running. Each client starts its own.")
 
 
+async def sync(crystal: Crystal) -> AsyncIterator[Finding]:
+    """As of the last attempt: nothing is sent."""
+    if not (status := await crystal.sync.status()):
+        yield Finding("Sync", "off", "Not connected, so nothing leaves this machine.")
+    elif status.problem:
+        yield Finding("Sync", "warning", status.problem, "Run `crystal sync now` to try again.")
+    else:
+        counts = f"Projects shared: {len(status.projects)}. Changes waiting: {status.waiting:,}."
+        yield Finding("Sync", "ok", f"{status.address}. {counts}")
+    if status and status.rejected:
+        detail = f"Rows from the server that were not valid: {status.rejected:,}."
+        yield Finding("Sync", "warning", detail, "Check that every machine has the same version.")
+
+
 async def last_hook_failure(crystal: Crystal) -> AsyncIterator[Finding]:
     file = crystal.config.folder / hook.FAILURE_FILE
     try:
@@ -178,6 +192,7 @@ CHECKS: list[Callable[[Crystal], AsyncIterator[Finding]]] = [
     embedding_model,
     language_model,
     server,
+    sync,
     checks.clients,
     last_hook_failure,
 ]
