@@ -4,10 +4,11 @@ from dataclasses import replace
 
 import pytest
 
-from crystal_mcp import times
+from crystal_mcp import doctor, times
 from crystal_mcp.demo.transcripts import ClaudeSession
 from crystal_mcp.errors import InvalidInput, NotFound
 from crystal_mcp.memory.models import Memory, RecallTask, Task
+from crystal_mcp.memory.moment import Moment
 from crystal_mcp.notes import relations, writing
 from crystal_mcp.notes.models import Content, Evidence, Origin
 from crystal_mcp.projects import identify
@@ -91,6 +92,7 @@ async def test_a_recalled_team_note_names_its_author_and_editors(team, shop):
     await settle(laptop, other)
     [item] = (await other.memory.recall(task)).project_memories
     assert item.author == "alice"
+    assert "by alice" in await other.memory.advise(Moment("start", "session", str(shop)))
     await other.notes.update(item.note_id, {"resolution": "Use one connection for each thread."})
     await settle(other, laptop)
     assert [i.author for i in (await laptop.memory.recall(task)).project_memories] == ["alice, bob"]
@@ -363,6 +365,7 @@ async def test_with_the_server_down_work_goes_on_and_syncs_later(team, cluster, 
         assert len((await laptop.search("offline")).hits) == 1
         status = (await laptop.status()).sync
         assert status.waiting == 1 and "Cannot sync" in status.problem
+        assert [finding.detail async for finding in doctor.sync(laptop)] == [status.problem]
     await settle(laptop, other)
     assert titles(other) == ["written offline"]
     status = await laptop.sync.status()

@@ -26,6 +26,7 @@ from crystal_mcp.sync.status import LOCK_NAME
 T = TypeVar("T")
 
 CHANGES_AT_ONCE = 500
+CACHE_KILOBYTES = 32_000
 
 
 class Exchange:
@@ -131,6 +132,8 @@ def opened(
     with closing(connect(folder, bulk=True)) as db:
         # A stamp or a cursor that a power cut took back would disagree with the server.
         db.pragma("synchronous", "full")
+        db.pragma("cache_size", -CACHE_KILOBYTES)
+        db.pragma("temp_store", "memory")
         try:
             with connected(address) as server:
                 yield Exchange(db, server, stop)

@@ -153,9 +153,11 @@ def connected(address: Address) -> Iterator[Server]:
         settings["client_encoding"] = "utf8"
         with closing(psycopg.connect(autocommit=True, **settings)) as connection:
             # The schema's checks must see what committed while they waited for a lock.
+            # And until a large push is analysed, the planner would sort the table for each page.
             connection.execute(
                 """SET default_transaction_isolation = 'read committed';
-                SET lock_timeout = '30s'; SET jit = off"""
+                SET lock_timeout = '30s'; SET jit = off;
+                SET enable_seqscan = off; SET enable_bitmapscan = off"""
             )
             yield Server(connection)
     except psycopg.Error as error:

@@ -1,12 +1,15 @@
 -- A member is a login role with USAGE on this schema, which is the gate to every grant below.
 CREATE SCHEMA crystal;
 
+-- The collation of role names. With another, a comparison to one could not use an index.
+CREATE DOMAIN crystal.key AS text COLLATE "C";
+
 CREATE TABLE crystal.about (id uuid NOT NULL DEFAULT gen_random_uuid(), version integer NOT NULL);
 INSERT INTO crystal.about (version) VALUES (0);
 
 CREATE TABLE crystal.choices (
-    member text NOT NULL,
-    project text NOT NULL,
+    member crystal.key NOT NULL,
+    project crystal.key NOT NULL,
     name text NOT NULL,
     audience text NOT NULL CHECK (audience IN ('nobody', 'private', 'team')),
     conversations boolean NOT NULL CHECK (audience = 'private' OR NOT conversations),
@@ -16,18 +19,18 @@ CREATE TABLE crystal.choices (
 
 CREATE TABLE crystal.entries (
     position bigint,                        -- given at commit
-    author text NOT NULL DEFAULT session_user,
-    reader text NOT NULL,                   -- one member, or '' for the team
-    kind text NOT NULL CHECK (kind IN (
+    author crystal.key NOT NULL DEFAULT session_user,
+    reader crystal.key NOT NULL,            -- one member, or '' for the team
+    kind crystal.key NOT NULL CHECK (kind IN (
         'note', 'relation', 'conversation', 'forgotten note', 'forgotten conversation', 'withdrawn'
     )),
-    owner text NOT NULL DEFAULT session_user,
-    subject text NOT NULL,                  -- one of the owner's notes, sessions or projects
-    part text NOT NULL DEFAULT '',          -- a revision, a state of a link, or a run of messages
-    project text NOT NULL DEFAULT '',
-    target_owner text,                      -- the other end of a relation
-    target text,
-    target_project text,
+    owner crystal.key NOT NULL DEFAULT session_user,
+    subject crystal.key NOT NULL,           -- one of the owner's notes, sessions or projects
+    part crystal.key NOT NULL DEFAULT '',   -- a revision, a state of a link, or a run of messages
+    project crystal.key NOT NULL DEFAULT '',
+    target_owner crystal.key,               -- the other end of a relation
+    target crystal.key,
+    target_project crystal.key,
     body text NOT NULL DEFAULT '',          -- JSON; jsonb would refuse a NUL in tool output
     evidence text,                          -- quotes, which are kept only beside conversations
     PRIMARY KEY (owner, subject, kind, part)
@@ -169,7 +172,8 @@ CREATE FUNCTION crystal.channel(reader text) RETURNS text LANGUAGE sql IMMUTABLE
 RETURN 'crystal_' || to_hex(crystal.lock_of(reader));
 
 CREATE FUNCTION crystal.choose(key text, called text, wanted text, with_conversations boolean)
-RETURNS void LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+RETURNS void LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+SET enable_bitmapscan = on AS $$
 DECLARE
     me text := session_user;
     moving text;
