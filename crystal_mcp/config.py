@@ -51,6 +51,7 @@ class Settings(Struct, frozen=True, rename="camel"):
     llm: Llm = field(default_factory=Llm)
     embedding: Embedding = field(default_factory=Embedding)
     daily_token_cap: Annotated[int, Meta(ge=0)] = 2_000_000
+    port: Annotated[int, Meta(ge=0, le=65535)] = 3721
     enabled_sources: list[str] | None = None
     source_folders: dict[str, list[str]] = field(default_factory=dict)
 
@@ -72,6 +73,7 @@ VARIABLES = {
     **_variables("llm", Llm),
     **_variables("embedding", Embedding),
     "dailyTokenCap": "DAILY_TOKEN_CAP",
+    "port": "PORT",
     "enabledSources": "ENABLED_SOURCES",
     "sourceFolders.claude-code": "CLAUDE_PROJECTS_DIR",
     "sourceFolders.codex": "CODEX_SESSIONS_DIR",

@@ -165,6 +165,20 @@ class RecentNote:
 
 
 @dataclass(frozen=True)
+class Progress:
+    done: int
+    total: int
+
+
+@dataclass(frozen=True)
+class Dashboard:
+    url: str
+    port: int
+    problem: str | None
+    """Why it is not on the port that the settings name."""
+
+
+@dataclass(frozen=True)
 class Status:
     server: bool
     database: bool
@@ -177,3 +191,6 @@ class Status:
     indexing: bool
     vectors: Vectors
     sources: list[SourceStatus]
+    progress: Progress | None = None
+    """The transcripts of the import that is under way, in any process."""
+    dashboard: Dashboard | None = None

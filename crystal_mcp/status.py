@@ -9,6 +9,7 @@ from msgspec import json
 from crystal_mcp import __version__
 from crystal_mcp.config import Config
 from crystal_mcp.embedding.plan import plan_for
+from crystal_mcp.ingest import underway
 from crystal_mcp.models import Problem, RecentNote, SourceStatus, Stats, Status, Vectors
 from crystal_mcp.notes import reading
 from crystal_mcp.search import vectors
@@ -50,6 +51,7 @@ def report(db: Connection, config: Config, *, server: bool) -> Status:
         if plan
         else Vectors(None, 0, 0, None),
         sources=[of_source(db, source, places) for source, places in enabled_sources(config)],
+        progress=underway.progress(config.folder),
     )
 
 

@@ -35,6 +35,7 @@ def home(tmp_path, monkeypatch):
     for name in ("HOME", "USERPROFILE"):
         monkeypatch.setenv(name, str(home))
     monkeypatch.setenv("CRYSTAL_DATA_DIR", str(tmp_path / "data"))
+    monkeypatch.setenv("CRYSTAL_PORT", "0")
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     monkeypatch.setenv("TZ", "UTC")
     return home

@@ -5,6 +5,7 @@ Each topic loads on first use, since a command needs few of them and must start 
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
@@ -13,7 +14,16 @@ from crystal_mcp import channel
 from crystal_mcp.api.limits import LONGEST_PAGE, MOST_HITS, bounded
 from crystal_mcp.config import Config
 from crystal_mcp.errors import InvalidInput
-from crystal_mcp.models import Conversation, Found, Import, Page, Status, Transcript, Vectors
+from crystal_mcp.models import (
+    Conversation,
+    Dashboard,
+    Found,
+    Import,
+    Page,
+    Status,
+    Transcript,
+    Vectors,
+)
 from crystal_mcp.search.filters import Filters
 from crystal_mcp.sources import enabled_sources, source_named
 from crystal_mcp.sources.values import well_formed
@@ -40,6 +50,7 @@ class Crystal:
         self.store = Store(config.folder)
         self.serving = serving
         self.leading = False
+        self.dashboard: Dashboard | None = None
 
     async def __aenter__(self) -> Self:
         return self
@@ -226,4 +237,6 @@ class Crystal:
     async def status(self) -> Status:
         from crystal_mcp import status
 
-        return await self.store.read(status.report, self.config, server=await self.has_server())
+        report = await self.store.read(status.report, self.config, server=await self.has_server())
+        dashboard = self.dashboard or await self.ask_leader("dashboard", Dashboard)
+        return replace(report, dashboard=dashboard)

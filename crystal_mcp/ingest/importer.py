@@ -8,10 +8,9 @@ from dataclasses import replace
 
 from msgspec import json
 
-from crystal_mcp.ingest import workers
+from crystal_mcp.ingest import underway, workers
 from crystal_mcp.ingest.job import Job, Outcome
 from crystal_mcp.ingest.plan import Plan
-from crystal_mcp.locks import holding
 from crystal_mcp.memory import mining
 from crystal_mcp.models import Import
 from crystal_mcp.sources.values import well_formed
@@ -34,7 +33,7 @@ async def run(
 ) -> Import:
     """Returns once all that was read can be found by keyword."""
     # One import at a time, across processes: a second would only read the same files.
-    async with holding(store.folder / "import.lock", retry_seconds=0.05):
+    async with underway.alone(store.folder) as publish:
         plan = await store.read(make_plan)
         # Left by an import that was killed, or by `reindex`.
         stale = await store.read(documents.stale)
@@ -46,6 +45,7 @@ async def run(
             async with (workers.in_process if large else workers.in_thread)(store.folder) as worker:
                 while jobs:
                     job = jobs.popleft()
+                    publish(tally.report)
                     tally.add(job, await worker(job))
                     if progress:
                         progress(tally.report)

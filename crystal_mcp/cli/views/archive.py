@@ -118,8 +118,11 @@ def status(report: Status) -> None:
             ("Holds", ", ".join(held) + (" (still indexing)" if report.indexing else "")),
             ("Vectors", (vectors.problem or meaning) if vectors.model else "off"),
             ("Watcher", "running" if report.server else "not running (any server runs it)"),
+            ("Dashboard", report.dashboard.url if report.dashboard else "`crystal open` starts it"),
         ],
     )
+    if report.dashboard and report.dashboard.problem:
+        console.print(plain(report.dashboard.problem, "yellow"))
     console.print()
     table(
         "Source",
