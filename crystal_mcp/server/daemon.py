@@ -6,14 +6,17 @@ import signal
 import subprocess
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 
 from crystal_mcp import channel
 from crystal_mcp.api import Crystal
 from crystal_mcp.config import PREFIX, Config, make_private_folder
 from crystal_mcp.errors import CrystalError
+from crystal_mcp.models import Dashboard
 
 LOG_FILE = "serve.log"
 WAIT_SECONDS = 30
+DASHBOARD_SECONDS = 10
 
 
 async def pid(config: Config) -> int | None:
@@ -77,6 +80,30 @@ async def start_detached(config: Config) -> int:
         await asyncio.sleep(0.05)
     said = log.read_text(errors="replace").strip().rpartition("\n")[2]
     raise CrystalError(f"The server did not start. {said} See {log}.")
+
+
+async def start_unless_led(config: Config) -> int | None:
+    """The new process, if no server was up."""
+    if await channel.pid_behind(config.folder / channel.LEADER):
+        return None
+    return await start_detached(config)
+
+
+async def entrance(config: Config) -> tuple[Dashboard, str]:
+    """Where the leader serves, and a link that signs a browser in there."""
+    config.load()  # a broken setting would keep the dashboard down, so say that instead
+    leader = config.folder / channel.LEADER
+    for _ in range(DASHBOARD_SECONDS * 20):
+        with suppress(channel.Unreachable):
+            return (
+                await channel.ask(leader, "dashboard", {}, Dashboard),
+                await channel.ask(leader, "link", {}, str),
+            )
+        await asyncio.sleep(0.05)
+    raise CrystalError(
+        "The running server offers no dashboard, and may be another version of crystal. "
+        "Run `crystal serve stop`, or restart the agent that started it."
+    )
 
 
 async def stop(config: Config) -> bool:

@@ -8,6 +8,7 @@ from itertools import count
 
 from crystal_mcp import channel
 from crystal_mcp.api import Crystal
+from crystal_mcp.dashboard.hosting import Host
 from crystal_mcp.errors import CrystalError, ModelError
 from crystal_mcp.locks import holding
 from crystal_mcp.server.watcher import Watcher
@@ -36,11 +37,13 @@ async def candidacy(crystal: Crystal) -> AsyncIterator[None]:
 
 
 async def _lead(crystal: Crystal) -> None:
-    folder = crystal.config.folder
+    folder, host = crystal.config.folder, Host(crystal)
     operations: dict[str, channel.Operation] = {
         "search": crystal.search,
         "recall": crystal.memory.recall_here,
         "matches": crystal.memory.matches,
+        "dashboard": host.address,
+        "link": host.link,
     }
     async with (
         holding(folder / "leader.lock", retry_seconds=HANDOVER_SECONDS),
@@ -50,6 +53,7 @@ async def _lead(crystal: Crystal) -> None:
         crystal.leading = True
         log.info("Leading: watching for new conversations.")
         watcher = Watcher(crystal)
+        tasks.create_task(_persist(host.run))
         tasks.create_task(_persist(watcher.run))
         tasks.create_task(_persist(lambda: _embed(crystal, watcher.caught_up)))
         tasks.create_task(_persist(lambda: _summarize(crystal)))

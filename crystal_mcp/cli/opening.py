@@ -1,0 +1,47 @@
+"""Commands that let a browser or a script in."""
+
+import asyncio
+
+import click
+
+from crystal_mcp.cli.base import notify
+from crystal_mcp.config import Config
+from crystal_mcp.dashboard.access import LINK_SECONDS, Access
+from crystal_mcp.server import daemon
+
+
+@click.command("open")
+@click.option("--print", "only_print", is_flag=True, help="Print the link, and open nothing.")
+def open_(only_print: bool) -> None:
+    """Open the dashboard in your browser, signed in.
+
+    If no server is running, this starts `crystal serve -d`, which imports your history.
+    """
+    import webbrowser
+
+    config = Config()
+    if pid := asyncio.run(daemon.start_unless_led(config)):
+        notify(f"Started a server (process {pid}). `crystal serve stop` ends it.")
+    dashboard, link = asyncio.run(daemon.entrance(config))
+    if dashboard.problem:
+        notify(dashboard.problem)
+    if not only_print and webbrowser.open(link):
+        click.echo(f"The dashboard is at {dashboard.url}")
+    else:
+        notify(f"Open this link in a browser. It works once, within {LINK_SECONDS // 60} minutes.")
+        click.echo(link)
+
+
+@click.command()
+@click.option("--rotate", is_flag=True, help="Replace the token, and sign every browser out.")
+@click.option("--sign-out", is_flag=True, help="Sign every browser out, and keep the token.")
+def token(rotate: bool, sign_out: bool) -> None:
+    """Print the bearer token for REST, and for MCP over HTTP."""
+    access = Access(Config().folder)
+    if rotate:
+        access.revoke("token")
+    if rotate or sign_out:
+        access.revoke("cookie")
+        notify("Every browser is signed out. `crystal open` signs one in.")
+    if rotate or not sign_out:
+        click.echo(access.secret("token"))

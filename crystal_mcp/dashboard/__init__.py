@@ -1,0 +1,1 @@
+"""What the leader serves over HTTP: the pages, the REST API and MCP."""
