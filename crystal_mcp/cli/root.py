@@ -11,6 +11,7 @@ from crystal_mcp.errors import CrystalError
 
 # Each is loaded only when it runs.
 COMMANDS = {
+    "open": "opening:open_",
     "import": "importing:import_",
     "search": "searching:search",
     "fix": "remembering:fix",
@@ -31,6 +32,7 @@ COMMANDS = {
     "mcp": "serving:mcp",
     "hook": "remembering:hook",
     "serve": "serving:serve",
+    "token": "opening:token",
     "demo": "demo:demo",
     "completion": "settings:completion",
 }
