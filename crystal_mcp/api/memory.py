@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path, PureWindowsPath
 from typing import TYPE_CHECKING
 
+from crystal_mcp.api import caller
 from crystal_mcp.api.limits import LONGEST_PAGE, MOST_HITS, bounded
 from crystal_mcp.errors import InvalidInput
 from crystal_mcp.memory import briefing, recall, whereabouts
@@ -162,6 +163,8 @@ class Memories:
         """Most clients start the server in the project, which will do if it is a known one."""
         if folder := task.project_dir or task.cwd:
             return _absolute(folder)
+        if caller.is_elsewhere.get():
+            return None
         here = _absolute(".")
         return (
             here

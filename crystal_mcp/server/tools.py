@@ -12,7 +12,7 @@ from fastmcp.server.dependencies import get_context
 from fastmcp.tools import Tool, ToolResult
 from mcp.types import TextContent, ToolAnnotations
 
-from crystal_mcp.api import Crystal
+from crystal_mcp.api import Crystal, caller
 from crystal_mcp.api.limits import bounded
 from crystal_mcp.errors import CrystalError
 from crystal_mcp.memory.models import Memory, RecallMode, RecallOptions, RecallTask, Task, WriteMode
@@ -227,7 +227,9 @@ def _session() -> str | None:
     """The asking session, where its client tells: Codex in each request, Claude Code at start."""
     request = get_context().request_context
     thread = dig(request and request.meta, "threadId")
-    return thread if isinstance(thread, str) else os.environ.get("CLAUDE_CODE_SESSION_ID")
+    if isinstance(thread, str):
+        return thread
+    return None if caller.is_elsewhere.get() else os.environ.get("CLAUDE_CODE_SESSION_ID")
 
 
 def _brief(schema: Any) -> Any:
