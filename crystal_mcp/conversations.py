@@ -2,6 +2,7 @@
 
 import os
 import shlex
+from dataclasses import replace
 from typing import Any
 
 from crystal_mcp import times
@@ -60,6 +61,7 @@ def page(
     """Latest activity first. `text` is a part of the title or of the project's name."""
     if status and status not in STATUSES:
         raise InvalidInput(f"There is no status {status!r}. Use one of: {', '.join(STATUSES)}.")
+    filters = _widened(db, filters)
     where = f""" WHERE conversation_id = id AND {filters.on_conversations()}
         AND (:status IS NULL OR :status = {_STATUS})
         AND (:text IS NULL OR instr(
@@ -102,6 +104,15 @@ def transcript(
         messages=[_message(conversation.id, row) for row in found[:limit]],
         next_position=found[limit][0] if limit is not None and len(found) > limit else None,
     )
+
+
+def _widened(db: Connection, filters: Filters) -> Filters:
+    """A word that is no project's whole name stands for every project whose name holds it."""
+    exact = "SELECT 1 FROM sessions WHERE project_name = ? COLLATE NOCASE LIMIT 1"
+    if not filters.project or filters.keys or one(db, exact, filters.project):
+        return filters
+    holding = "SELECT DISTINCT project_key FROM sessions WHERE instr(lower(project_name), lower(?))"
+    return replace(filters, keys=tuple(column(db, holding, filters.project)))
 
 
 def _conversation(row: tuple[Any, ...]) -> Conversation:

@@ -42,17 +42,18 @@ def view(db: Connection, config: Config) -> dict[str, Any]:
         "sources": [status.of_source(db, source, places) for source, places in enabled.items()],
         "enabledSources": [source.name for source in enabled],
         "claudeProjectsDir": str(claude[0]) if claude else None,
+        "setBy": {key: variable for key, (variable, _) in config.overrides().items()},
     }
 
 
-def listed(config: Config) -> list[tuple[str, str, str]]:
-    """Each key with its value, and the variable that decides it, if one does."""
-    values, overrides = _shown(config.load()), config.overrides()
-    values["enabledSources"] = [source.name for source, _ in enabled_sources(config)]
-    for name in SERVICES:
-        values[name]["apiKey"] = "(set)" if values[name]["hasApiKey"] else ""
+def listed(shown: dict[str, Any]) -> list[tuple[str, str, str]]:
+    """Each key of a `view` with its value, and the variable that decides it, if one does."""
+    values = shown | {
+        name: shown[name] | {"apiKey": "(set)" if shown[name]["hasApiKey"] else ""}
+        for name in SERVICES
+    }
     return [
-        (key, _as_text(dig(values, *key.split("."))), overrides.get(key, ("",))[0])
+        (key, _as_text(dig(values, *key.split("."))), shown["setBy"].get(key, ""))
         for key in VARIABLES
     ]
 

@@ -175,13 +175,15 @@ class Crystal:
             raise InvalidInput(f"{only.name} is turned off. Add it to the setting enabledSources.")
         return await importer.run(self.store, lambda db: plan.for_places(db, places), progress)
 
-    async def embed(self, progress: Callable[[int], None] | None = None) -> Vectors:
+    async def embed(
+        self, progress: Callable[[int], None] | None = None, *, notes_only: bool = False
+    ) -> Vectors:
         """Finish all pending vectors, on every core."""
         if not self.embedder.plan:
             raise InvalidInput(
                 "Search by meaning is off. Run `crystal config set embedding.provider local`."
             )
-        await self.embedder.catch_up(background=False, progress=progress)
+        await self.embedder.catch_up(background=False, progress=progress, notes_only=notes_only)
         return (await self.status()).vectors
 
     async def reindex(self, progress: Callable[[Import], None] | None = None) -> Import:

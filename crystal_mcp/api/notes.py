@@ -11,7 +11,16 @@ from crystal_mcp.models import Page
 from crystal_mcp.notes import content as contents
 from crystal_mcp.notes import export, reading, relations, writing
 from crystal_mcp.notes.export import Export
-from crystal_mcp.notes.models import Content, Note, Origin, Relation, Revision, SourceType, Tag
+from crystal_mcp.notes.models import (
+    Content,
+    Embedded,
+    Note,
+    Origin,
+    Relation,
+    Revision,
+    SourceType,
+    Tag,
+)
 from crystal_mcp.notes.relations import Graph
 from crystal_mcp.search.filters import Filters
 from crystal_mcp.sources.values import well_formed
@@ -23,7 +32,7 @@ if TYPE_CHECKING:
 
 class Notes:
     def __init__(self, crystal: "Crystal") -> None:
-        self._store = crystal.store
+        self._crystal, self._store = crystal, crystal.store
 
     async def get(self, id: int) -> Note:
         return await self._store.read(reading.get, id)
@@ -93,6 +102,17 @@ class Notes:
 
     async def history(self, id: int) -> list[Revision]:
         return await self._store.read(reading.history, id)
+
+    async def embed(self, id: int) -> Embedded:
+        """Returns once the note has its vectors."""
+        await self.get(id)
+        await self._crystal.embed(notes_only=True)
+        return Embedded(id, await self._store.read(reading.vector_count, id))
+
+    async def awaiting_vectors(self) -> int:
+        return (
+            await self._store.read(reading.awaiting_vectors) if self._crystal.embedder.plan else 0
+        )
 
     async def tags(self) -> list[Tag]:
         return await self._store.read(reading.tags)

@@ -27,7 +27,7 @@ def config(context: click.Context) -> None:
 async def get(crystal: Crystal) -> None:
     """Show the settings in force."""
     shown = await crystal.settings()
-    rows = settings.listed(crystal.config)
+    rows = settings.listed(shown)
     present(shown, lambda views: views.table("Setting", "Value", "Set by", rows=rows))
 
 

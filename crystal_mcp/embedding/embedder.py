@@ -14,7 +14,7 @@ from crystal_mcp.config import Config, Embedding
 from crystal_mcp.embedding import local
 from crystal_mcp.embedding.plan import Plan, plan_for
 from crystal_mcp.errors import ModelError
-from crystal_mcp.notes import alike, relations
+from crystal_mcp.notes import alike, reading, relations
 from crystal_mcp.search import vectors
 from crystal_mcp.store.db import Connection, set_fact
 from crystal_mcp.store.pool import Store
@@ -61,7 +61,11 @@ class Embedder:
         return len((await self._embed(plan, ["A short test."], None, query=True))[0])
 
     async def catch_up(
-        self, *, background: bool, progress: Callable[[int], None] | None = None
+        self,
+        *,
+        background: bool,
+        progress: Callable[[int], None] | None = None,
+        notes_only: bool = False,
     ) -> None:
         """Embed all that lacks a vector. `progress` is told how many passages are done."""
         plan = self.plan
@@ -80,6 +84,8 @@ class Embedder:
             while self.plan == plan and (count := await self._batch(plan, threads)) is not None:
                 if progress:
                     progress(done := done + count)
+                if notes_only and not await self._store.read(reading.awaiting_vectors):
+                    break  # they come first
         except ModelError as error:
             await self._store.write(set_fact, "vector_problem", str(error))
             raise

@@ -106,6 +106,12 @@ class Revision:
 
 
 @dataclass(frozen=True)
+class Embedded:
+    noteId: int
+    chunks: int
+
+
+@dataclass(frozen=True)
 class Tag:
     id: int
     name: str

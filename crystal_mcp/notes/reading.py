@@ -9,6 +9,7 @@ from crystal_mcp.notes.content import decode
 from crystal_mcp.notes.models import Content, Note, Revision, Tag
 from crystal_mcp.search.filters import Filters
 from crystal_mcp.store.db import Connection, one, rows
+from crystal_mcp.store.encoding import span
 
 CURRENT = "NOT n.retired AND n.superseded_by IS NULL"
 
@@ -74,6 +75,18 @@ def tags(db: Connection) -> list[Tag]:
             UNION SELECT id FROM notes WHERE superseded_by > 0
         ) GROUP BY tags.id ORDER BY count(*) DESC, name"""
     return [Tag(*row) for row in rows(db, select)]
+
+
+def vector_count(db: Connection, id: int) -> int:
+    document = _found(db, "SELECT document_id FROM notes WHERE id = ?", id)
+    return int(
+        one(db, "SELECT count(*) FROM vectors WHERE passage_id BETWEEN ? AND ?", *span(document))
+    )
+
+
+def awaiting_vectors(db: Connection) -> int:
+    count = "SELECT count(*) FROM notes JOIN documents d ON d.id = document_id WHERE NOT embedded"
+    return int(one(db, count))
 
 
 def _found(db: Connection, select: str, id: int) -> Any:
