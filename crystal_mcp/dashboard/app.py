@@ -7,19 +7,23 @@ from socket import socket
 
 import uvicorn
 from starlette.applications import Starlette
+from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
-from crystal_mcp.api import Crystal
-from crystal_mcp.dashboard import pages
+from crystal_mcp.api import Crystal, caller
+from crystal_mcp.dashboard import mcp, pages
 from crystal_mcp.dashboard.access import Access
 from crystal_mcp.dashboard.guard import LARGEST_BODY, Guard
+from crystal_mcp.dashboard.rest import endpoints
 
 
 class Site:
     """Slow to import and to build, so the leader does both in a thread."""
 
     def __init__(self, crystal: Crystal, access: Access) -> None:
-        app = Starlette(routes=pages.routes(crystal), max_body_size=LARGEST_BODY)
+        self._mcp = mcp.McpEndpoint(crystal)
+        routes = [Route(mcp.PATH, self._mcp), *endpoints.routes(crystal), *pages.routes(crystal)]
+        app = Starlette(routes=routes, max_body_size=LARGEST_BODY)
         self._guarded = Guard(app, access, pages.locked)
         self._config = uvicorn.Config(
             self._answer,
@@ -36,11 +40,14 @@ class Site:
 
     async def serve(self, sockets: list[socket]) -> None:
         """Runs until it is cancelled."""
+        caller.is_elsewhere.set(True)  # every request's task inherits it
         server = _Server(self._config)
-        try:
-            await server.serve(sockets)
-        finally:
-            await server.hang_up()
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._mcp.run())
+            try:
+                await server.serve(sockets)
+            finally:
+                await server.hang_up()
 
     async def _answer(self, scope: Scope, receive: Receive, send: Send) -> None:
         with suppress(asyncio.CancelledError):  # uvicorn would log a hang-up as a crash

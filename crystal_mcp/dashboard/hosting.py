@@ -34,7 +34,7 @@ class Host:
     async def link(self) -> str | None:
         """Signs a browser in. Only the port's holder gives one, so it leads nowhere else."""
         dashboard = self._crystal.dashboard
-        return dashboard and f"{dashboard.url}{SIGN_IN}?code={self._access.new_code()}"
+        return f"{dashboard.url}{SIGN_IN}?code={self._access.new_code()}" if dashboard else None
 
     async def run(self) -> None:
         while True:

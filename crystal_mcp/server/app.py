@@ -5,8 +5,10 @@ import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
+from typing import Any
 
 from fastmcp import FastMCP
+from starlette.applications import Starlette
 
 from crystal_mcp import __version__
 from crystal_mcp.api import Crystal
@@ -20,14 +22,12 @@ def create(crystal: Crystal) -> FastMCP:
         async with crystal, leader.candidacy(crystal):
             yield
 
-    server = FastMCP(
-        "crystal",
-        tools.INSTRUCTIONS,
-        version=__version__,
-        lifespan=lifespan if crystal.serving else None,
-    )
-    tools.register(server, crystal)
-    return server
+    return _server(crystal, lifespan=lifespan if crystal.serving else None)
+
+
+def over_http(crystal: Crystal, path: str) -> Starlette:
+    """For a process that leads already. With no sessions, a client outlasts a hand-over."""
+    return _server(crystal).http_app(path, stateless_http=True, host_origin_protection=False)
 
 
 def without_background_work(folder: Path) -> FastMCP:
@@ -37,3 +37,9 @@ def without_background_work(folder: Path) -> FastMCP:
 def run_stdio(config: Config) -> None:
     logging.basicConfig(format=leader.LOG_FORMAT)
     asyncio.run(create(Crystal(config, serving=True)).run_stdio_async(show_banner=False))
+
+
+def _server(crystal: Crystal, **options: Any) -> FastMCP:
+    server = FastMCP("crystal", tools.INSTRUCTIONS, version=__version__, **options)
+    tools.register(server, crystal)
+    return server

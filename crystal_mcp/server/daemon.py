@@ -5,7 +5,7 @@ import logging
 import signal
 import subprocess
 import sys
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 from crystal_mcp import channel
@@ -23,7 +23,7 @@ async def pid(config: Config) -> int | None:
     return await channel.pid_behind(config.folder / channel.SERVE)
 
 
-async def run(config: Config, ready: Callable[[], None]) -> None:
+async def run(config: Config, ready: Callable[[], Awaitable[None]]) -> None:
     from crystal_mcp.locks import Taken, holding
     from crystal_mcp.server import leader
 
@@ -45,7 +45,7 @@ async def run(config: Config, ready: Callable[[], None]) -> None:
                 channel.listening(config.folder / channel.SERVE, {"stop": stop}),
                 leader.candidacy(crystal),
             ):
-                ready()
+                await ready()
                 await stopping.wait()
     except Taken:
         raise CrystalError(
