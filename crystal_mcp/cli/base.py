@@ -4,7 +4,7 @@ import asyncio
 import re
 import sys
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractAsyncContextManager, contextmanager
 from functools import wraps
 from typing import Any, TypeVar
 
@@ -60,12 +60,20 @@ def operation(work: Callable[..., Awaitable[None]]) -> Callable[..., None]:
     @wraps(work)
     def command(**options: Any) -> None:
         async def run() -> None:
-            async with Crystal(Config()) as crystal:
+            async with _opened() as crystal:
                 await work(crystal, **options)
 
         asyncio.run(run())
 
     return json_option(command)
+
+
+def _opened() -> AbstractAsyncContextManager[Crystal]:
+    if base_url := click.get_current_context().meta.get("base_url"):
+        from crystal_mcp.cli import remote
+
+        return remote.connected(base_url, Config())
+    return Crystal(Config())
 
 
 def for_people() -> bool:

@@ -1,11 +1,15 @@
 """Commands that run a server."""
 
 import asyncio
+import os
+import sys
 
 import click
 
 from crystal_mcp import channel
-from crystal_mcp.config import Config
+from crystal_mcp.cli.base import notify
+from crystal_mcp.config import PREFIX, Config
+from crystal_mcp.errors import CrystalError
 from crystal_mcp.server import daemon
 
 
@@ -22,18 +26,43 @@ def mcp() -> None:
 
 @click.group(invoke_without_command=True)
 @click.option("-d", "--daemon", "detach", is_flag=True, help="Run in the background.")
+@click.option(
+    "-p", "--port", type=click.IntRange(0, 65535), help="The dashboard's port; 0 for any free one."
+)
 @click.pass_context
-def serve(context: click.Context, detach: bool) -> None:
-    """Keep importing and embedding, with no agent connected."""
+def serve(context: click.Context, detach: bool, port: int | None) -> None:
+    """Serve the dashboard and keep importing, with no agent connected."""
     if context.invoked_subcommand:
         return
-    if detach:
-        pid = asyncio.run(daemon.start_detached(Config()))
+    chosen = {} if port is None else {PREFIX + "PORT": str(port)}
+    config = Config(environ={**os.environ, **chosen})
+
+    async def in_background() -> None:
+        pid = await daemon.start_detached(config)
         click.echo(f"crystal is serving as process {pid}. Stop it with `crystal serve stop`.")
+        await _show_entrance(config, port)
+
+    async def ready() -> None:
+        click.echo("crystal is serving. Ctrl-C stops it.")
+        await _show_entrance(config, port)
+
+    asyncio.run(in_background() if detach else daemon.run(config, ready))
+
+
+async def _show_entrance(config: Config, port: int | None) -> None:
+    try:
+        dashboard, link = await daemon.entrance(config)
+    except CrystalError as error:
+        notify(str(error))
+        return
+    if sys.stdout.isatty():  # a log is no place for the link
+        click.echo(f"Sign in to the dashboard, once, with {link}")
     else:
-        asyncio.run(
-            daemon.run(Config(), lambda: click.echo("crystal is serving. Ctrl-C stops it."))
-        )
+        click.echo(f"The dashboard is at {dashboard.url}. `crystal open` signs you in.")
+    if dashboard.problem:
+        notify(dashboard.problem)
+    elif port and port != dashboard.port:
+        notify(f"It is not on port {port}, since a server that was running already holds it.")
 
 
 @serve.command()
@@ -52,3 +81,5 @@ def status() -> None:
         click.echo(f"`crystal serve` is not running, but an agent's server ({pid}) is watching.")
     else:
         click.echo("No server is running. Start one with `crystal serve -d`.")
+    if pid:
+        asyncio.run(_show_entrance(config, None))
