@@ -1,0 +1,1 @@
+"""`crystal desktop`: the dashboard in a window of its own."""
