@@ -32,10 +32,15 @@ COMMANDS = {
     "mcp": "serving:mcp",
     "hook": "remembering:hook",
     "serve": "serving:serve",
+    "desktop": "opening:desktop",
     "token": "opening:token",
     "demo": "demo:demo",
     "completion": "settings:completion",
 }
+# The others work on this machine's own files or processes.
+REMOTE_COMMANDS = (
+    "import search conversations show status notes tags summarize queue forget config"
+).split()
 
 
 class _Commands(click.Group):
@@ -51,13 +56,17 @@ class _Commands(click.Group):
 @click.version_option(__version__, "-V", "--version", message="crystal %(version)s")
 @json_option
 @click.option("--no-interactive", is_flag=True, help="Never ask, and show no progress bar.")
+@click.option("-b", "--base-url", metavar="URL", help="Ask this server, not the data folder.")
 @click.pass_context
-def crystal(context: click.Context, no_interactive: bool) -> None:
+def crystal(context: click.Context, no_interactive: bool, base_url: str | None) -> None:
     """Everything you worked out with a coding agent, searchable by you and by it.
 
-    Start with `crystal import`, or try `crystal demo`.
+    Start with `crystal open`, or try `crystal demo`.
     """
     context.meta["interactive"] = not no_interactive
+    context.meta["base_url"] = base_url
+    if base_url and context.invoked_subcommand not in REMOTE_COMMANDS:
+        raise click.UsageError(f"`{context.invoked_subcommand}` does not take --base-url.")
 
 
 def run() -> None:
