@@ -8,10 +8,12 @@ from crystal_mcp.embedding.plan import Plan
 from crystal_mcp.search import index
 from crystal_mcp.search.passages import Passage
 from crystal_mcp.store.db import Connection, column, fact, one, rows, set_fact
-from crystal_mcp.store.encoding import span
+from crystal_mcp.store.encoding import POSITION_BITS, span
 
 # A message says what it is about in its first pages. What follows is mostly a pasted log.
 _WORTH_A_VECTOR = "start < 4000"
+_LACKS_A_VECTOR = f"""{_WORTH_A_VECTOR}
+    AND NOT EXISTS (SELECT 1 FROM vectors WHERE passage_id = passages.id)"""
 
 
 class Pending(NamedTuple):
@@ -94,12 +96,14 @@ def save(db: Connection, name: str, batch: Batch, vectors: Sequence[bytes]) -> N
 def progress(db: Connection, plan: Plan) -> tuple[int, int]:
     """How many passages have a vector from this model, and how many should."""
     stored = one(db, "SELECT count(*) FROM vectors")
-    missing = sum(len(_missing(db, document, -1)) for document in unembedded(db, plan))
+    count = f"""SELECT count(*) FROM json_each(?1) document CROSS JOIN passages
+        ON passages.id BETWEEN document.value << ?2 AND (document.value + 1 << ?2) - 1
+        WHERE {_LACKS_A_VECTOR}"""
+    missing = one(db, count, str(sorted(unembedded(db, plan))), POSITION_BITS)
     return stored if model(db) == plan.name else 0, stored + missing
 
 
 def _missing(db: Connection, document: int, limit: int) -> list[tuple[int, ...]]:
     select = f"""SELECT id, digest, first, start, last, stop FROM passages
-        WHERE id BETWEEN ? AND ? AND {_WORTH_A_VECTOR}
-        AND NOT EXISTS (SELECT 1 FROM vectors WHERE passage_id = passages.id) LIMIT ?"""
+        WHERE id BETWEEN ? AND ? AND {_LACKS_A_VECTOR} LIMIT ?"""
     return rows(db, select, *span(document), limit)
