@@ -5,6 +5,7 @@ Each topic loads on first use, since a command needs few of them and must start 
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
@@ -13,7 +14,16 @@ from crystal_mcp import channel
 from crystal_mcp.api.limits import LONGEST_PAGE, MOST_HITS, bounded
 from crystal_mcp.config import Config
 from crystal_mcp.errors import InvalidInput
-from crystal_mcp.models import Conversation, Found, Import, Page, Status, Transcript, Vectors
+from crystal_mcp.models import (
+    Conversation,
+    Dashboard,
+    Found,
+    Import,
+    Page,
+    Status,
+    Transcript,
+    Vectors,
+)
 from crystal_mcp.search.filters import Filters
 from crystal_mcp.sources import enabled_sources, source_named
 from crystal_mcp.sources.values import well_formed
@@ -41,6 +51,7 @@ class Crystal:
         self.store = Store(config.folder)
         self.serving = serving
         self.leading = False
+        self.dashboard: Dashboard | None = None
 
     async def __aenter__(self) -> Self:
         return self
@@ -173,13 +184,15 @@ class Crystal:
 
         return await migration.run(self, folder)
 
-    async def embed(self, progress: Callable[[int], None] | None = None) -> Vectors:
+    async def embed(
+        self, progress: Callable[[int], None] | None = None, *, notes_only: bool = False
+    ) -> Vectors:
         """Finish all pending vectors, on every core."""
         if not self.embedder.plan:
             raise InvalidInput(
                 "Search by meaning is off. Run `crystal config set embedding.provider local`."
             )
-        await self.embedder.catch_up(background=False, progress=progress)
+        await self.embedder.catch_up(background=False, progress=progress, notes_only=notes_only)
         return (await self.status()).vectors
 
     async def reindex(self, progress: Callable[[Import], None] | None = None) -> Import:
@@ -235,4 +248,6 @@ class Crystal:
     async def status(self) -> Status:
         from crystal_mcp import status
 
-        return await self.store.read(status.report, self.config, server=await self.has_server())
+        report = await self.store.read(status.report, self.config, server=await self.has_server())
+        dashboard = self.dashboard or await self.ask_leader("dashboard", Dashboard)
+        return replace(report, dashboard=dashboard)
