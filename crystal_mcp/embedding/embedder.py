@@ -4,7 +4,6 @@ import asyncio
 import os
 import sys
 import threading
-from array import array
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from typing import TYPE_CHECKING
@@ -14,9 +13,9 @@ from crystal_mcp.config import Config, Embedding
 from crystal_mcp.embedding import local
 from crystal_mcp.embedding.plan import Plan, plan_for
 from crystal_mcp.errors import ModelError
-from crystal_mcp.notes import alike, relations
+from crystal_mcp.notes import relations
 from crystal_mcp.search import vectors
-from crystal_mcp.store.db import Connection, set_fact
+from crystal_mcp.store.db import set_fact
 from crystal_mcp.store.pool import Store
 
 if TYPE_CHECKING:
@@ -98,8 +97,8 @@ class Embedder:
         texts = [passage.text for passage in batch.passages]
         embedded = await self._embed(plan, texts, threads, query=False) if texts else []
         await self._store.write(vectors.save, plan.name, batch, embedded)
-        if pairs := await self._store.read(_similar_notes, batch.documents):
-            await self._store.write(relations.add_similar, pairs)
+        if found := await self._store.read(relations.likenesses, batch.documents):
+            await self._store.write(relations.set_similar, found)
         return len(texts)
 
     async def _embed(
@@ -116,7 +115,7 @@ class Embedder:
             if plan.is_elsewhere:
                 tokens = tokens or sum(map(usage.estimate, texts))
                 await self._store.write(usage.record, "embed", plan.name, tokens)
-        return list(map(_quantised, found))
+        return list(map(vectors.quantised, found))
 
     async def _model(self, plan: Plan, *, fetch: bool = False) -> "local.LocalModel | RemoteModel":
         settings = plan.settings
@@ -133,20 +132,6 @@ class Embedder:
 
                     self._loaded = settings, RemoteModel(settings)
             return self._loaded[1]
-
-
-def _similar_notes(db: Connection, documents: Sequence[int]) -> list[tuple[int, int, float]]:
-    return [
-        pair
-        for document in documents
-        for pair in alike.by_meaning(db, document, relations.SIMILAR_COSINE, relations.MOST_SIMILAR)
-    ]
-
-
-def _quantised(vector: Sequence[float]) -> bytes:
-    """A byte a dimension. Each vector has its own scale, which a cosine ignores."""
-    scale = 127 / (max(map(abs, vector)) or 1)
-    return array("b", [round(value * scale) for value in vector]).tobytes()
 
 
 def _give_way() -> None:
