@@ -1,0 +1,184 @@
+// Draws the notes that #results holds. The library lays them out and handles the pointer.
+
+const NODE_SIZE = 3;
+const LABEL_ROOM = { width: 190, height: 30 };
+const FEW_EDGES = 400;
+const SYMMETRIC = ["SIMILAR_TO", "CONTRADICTS"];
+
+const stage = document.getElementById("canvas");
+const still = matchMedia("(prefers-reduced-motion)").matches;
+const colours = new Map();
+let focus = null;
+let following = true; // the view fits the layout, until the user moves it
+
+function colour(name) {
+  if (!colours.has(name)) {
+    stage.style.color = `var(--${name})`;
+    colours.set(name, getComputedStyle(stage).color);
+  }
+  return colours.get(name);
+}
+
+const radius = (node) => NODE_SIZE * Math.sqrt(node.val);
+const touches = ({ source, target }) => source === focus || target === focus;
+
+// One path for each colour: a path for each shape is what makes a large graph slow.
+function inBatches(context, items, colourOf, trace, paint) {
+  for (const [name, batch] of Map.groupBy(items, colourOf)) {
+    context.fillStyle = context.strokeStyle = colour(name);
+    context.beginPath();
+    batch.forEach(trace);
+    paint();
+  }
+}
+
+function drawEdges(context, scale, edges) {
+  const arrows = edges.length < FEW_EDGES;
+  const trace = ({ source, target, type }) => {
+    context.moveTo(source.x, source.y);
+    context.lineTo(target.x, target.y);
+    if (!arrows || SYMMETRIC.includes(type)) return;
+    const angle = Math.atan2(source.y - target.y, source.x - target.x);
+    const from = ([x, y], turn, length) => [x + Math.cos(angle + turn) * length, y + Math.sin(angle + turn) * length];
+    const tip = from([target.x, target.y], 0, radius(target) + 1);
+    context.moveTo(...from(tip, 0.45, 7 / scale));
+    context.lineTo(...tip);
+    context.lineTo(...from(tip, -0.45, 7 / scale));
+  };
+  context.lineWidth = (arrows ? 1.4 : 1 / devicePixelRatio) / scale;
+  inBatches(context, edges, (edge) => edge.type, trace, () => context.stroke());
+}
+
+function drawNodes(context, nodes) {
+  const trace = (node) => {
+    context.moveTo(node.x + radius(node), node.y);
+    context.arc(node.x, node.y, radius(node), 0, 2 * Math.PI);
+  };
+  inBatches(context, nodes, (node) => node.outcome ?? "note", trace, () => context.fill());
+}
+
+// The first to ask for a place gets it, and the best connected come first.
+function drawLabels(context, scale, nodes) {
+  const placed = [];
+  const collides = (a, b) =>
+    Math.abs(a.x - b.x) * scale < LABEL_ROOM.width && Math.abs(a.y - b.y) * scale < LABEL_ROOM.height;
+  Object.assign(context, {
+    font: `${12 / scale}px ${getComputedStyle(stage).fontFamily}`,
+    textAlign: "center",
+    textBaseline: "top",
+    lineJoin: "round",
+    lineWidth: 4 / scale,
+    strokeStyle: colour("card"),
+    fillStyle: colour("text"),
+  });
+  for (const node of nodes) {
+    if (placed.some((other) => collides(node, other))) continue;
+    placed.push(node);
+    const place = [node === focus ? node.title : node.label, node.x, node.y + radius(node) + 4 / scale];
+    context.strokeText(...place);
+    context.fillText(...place);
+  }
+}
+
+function draw(context, scale) {
+  const { nodes, links } = graph.graphData();
+  const [start, end] = [graph.screen2GraphCoords(0, 0), graph.screen2GraphCoords(graph.width(), graph.height())];
+  const visible = nodes.filter(({ x, y }) => x > start.x - 20 && x < end.x + 20 && y > start.y - 20 && y < end.y + 20);
+  context.globalAlpha = focus ? 0.08 : 0.55;
+  drawEdges(context, scale, links);
+  context.globalAlpha = focus ? 0.2 : 1;
+  drawNodes(context, visible);
+  context.globalAlpha = 1;
+  if (focus) {
+    const edges = links.filter(touches);
+    const near = [...new Set([focus, ...edges.flatMap((edge) => [edge.source, edge.target])])];
+    drawEdges(context, scale, edges);
+    drawNodes(context, near);
+    drawLabels(context, scale, near);
+  } else if (visible.length < 300) drawLabels(context, scale, visible);
+}
+
+// Keeps notes with no links from drifting away.
+function gravity(alpha) {
+  for (const node of graph.graphData().nodes) {
+    node.vx -= node.x * alpha * 0.035;
+    node.vy -= node.y * alpha * 0.05;
+  }
+}
+
+function fit() {
+  const box = graph.getGraphBbox();
+  if (!box) return;
+  const [[left, right], [top, bottom]] = [box.x, box.y];
+  graph.centerAt((left + right) / 2, (top + bottom) / 2);
+  graph.zoom(Math.min(2.4, (graph.width() * 0.78) / (right - left), (graph.height() * 0.84) / (bottom - top)));
+}
+
+function highlight(node) {
+  focus = node;
+  graph.nodeRelSize(NODE_SIZE); // setting it asks for a frame
+}
+
+function load() {
+  const { nodes, edges } = JSON.parse(document.querySelector("#results script").textContent);
+  const before = new Map(graph.graphData().nodes.map(({ id, x, y }) => [id, { x, y }]));
+  for (const node of nodes) {
+    const room = /\p{Script=Han}/u.test(node.title) ? 15 : 30;
+    const label = node.title.length > room ? `${node.title.slice(0, room - 1).trimEnd()}…` : node.title;
+    Object.assign(node, before.get(node.id), { label, val: 1 + Math.min(node.links, 16) / 2 });
+  }
+  [focus, following] = [null, true];
+  graph.d3Force("charge").strength(nodes.length < 100 ? -160 : -40);
+  graph.d3Force("link").distance(nodes.length < 100 ? 70 : 30);
+  graph.graphData({ nodes, links: edges });
+}
+
+const graph = new ForceGraph(stage)
+  .nodeRelSize(NODE_SIZE)
+  .nodeLabel(() => "")
+  .nodeCanvasObject(() => {})
+  .linkVisibility(false)
+  .onRenderFramePost(draw)
+  .d3Force("gravity", gravity)
+  .d3AlphaDecay(0.035)
+  .d3AlphaMin(0.005)
+  .warmupTicks(still ? 150 : 0)
+  .minZoom(0.03)
+  .maxZoom(10)
+  .onEngineTick(() => following && fit())
+  .onEngineStop(() => following && fit())
+  .onNodeHover(highlight)
+  .onNodeClick((node) => location.assign(`/notes/${node.id}`));
+graph.d3Force("charge").theta(1.5); // a rougher sum, at half the cost
+
+function press(key) {
+  const zoom = { "+": 1.4, "=": 1.4, "-": 1 / 1.4 }[key];
+  const pan = { ArrowLeft: [-80, 0], ArrowRight: [80, 0], ArrowUp: [0, -80], ArrowDown: [0, 80] }[key];
+  if (!zoom && !pan && key !== "0") return false;
+  const { x, y } = graph.centerAt();
+  if (zoom) graph.zoom(graph.zoom() * zoom, still ? 0 : 150);
+  else if (pan) graph.centerAt(x + pan[0] / graph.zoom(), y + pan[1] / graph.zoom());
+  else fit();
+  following = key === "0";
+  return true;
+}
+
+stage.addEventListener("keydown", (event) => {
+  if (!event.ctrlKey && !event.metaKey && press(event.key)) event.preventDefault();
+});
+for (const button of document.querySelectorAll("[data-key]")) button.onclick = () => press(button.dataset.key);
+for (const type of ["wheel", "pointerdown"]) stage.addEventListener(type, () => (following = false), { capture: true, passive: true });
+for (const type of ["pointerover", "focusin"]) {
+  document.addEventListener(type, ({ target }) => {
+    if (stage.contains(target)) return;
+    const id = Number(target.closest("[data-node]")?.dataset.node);
+    highlight(graph.graphData().nodes.find((node) => node.id === id));
+  });
+}
+matchMedia("(prefers-color-scheme: dark)").onchange = () => (colours.clear(), highlight(null));
+new ResizeObserver(() => {
+  graph.width(stage.clientWidth).height(stage.clientHeight);
+  if (following) fit();
+}).observe(stage);
+document.querySelector(".filters").addEventListener("htmx:after:swap", load);
+load();
