@@ -33,6 +33,7 @@ from crystal_mcp.store.pool import Store
 if TYPE_CHECKING:
     from crystal_mcp.api.memory import Memories
     from crystal_mcp.api.notes import Notes
+    from crystal_mcp.api.overview import Overview
     from crystal_mcp.api.summaries import Summaries
     from crystal_mcp.chatcrystal.migration import Migration
     from crystal_mcp.embedding.embedder import Embedder
@@ -78,6 +79,12 @@ class Crystal:
         from crystal_mcp.api.memory import Memories
 
         return Memories(self)
+
+    @cached_property
+    def overview(self) -> "Overview":
+        from crystal_mcp.api.overview import Overview
+
+        return Overview(self)
 
     @cached_property
     def embedder(self) -> "Embedder":
