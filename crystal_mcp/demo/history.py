@@ -13,6 +13,7 @@ def write(home: Path) -> None:
         .title("Cart total is one cent short")
         .user("The cart total is one cent short for a price of 2.675. Find out why and fix it.")
         .shell("pytest tests/test_cart.py", "AssertionError: expected 2.68, got 2.67", 1)
+        .block({"type": "thinking", "thinking": "One cent, and only on a half: that is a float."})
         .edit(
             f"{SHOP}/cart.py",
             "return round(float(price) * quantity, 2)",
@@ -21,7 +22,14 @@ def write(home: Path) -> None:
         .shell("pytest tests/test_cart.py", "12 passed")
         .reply(
             "A float stores 2.675 just below the half, so round() went down. "
-            "line_total now uses Decimal with ROUND_HALF_UP."
+            "`line_total` now uses `Decimal` with `ROUND_HALF_UP`."
+        )
+        .user("Can the same thing happen anywhere else?")
+        .shell("git grep -n 'float(' -- '*.py'", "tax.py:12:    rate = float(row.rate)")
+        .reply(
+            "Only in `tax.py`. Build each `Decimal` from **text**, or it inherits the error:\n\n"
+            "```python\nDecimal(2.675)    # 2.67499999999999982236…\n"
+            'Decimal("2.675")  # exact\n```'
         )
     )
     (
@@ -66,5 +74,13 @@ def write(home: Path) -> None:
         .reply(
             "Leave it to the provider, and make the handler idempotent: keep each event id under "
             "a unique constraint. Retrying on both sides is how customers get charged twice."
+        )
+        .user("What does that look like in Postgres?")
+        .reply(
+            "```sql\nINSERT INTO webhook_events (id) VALUES ($1)\n"
+            "ON CONFLICT DO NOTHING RETURNING id;\n```\n\n"
+            "| Rows | Meaning | Answer |\n|---|---|---|\n"
+            "| 1 | A new event | Handle it in the same transaction, then 200 |\n"
+            "| 0 | A repeat | 200 at once |"
         )
     )
