@@ -25,6 +25,7 @@ MOST_LINES_COMPARED = 400
 _FORMATTER = HtmlFormatter(nowrap=True)
 _WEB_LINK = re.compile("https?://", re.I)
 _PATCH_FRAME = re.compile(r"^\*\*\* (?:Begin|End) Patch\n?|^@@\n", re.M)
+_BACKTICKS = re.compile("(?<!`)`([^`]{1,120})`(?!`)")
 _LINE_KINDS = {"+": "added", "-": "removed", "@": "place", "*": "place"}
 
 
@@ -56,6 +57,8 @@ def code(text: str, language: str) -> Markup:
 
 def diff(patch: str) -> Markup:
     lines = _PATCH_FRAME.sub("", patch).splitlines()
+    if [line for line in lines if line.startswith("*** ")] == lines[:1]:
+        del lines[:1]  # the one file is named above the diff
     return Markup().join(
         Markup('<span class="line {}">{}\n</span>').format(
             _LINE_KINDS.get(line[:1], ""), line.removeprefix("*** ")
@@ -71,7 +74,12 @@ def marked(text: str, query: Query) -> Markup:
         if stop > (start := max(start, done)):
             html += Markup("{}<mark>{}</mark>").format(text[done:start], text[start:stop])
             done = stop
-    return html + text[done:]
+    return ticked(html + text[done:])
+
+
+def ticked(text: str) -> Markup:
+    """A title or an excerpt, of whose Markdown only `code` is worth showing."""
+    return Markup(_BACKTICKS.sub(r"<code>\1</code>", escape(text)))
 
 
 def _narrowed(lines: list[str]) -> Iterator[str]:

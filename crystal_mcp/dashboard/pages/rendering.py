@@ -14,7 +14,7 @@ from starlette.requests import Request
 from crystal_mcp import __version__
 from crystal_mcp.assets import folder
 from crystal_mcp.dashboard.pages import markup
-from crystal_mcp.sources import REGISTRY, source_named
+from crystal_mcp.sources import all_sources
 
 LANGUAGES = {"en": "English", "zh-Hans": "简体中文"}
 """The first is the templates' own. Each of the others has a catalogue in `web/locale`."""
@@ -59,7 +59,7 @@ def _environment(language: str) -> Environment:
         language=language,
         languages=LANGUAGES,
         version=__version__,
-        source_names={name: source_named(name).display_name for name in REGISTRY},
+        source_names={source.name: source.display_name for source in all_sources()},
         conversation_url=conversation_url,
     )
     environment.filters.update(
@@ -67,6 +67,7 @@ def _environment(language: str) -> Environment:
         code=markup.code,
         diff=markup.diff,
         marked=markup.marked,
+        ticked=markup.ticked,
         number="{:,}".format,
         ago=partial(_ago, locale),
         moment=lambda time: dates.format_datetime(_local(time), "medium", locale=locale),

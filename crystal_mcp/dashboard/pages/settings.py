@@ -11,7 +11,7 @@ from crystal_mcp.dashboard.pages.rendering import LANGUAGES, THEMES
 from crystal_mcp.dashboard.pages.visit import Visit
 from crystal_mcp.errors import NeedsConfirming
 from crystal_mcp.llm.providers import PROVIDERS
-from crystal_mcp.sources import REGISTRY
+from crystal_mcp.sources import all_sources
 
 A_YEAR = 365 * 24 * 3600
 
@@ -67,5 +67,6 @@ def _changes(visit: Visit) -> dict[str, str | None]:
             changes |= {key: typed.get(key) or None for key in kept}
     if "enabledSources" in typed:
         names = [name for name in visit.fields.getlist("enabledSources") if name]
-        changes["enabledSources"] = None if set(names) == set(REGISTRY) else ",".join(names)
+        every = all(source.name in names for source in all_sources())
+        changes["enabledSources"] = None if every else ",".join(names)
     return changes
