@@ -15,6 +15,7 @@ from crystal_mcp.dashboard import pages
 from crystal_mcp.dashboard.pages import markup
 from crystal_mcp.demo.transcripts import ClaudeSession
 from crystal_mcp.notes.editing import LISTS, TEXTS
+from crystal_mcp.search.query import Query
 from tests.summarizing import debugging, drained, write_note
 
 EVIL = (
@@ -168,6 +169,21 @@ async def test_a_saved_key_is_never_shown_and_an_empty_field_keeps_it(site, crys
     assert "sk-private" not in (await site.get("/settings")).text
 
 
+async def test_a_subagent_and_its_conversation_link_to_each_other(site, crystal, home):
+    session = debugging(home)
+    helper = ClaudeSession(home, session.id)
+    helper.path = session.path.with_suffix("") / "subagents/agent-a1.jsonl"
+    helper.path.parent.mkdir(parents=True)
+    helper.user("Read the slow query log", isSidechain=True, agentId="a1")
+    helper.line("assistant", message={"content": "One scan"}, isSidechain=True, agentId="a1")
+    await crystal.import_conversations()
+
+    shown = (await site.get(f"/conversations/{session.id}")).text
+    (address,) = re.findall(r'href="([^"]*)">Read the slow query log', shown)
+
+    assert f'href="/conversations/{session.id}">Why does' in (await site.get(address)).text
+
+
 async def test_a_huge_message_is_cut_and_can_still_be_read_whole(site, crystal, home):
     session = ClaudeSession(home).user("Go").reply(text := "[*a " * 100_000 + "end")
     await crystal.import_conversations()
@@ -180,6 +196,12 @@ def test_a_diff_marks_only_the_lines_that_changed():
     lines = re.findall(r'class="line (\w*)">(.*)', markup.diff("-same\n-old\n+same\n+new"))
 
     assert lines == [("", " same"), ("removed", "-old"), ("added", "+new")]
+
+
+def test_an_excerpt_shows_code_and_matches_and_no_other_markup():
+    html = markup.marked("<b>Run `make all`</b>", Query("make"))
+
+    assert html == "&lt;b&gt;Run <code><mark>make</mark> all</code>&lt;/b&gt;"
 
 
 def test_the_locked_page_loads_nothing_and_speaks_the_browsers_language():

@@ -38,21 +38,23 @@ function drawEdges(context, scale, edges) {
     context.moveTo(source.x, source.y);
     context.lineTo(target.x, target.y);
     if (!arrows || SYMMETRIC.includes(type)) return;
+    const head = Math.min(8 / scale, 7);
     const angle = Math.atan2(source.y - target.y, source.x - target.x);
     const from = ([x, y], turn, length) => [x + Math.cos(angle + turn) * length, y + Math.sin(angle + turn) * length];
     const tip = from([target.x, target.y], 0, radius(target) + 1);
-    context.moveTo(...from(tip, 0.45, 7 / scale));
+    context.moveTo(...from(tip, 0.45, head));
     context.lineTo(...tip);
-    context.lineTo(...from(tip, -0.45, 7 / scale));
+    context.lineTo(...from(tip, -0.45, head));
   };
   context.lineWidth = (arrows ? 1.4 : 1 / devicePixelRatio) / scale;
   inBatches(context, edges, (edge) => edge.type, trace, () => context.stroke());
 }
 
-function drawNodes(context, nodes) {
+function drawNodes(context, scale, nodes) {
   const trace = (node) => {
-    context.moveTo(node.x + radius(node), node.y);
-    context.arc(node.x, node.y, radius(node), 0, 2 * Math.PI);
+    const size = Math.max(radius(node), 1.6 / scale);
+    context.moveTo(node.x + size, node.y);
+    context.arc(node.x, node.y, size, 0, 2 * Math.PI);
   };
   inBatches(context, nodes, (node) => node.outcome ?? "note", trace, () => context.fill());
 }
@@ -87,13 +89,13 @@ function draw(context, scale) {
   context.globalAlpha = focus ? 0.08 : 0.55;
   drawEdges(context, scale, links);
   context.globalAlpha = focus ? 0.2 : 1;
-  drawNodes(context, visible);
+  drawNodes(context, scale, visible);
   context.globalAlpha = 1;
   if (focus) {
     const edges = links.filter(touches);
     const near = [...new Set([focus, ...edges.flatMap((edge) => [edge.source, edge.target])])];
     drawEdges(context, scale, edges);
-    drawNodes(context, near);
+    drawNodes(context, scale, near);
     drawLabels(context, scale, near);
   } else if (visible.length < 300) drawLabels(context, scale, visible);
 }
@@ -128,8 +130,8 @@ function load() {
     Object.assign(node, before.get(node.id), { label, val: 1 + Math.min(node.links, 16) / 2 });
   }
   [focus, following] = [null, true];
-  graph.d3Force("charge").strength(nodes.length < 100 ? -160 : -40);
-  graph.d3Force("link").distance(nodes.length < 100 ? 70 : 30);
+  graph.d3Force("charge").strength(nodes.length < 20 ? -160 : -35);
+  graph.d3Force("link").distance(nodes.length < 20 ? 70 : 35);
   graph.graphData({ nodes, links: edges });
 }
 

@@ -59,6 +59,7 @@ async def show(visit: Visit) -> Response:
         "conversation.html",
         conversation=conversation,
         parent=await crystal.overview.parent(conversation.id),
+        has_model=crystal.summaries.has_model,
         entries=_paired([_entry(m, m.sort_order == target, query) for m in messages]),
         # What htmx fetches joins the messages on the page, so it is open at one end only.
         earlier=messages[0].sort_order if messages and (end or not visit.by_htmx) else None,

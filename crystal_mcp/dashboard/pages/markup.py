@@ -79,7 +79,7 @@ def marked(text: str, query: Query) -> Markup:
 
 def ticked(text: str) -> Markup:
     """A title or an excerpt, of whose Markdown only `code` is worth showing."""
-    return Markup(_BACKTICKS.sub(r"<code>\1</code>", escape(text)))
+    return Markup(_BACKTICKS.sub(r"<code>\1</code>", str(escape(text))))
 
 
 def _narrowed(lines: list[str]) -> Iterator[str]:
