@@ -18,7 +18,7 @@ DATE = 0.8
 LEAST_COSINE = 0.3
 """Below this, a document with none of the query's words is not about it."""
 COSINE_PER_KEYWORDS = 0.3
-KEYWORD_CANDIDATES = 100
+KEYWORD_CANDIDATES = 30
 LEAST_SHARE_TO_LIFT = 0.4
 
 
@@ -47,18 +47,25 @@ class Ranker:
         vector: bytes | None,
         catalog: Catalog,
         signs: nearest.Signs,
+        counts: keyword.TermCounts,
     ) -> None:
         self.db, self.query, self.catalog = db, query, catalog
-        self._prose = keyword.score(db, "prose", query.terms, catalog)
-        self._output = keyword.score(db, "output", query.terms, catalog)
+        self._prose, self._output = (
+            keyword.score(db, index, counts.of(db, index, query.terms), catalog)
+            for index in ("prose", "output")
+        )
+        self._counts = {t: n + self._output.counts[t] for t, n in self._prose.counts.items()}
+        self._leads = exact.leads(db, query.literals, self._counts)
         self._meaning = (vector, signs.nearest_first(db, vector)) if vector else None
 
     def best(self, allowed: Mask, limit: int) -> list[Match]:
+        if not allowed.any():
+            return []
         catalog, prose, output = self.catalog, self._prose, self._output
         words = self._by_words(allowed)
         scores, cosine, nearest_row = words, catalog.zeros(), prose.part_row
         if self._meaning:
-            candidates = np.argsort(-words)[:KEYWORD_CANDIDATES]
+            candidates = np.argsort(-words)[: max(KEYWORD_CANDIDATES, limit)]
             candidates = candidates[words[candidates] > 0]
             cosine, nearest_row = nearest.cosines(
                 self.db, *self._meaning, catalog, allowed, candidates
@@ -111,14 +118,11 @@ class Ranker:
         return (1 - weight) * words + weight * _completed(cosine, words, candidates, self.catalog)
 
     def _exact(self, allowed: Mask) -> tuple[Scores, dict[int, exact.Occurrence]]:
-        counts = {term: n + self._output.counts[term] for term, n in self._prose.counts.items()}
         bonus = self.catalog.zeros()
         strongest: dict[int, exact.Occurrence] = {}
-        for found in exact.find(
-            self.db, self.query.literals, counts, self.catalog.shown_as * allowed
-        ):
+        for found in exact.find(self.db, self._leads, self.catalog.shown_as * allowed):
             document = found.place.document
-            bonus[document] = max(bonus[document], _worth(found, counts))
+            bonus[document] = max(bonus[document], _worth(found, self._counts))
             strongest.setdefault(document, found)
         return bonus, strongest
 
