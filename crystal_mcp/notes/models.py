@@ -108,6 +108,12 @@ class Revision:
 
 
 @dataclass(frozen=True)
+class Embedded:
+    noteId: int
+    chunks: int
+
+
+@dataclass(frozen=True)
 class Tag:
     id: int
     name: str

@@ -127,8 +127,11 @@ def status(report: Status) -> None:
             ("Vectors", (vectors.problem or meaning) if vectors.model else "off"),
             ("Watcher", "running" if report.server else "not running (any server runs it)"),
             ("Sync", (report.sync.problem or report.sync.address) if report.sync else "off"),
+            ("Dashboard", report.dashboard.url if report.dashboard else "`crystal open` starts it"),
         ],
     )
+    if report.dashboard and report.dashboard.problem:
+        console.print(plain(report.dashboard.problem, "yellow"))
     console.print()
     table(
         "Source",
