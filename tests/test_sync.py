@@ -2,9 +2,12 @@
 
 from dataclasses import replace
 
+import httpx
 import pytest
+from starlette.applications import Starlette
 
 from crystal_mcp import doctor, times
+from crystal_mcp.dashboard import pages
 from crystal_mcp.demo.transcripts import ClaudeSession
 from crystal_mcp.errors import InvalidInput, NotFound
 from crystal_mcp.memory.models import Memory, RecallTask, Task
@@ -14,6 +17,7 @@ from crystal_mcp.notes.models import Content, Evidence, Origin
 from crystal_mcp.projects import identify
 from crystal_mcp.sync.models import Exchanged, SyncError
 from tests.postgres import (
+    PASSWORD,
     forget,
     id_of,
     memory_of,
@@ -397,6 +401,19 @@ async def test_another_role_on_the_same_store_starts_with_nothing_shared(team, d
     await laptop.sync.connect(database.url("keeper"))
     assert (await laptop.sync.status()).projects == []
     assert database.sql("admin", "SELECT 1 FROM crystal.entries WHERE author = 'keeper'") == []
+
+
+async def test_the_dashboard_shows_the_status_and_a_notes_author(team, shop):
+    laptop, _, other = team
+    await write(laptop, shop, "note")
+    await settle(laptop, other)
+    await write(other, shop, "unsent")
+    transport = httpx.ASGITransport(Starlette(routes=pages.routes(other)))
+    async with httpx.AsyncClient(transport=transport, base_url="http://pages") as site:
+        home = (await site.get("/")).text
+        assert "alice" in (await site.get(f"/notes/{id_of(other, 'note')}")).text
+    assert all(text in home for text in ("bob@127.0.0.1", "The team", "1 change to send"))
+    assert PASSWORD not in home
 
 
 async def test_an_idle_sync_writes_nothing(team, shop):
