@@ -18,8 +18,8 @@ A_YEAR = 365 * 24 * 3600
 
 async def show(visit: Visit) -> Response:
     crystal = visit.crystal
-    listed, view = settings.listed(crystal.config), await crystal.settings()
-    usage = await crystal.summaries.usage()
+    view, usage = await crystal.settings(), await crystal.summaries.usage()
+    listed = settings.listed(view)
     return await visit.show(
         "settings.html",
         values={key: value for key, value, _ in listed},
@@ -36,7 +36,7 @@ async def save(visit: Visit) -> Response:
     notices, warnings, check = [], [], None
     try:
         notices = await crystal.change_settings(
-            _changes(visit), confirm=bool(visit.text("confirm"))
+            await _changes(visit), confirm=bool(visit.text("confirm"))
         )
     except NeedsConfirming as error:
         warnings = error.warnings
@@ -54,9 +54,9 @@ async def prefer(visit: Visit) -> Response:
     return response
 
 
-def _changes(visit: Visit) -> dict[str, str | None]:
+async def _changes(visit: Visit) -> dict[str, str | None]:
     """What differs from the form as shown, so that defaults stay defaults."""
-    shown = {key: value for key, value, _ in settings.listed(visit.crystal.config)}
+    shown = {key: value for key, value, _ in settings.listed(await visit.crystal.settings())}
     typed = {key: visit.text(key) for key in shown if key in visit.fields}
     changes = {key: text or None for key, text in typed.items() if text != shown[key]}
     for service in settings.SERVICES:
