@@ -62,6 +62,7 @@ function drawNodes(context, scale, nodes) {
 // The first to ask for a place gets it, and the best connected come first.
 function drawLabels(context, scale, nodes) {
   const placed = [];
+  const [left, right] = [0, graph.width()].map((x) => graph.screen2GraphCoords(x, 0).x);
   const collides = (a, b) =>
     Math.abs(a.x - b.x) * scale < LABEL_ROOM.width && Math.abs(a.y - b.y) * scale < LABEL_ROOM.height;
   Object.assign(context, {
@@ -76,7 +77,10 @@ function drawLabels(context, scale, nodes) {
   for (const node of nodes) {
     if (placed.some((other) => collides(node, other))) continue;
     placed.push(node);
-    const place = [node === focus ? node.title : node.label, node.x, node.y + radius(node) + 4 / scale];
+    const text = node === focus ? node.title : node.label;
+    const half = context.measureText(text).width / 2 + 8 / scale;
+    const x = Math.max(left + half, Math.min(node.x, right - half));
+    const place = [text, x, node.y + radius(node) + 4 / scale];
     context.strokeText(...place);
     context.fillText(...place);
   }
