@@ -188,7 +188,9 @@ async def test_a_huge_message_is_cut_and_can_still_be_read_whole(site, crystal, 
     session = ClaudeSession(home).user("Go").reply(text := "[*a " * 100_000 + "end")
     await crystal.import_conversations()
 
-    assert len((await site.get(f"/conversations/{session.id}")).text) < 30_000
+    shown = (await site.get(f"/conversations/{session.id}")).text
+    assert len(shown) < 30_000
+    assert "<pre>[*a [*a" in shown
     assert (await site.get(f"/conversations/{session.id}/messages/1")).text == text
 
 

@@ -21,6 +21,8 @@ from crystal_mcp.search.snippets import highlights
 # Some lexers take quadratic time, and so does comparing lines.
 LONGEST_HIGHLIGHTED = 3000
 MOST_LINES_COMPARED = 400
+# Each may open a link, and 8,000 of them take 0.4 s. So many mean pasted data, not prose.
+MOST_BRACKETS = 300
 
 _FORMATTER = HtmlFormatter(nowrap=True)
 _WEB_LINK = re.compile("https?://", re.I)
@@ -44,6 +46,8 @@ class _Renderer(RendererHTML):
 
 
 def markdown(text: str) -> Markup:
+    if text.count("[") > MOST_BRACKETS:
+        return Markup("<pre>{}</pre>").format(text)
     return Markup(_parser().render(text))
 
 
