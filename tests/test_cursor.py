@@ -6,9 +6,9 @@ import apsw
 import pytest
 
 from crystal_mcp.search.filters import Filters
-from crystal_mcp.sources import database
-from crystal_mcp.sources.cursor import survey
 from crystal_mcp.sources.editors import chats
+from crystal_mcp.sources.editors.cursor import survey
+from crystal_mcp.sources.reading import database
 from tests.editors import (
     AT,
     DECOY,

@@ -11,7 +11,7 @@ import pytest
 
 from crystal_mcp.config import Config
 from crystal_mcp.demo.transcripts import ClaudeSession, CodexSession
-from crystal_mcp.sources import jsonl
+from crystal_mcp.sources.reading import jsonl
 from crystal_mcp.store import sessions
 from crystal_mcp.store.db import connect, one
 from tests.stdio import CRYSTAL, is_gone, wait_until

@@ -8,8 +8,10 @@ import pytest
 
 from crystal_mcp.demo.transcripts import ClaudeSession, CodexSession
 from crystal_mcp.ingest import job, plan
-from crystal_mcp.sources import claude_text, enabled_sources, jsonl
-from crystal_mcp.sources.claude_code import ClaudeCode
+from crystal_mcp.sources import enabled_sources
+from crystal_mcp.sources.reading import jsonl
+from crystal_mcp.sources.terminal import claude_text
+from crystal_mcp.sources.terminal.claude_code import ClaudeCode
 from tests.stored import archived, found, listed, texts
 
 

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from crystal_mcp.server.watcher import Watcher
-from crystal_mcp.sources.opencode import tables
+from crystal_mcp.sources.terminal.opencode import tables
 from tests.histories import (
     DECOY,
     as_json,

@@ -1,6 +1,6 @@
 import pytest
 
-from crystal_mcp.sources.trae import Trae
+from crystal_mcp.sources.editors.trae import Trae
 from tests.editors import (
     found_in_time,
     listing,

@@ -12,8 +12,8 @@ import apsw
 from crystal_mcp import projects, times
 from crystal_mcp.errors import InvalidInput
 from crystal_mcp.notes.models import Content, Origin, OutcomeType, Snippet, SourceType
-from crystal_mcp.sources import claude_text
 from crystal_mcp.sources.base import Excerpt, Session
+from crystal_mcp.sources.terminal import claude_text
 from crystal_mcp.sources.thread import Thread
 from crystal_mcp.sources.values import as_text, decoded, dig
 

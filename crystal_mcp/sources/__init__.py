@@ -1,4 +1,7 @@
-"""The tools whose history crystal imports. A new tool is one module and one line here."""
+"""The tools whose history crystal imports. A new tool is one module and one line here.
+
+The adapters are in `terminal`, `editors` and `exports`. The rest is what they all share.
+"""
 
 import logging
 from collections.abc import Iterator
@@ -15,14 +18,14 @@ ENTRY_POINTS = "crystal_mcp.sources"
 # Named, not imported, so that a search loads no parser that it does not need. A file that the
 # user names goes to the first source that recognises it.
 BUILT_IN = {
-    "claude-code": "crystal_mcp.sources.claude_code:ClaudeCode",
-    "trae": "crystal_mcp.sources.trae:Trae",  # its terminal agent writes Codex's format
-    "codex": "crystal_mcp.sources.codex:Codex",
-    "cursor": "crystal_mcp.sources.cursor:Cursor",
-    "copilot": "crystal_mcp.sources.copilot:Copilot",
-    "gemini": "crystal_mcp.sources.gemini:Gemini",
-    "opencode": "crystal_mcp.sources.opencode:OpenCode",
-    "copilot-cli": "crystal_mcp.sources.copilot_cli:CopilotCli",
+    "claude-code": "crystal_mcp.sources.terminal.claude_code:ClaudeCode",
+    "trae": "crystal_mcp.sources.editors.trae:Trae",  # its terminal agent writes Codex's format
+    "codex": "crystal_mcp.sources.terminal.codex:Codex",
+    "cursor": "crystal_mcp.sources.editors.cursor:Cursor",
+    "copilot": "crystal_mcp.sources.editors.copilot:Copilot",
+    "gemini": "crystal_mcp.sources.terminal.gemini:Gemini",
+    "opencode": "crystal_mcp.sources.terminal.opencode:OpenCode",
+    "copilot-cli": "crystal_mcp.sources.terminal.copilot_cli:CopilotCli",
     "chatgpt": "crystal_mcp.sources.exports.chatgpt:ChatGpt",
     "claude-ai": "crystal_mcp.sources.exports.claude_ai:ClaudeAi",
 }

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from crystal_mcp.redact import redact
 from crystal_mcp.sources.base import Action, Message, Role
-from crystal_mcp.sources.outputs import shortened
+from crystal_mcp.sources.reading.outputs import shortened
 from crystal_mcp.store.encoding import fingerprint, key_of, pack
 
 # Left as plain text, so that SQL can read it.

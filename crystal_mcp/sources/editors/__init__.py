@@ -1,1 +1,1 @@
-"""What VS Code and the editors built on it have in common."""
+"""VS Code and the editors built on it: a folder for each, and what they have in common."""

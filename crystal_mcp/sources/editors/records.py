@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Struct
 
 from crystal_mcp.sources.base import Excerpt
-from crystal_mcp.sources.jsonl import DAMAGED, LogParser
+from crystal_mcp.sources.reading.jsonl import DAMAGED, LogParser
 from crystal_mcp.sources.values import decoded
 
 Record = dict[str, Any]

@@ -9,8 +9,8 @@ from msgspec import Struct
 from crystal_mcp import times
 from crystal_mcp.sources.base import Action, Session
 from crystal_mcp.sources.exports.export import Export, live_branch, pending_call
-from crystal_mcp.sources.jsonl import DAMAGED
-from crystal_mcp.sources.records import checked, unknown
+from crystal_mcp.sources.reading.jsonl import DAMAGED
+from crystal_mcp.sources.reading.records import checked, unknown
 from crystal_mcp.sources.thread import IMAGE_ONLY, Thread
 from crystal_mcp.sources.values import as_text, decoded, dig, text_of_parts
 

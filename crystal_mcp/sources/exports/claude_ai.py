@@ -13,8 +13,8 @@ from crystal_mcp import times
 from crystal_mcp.errors import InvalidInput
 from crystal_mcp.sources.base import Action, Batch, Session, SourceFile
 from crystal_mcp.sources.exports.export import Export, live_branch, pending_call
-from crystal_mcp.sources.jsonl import DAMAGED
-from crystal_mcp.sources.records import all_checked, checked, json_file, unknown
+from crystal_mcp.sources.reading.jsonl import DAMAGED
+from crystal_mcp.sources.reading.records import all_checked, checked, json_file, unknown
 from crystal_mcp.sources.thread import IMAGE_ONLY, Thread
 from crystal_mcp.sources.values import as_text, dig, text_of_parts
 

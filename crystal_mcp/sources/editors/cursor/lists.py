@@ -7,10 +7,10 @@ from pathlib import Path
 
 import apsw
 
-from crystal_mcp.sources import database
 from crystal_mcp.sources.editors import profile
 from crystal_mcp.sources.editors.items import items
 from crystal_mcp.sources.editors.records import Record, listed, loaded, mapping, string
+from crystal_mcp.sources.reading import database
 from crystal_mcp.sources.values import dig
 
 _NO_FOLDER = "empty-window"

@@ -3,7 +3,7 @@
 import msgspec
 
 from crystal_mcp import times
-from crystal_mcp.sources.codex import RolloutParser, _Line
+from crystal_mcp.sources.terminal.codex import RolloutParser, _Line
 
 _PROSE_ITEMS = ("UserMessage", "AgentMessage", "Reasoning")
 

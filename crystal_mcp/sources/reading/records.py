@@ -9,7 +9,7 @@ from zlib import crc32
 
 import msgspec
 
-from crystal_mcp.sources.jsonl import DAMAGED
+from crystal_mcp.sources.reading.jsonl import DAMAGED
 from crystal_mcp.sources.values import decoded
 
 Shape = TypeVar("Shape")

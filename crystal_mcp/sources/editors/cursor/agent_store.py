@@ -6,14 +6,14 @@ from pathlib import Path
 import apsw
 
 from crystal_mcp import times
-from crystal_mcp.sources import database
 from crystal_mcp.sources.base import Session
-from crystal_mcp.sources.cursor import forms
-from crystal_mcp.sources.cursor.dialogue import Dialogue
 from crystal_mcp.sources.editors.chats import Chat, turns_of
+from crystal_mcp.sources.editors.cursor import forms
+from crystal_mcp.sources.editors.cursor.dialogue import Dialogue
 from crystal_mcp.sources.editors.profile import path_of
 from crystal_mcp.sources.editors.records import Record, loaded, mapping, side_file, string
-from crystal_mcp.sources.jsonl import DAMAGED
+from crystal_mcp.sources.reading import database
+from crystal_mcp.sources.reading.jsonl import DAMAGED
 from crystal_mcp.sources.values import dig
 
 NAME = "store.db"

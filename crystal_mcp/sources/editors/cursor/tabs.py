@@ -5,8 +5,8 @@ from pathlib import Path
 
 from crystal_mcp import times
 from crystal_mcp.sources.base import Session
-from crystal_mcp.sources.cursor import forms
 from crystal_mcp.sources.editors.chats import Chat, text_id, turns_of
+from crystal_mcp.sources.editors.cursor import forms
 from crystal_mcp.sources.editors.items import ItemChats
 from crystal_mcp.sources.editors.records import Record, objects, prose, string
 from crystal_mcp.sources.thread import Thread

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from crystal_mcp.sources.base import Batch, Source, SourceFile
-from crystal_mcp.sources.opencode import storage, tables
+from crystal_mcp.sources.terminal.opencode import storage, tables
 
 
 class OpenCode(Source):

@@ -11,11 +11,11 @@ from msgspec import Struct, field
 
 from crystal_mcp import times
 from crystal_mcp.redact import redact
-from crystal_mcp.sources import claude_text
 from crystal_mcp.sources.base import Batch, Excerpt, Session, Source, SourceFile, stamped
-from crystal_mcp.sources.jsonl import LogParser, first_records
-from crystal_mcp.sources.outputs import read_saved_output
-from crystal_mcp.sources.records import unknown
+from crystal_mcp.sources.reading.jsonl import LogParser, first_records
+from crystal_mcp.sources.reading.outputs import read_saved_output
+from crystal_mcp.sources.reading.records import unknown
+from crystal_mcp.sources.terminal import claude_text
 from crystal_mcp.sources.thread import Thread, as_title
 from crystal_mcp.sources.values import text_of_parts, well_formed
 

@@ -9,8 +9,8 @@ from msgspec import Struct
 
 from crystal_mcp import times
 from crystal_mcp.sources.base import Action, Batch, Message, Session
-from crystal_mcp.sources.jsonl import DAMAGED
-from crystal_mcp.sources.records import checked, lineage_of, renamed, unknown
+from crystal_mcp.sources.reading.jsonl import DAMAGED
+from crystal_mcp.sources.reading.records import checked, lineage_of, renamed, unknown
 from crystal_mcp.sources.thread import IMAGE_ONLY, Thread
 from crystal_mcp.sources.tools import describe
 from crystal_mcp.sources.values import as_text, dig, text_of_parts

@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from crystal_mcp.sources.base import Session
-from crystal_mcp.sources.copilot import sessions
 from crystal_mcp.sources.editors.chats import Chat, text_id
+from crystal_mcp.sources.editors.copilot import sessions
 from crystal_mcp.sources.editors.profile import project_of
 from crystal_mcp.sources.editors.records import Lines, Record, loaded, mapping, string
-from crystal_mcp.sources.jsonl import DAMAGED
+from crystal_mcp.sources.reading.jsonl import DAMAGED
 from crystal_mcp.sources.values import well_formed
 
 WHOLE, SET, PUSH, UNSET = range(4)

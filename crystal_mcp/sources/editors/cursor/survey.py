@@ -11,9 +11,9 @@ from zlib import crc32
 import apsw
 from msgspec import json
 
-from crystal_mcp.sources import database
 from crystal_mcp.sources.base import SourceFile
 from crystal_mcp.sources.editors.records import listed, loaded, string
+from crystal_mcp.sources.reading import database
 from crystal_mcp.sources.values import dig
 
 ACTIVE_CHATS = 20

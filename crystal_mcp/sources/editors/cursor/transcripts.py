@@ -7,12 +7,12 @@ from glob import escape
 from pathlib import Path
 
 from crystal_mcp.sources.base import Message, Session
-from crystal_mcp.sources.cursor import forms
-from crystal_mcp.sources.cursor.dialogue import Dialogue
 from crystal_mcp.sources.editors import profile
 from crystal_mcp.sources.editors.chats import Chat, turns_of
+from crystal_mcp.sources.editors.cursor import forms
+from crystal_mcp.sources.editors.cursor.dialogue import Dialogue
 from crystal_mcp.sources.editors.records import Lines, Record, side_file, string
-from crystal_mcp.sources.jsonl import DAMAGED, first_records
+from crystal_mcp.sources.reading.jsonl import DAMAGED, first_records
 from crystal_mcp.sources.values import dig, well_formed
 
 FOLDER = "agent-transcripts"

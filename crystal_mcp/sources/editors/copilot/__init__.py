@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from crystal_mcp.sources.base import Batch, Source, SourceFile, stamped
-from crystal_mcp.sources.copilot import events, files, sessions
 from crystal_mcp.sources.editors import chats, profile
+from crystal_mcp.sources.editors.copilot import events, files, sessions
 from crystal_mcp.sources.editors.items import ItemChats
 from crystal_mcp.sources.values import well_formed
 

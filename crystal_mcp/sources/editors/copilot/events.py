@@ -5,12 +5,12 @@ from pathlib import Path
 
 from crystal_mcp import times
 from crystal_mcp.sources.base import Session
-from crystal_mcp.sources.copilot.calls import TOOLS
 from crystal_mcp.sources.editors.calls import answer
 from crystal_mcp.sources.editors.chats import Chat, text_id, turns_of
+from crystal_mcp.sources.editors.copilot.calls import TOOLS
 from crystal_mcp.sources.editors.profile import path_of, project_of
 from crystal_mcp.sources.editors.records import Lines, Record, prose, string
-from crystal_mcp.sources.jsonl import DAMAGED, first_records
+from crystal_mcp.sources.reading.jsonl import DAMAGED, first_records
 from crystal_mcp.sources.thread import Thread
 from crystal_mcp.sources.values import dig, well_formed
 

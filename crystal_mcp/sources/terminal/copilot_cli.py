@@ -13,8 +13,8 @@ from msgspec import Struct, field
 from crystal_mcp import times
 from crystal_mcp.redact import redact
 from crystal_mcp.sources.base import Action, Batch, Excerpt, Session, Source, SourceFile, stamped
-from crystal_mcp.sources.jsonl import DAMAGED, LogParser, first_records
-from crystal_mcp.sources.records import (
+from crystal_mcp.sources.reading.jsonl import DAMAGED, LogParser, first_records
+from crystal_mcp.sources.reading.records import (
     all_checked,
     checked,
     file_text,

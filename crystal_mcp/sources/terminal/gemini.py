@@ -21,9 +21,16 @@ from crystal_mcp.sources.base import (
     SourceFile,
     stamped,
 )
-from crystal_mcp.sources.claude_text import without
-from crystal_mcp.sources.jsonl import DAMAGED, LogParser
-from crystal_mcp.sources.records import all_checked, checked, file_text, json_file, renamed, unknown
+from crystal_mcp.sources.reading.jsonl import DAMAGED, LogParser
+from crystal_mcp.sources.reading.records import (
+    all_checked,
+    checked,
+    file_text,
+    json_file,
+    renamed,
+    unknown,
+)
+from crystal_mcp.sources.terminal.claude_text import without
 from crystal_mcp.sources.thread import IMAGE_ONLY, Thread
 from crystal_mcp.sources.values import as_text, dig, text_of_parts, well_formed
 

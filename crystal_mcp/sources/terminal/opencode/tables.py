@@ -10,8 +10,8 @@ import apsw
 
 from crystal_mcp.errors import InvalidInput
 from crystal_mcp.sources.base import Batch, SourceFile
-from crystal_mcp.sources.database import reading
-from crystal_mcp.sources.opencode.session import SessionReader
+from crystal_mcp.sources.reading.database import reading
+from crystal_mcp.sources.terminal.opencode.session import SessionReader
 from crystal_mcp.sources.values import decoded
 
 # A commit shows only some time after it is written, and file times are coarse.

@@ -5,12 +5,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from crystal_mcp.sources import database
 from crystal_mcp.sources.base import Batch, Source, SourceFile
-from crystal_mcp.sources.codex import Codex
 from crystal_mcp.sources.editors import chats, profile
-from crystal_mcp.sources.trae.cli import TraeRollout
-from crystal_mcp.sources.trae.sessions import SESSIONS
+from crystal_mcp.sources.editors.trae.cli import TraeRollout
+from crystal_mcp.sources.editors.trae.sessions import SESSIONS
+from crystal_mcp.sources.reading import database
+from crystal_mcp.sources.terminal.codex import Codex
 
 CURRENT_STORE = "ModularData/ai-agent/database.db"
 

@@ -7,11 +7,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
-from crystal_mcp.sources import database
 from crystal_mcp.sources.base import Batch, Source, SourceFile, stamped
-from crystal_mcp.sources.cursor import agent_store, composers, survey, transcripts
-from crystal_mcp.sources.cursor.tabs import TABS
 from crystal_mcp.sources.editors import chats, profile
+from crystal_mcp.sources.editors.cursor import agent_store, composers, survey, transcripts
+from crystal_mcp.sources.editors.cursor.tabs import TABS
+from crystal_mcp.sources.reading import database
 from crystal_mcp.sources.values import well_formed
 
 

@@ -6,11 +6,11 @@ from datetime import datetime
 
 from crystal_mcp import times
 from crystal_mcp.sources.base import Role, Session
-from crystal_mcp.sources.cursor import calls
 from crystal_mcp.sources.editors.calls import answer
 from crystal_mcp.sources.editors.chats import text_id
+from crystal_mcp.sources.editors.cursor import calls
 from crystal_mcp.sources.editors.records import Record, objects, prose, string
-from crystal_mcp.sources.jsonl import DAMAGED
+from crystal_mcp.sources.reading.jsonl import DAMAGED
 from crystal_mcp.sources.thread import Thread
 
 _OPEN, _CLOSE = "<user_query>", "</user_query>"

@@ -10,8 +10,8 @@ from msgspec import json
 
 from crystal_mcp import times
 from crystal_mcp.sources.base import Message, Role, Session
-from crystal_mcp.sources.cursor import calls, forms, lists, survey
 from crystal_mcp.sources.editors.chats import Chat, Turn
+from crystal_mcp.sources.editors.cursor import calls, forms, lists, survey
 from crystal_mcp.sources.editors.profile import path_of
 from crystal_mcp.sources.editors.records import (
     Record,
@@ -22,7 +22,7 @@ from crystal_mcp.sources.editors.records import (
     prose,
     string,
 )
-from crystal_mcp.sources.jsonl import DAMAGED
+from crystal_mcp.sources.reading.jsonl import DAMAGED
 from crystal_mcp.sources.thread import IMAGE_ONLY, Thread
 from crystal_mcp.sources.values import dig
 

@@ -1,0 +1,1 @@
+"""Ways to read files and records that belong to no one tool."""
