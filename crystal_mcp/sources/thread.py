@@ -6,7 +6,7 @@ from msgspec import Struct, field
 
 from crystal_mcp.redact import redact
 from crystal_mcp.sources.base import Action, Excerpt, Message, Role, Session
-from crystal_mcp.sources.tools import describe
+from crystal_mcp.sources.tools import Toolset, describe
 
 IMAGE_ONLY = "[image]"
 MOST_OPEN_CALLS = 200
@@ -33,8 +33,17 @@ class Thread(Struct, omit_defaults=True):
             self._add(Message(id, role, text, at))
 
     def call(
-        self, id: str, tool: str, arguments: object, at: int | None, action: Action | None = None
+        self,
+        id: str,
+        tool: str,
+        arguments: object,
+        at: int | None,
+        action: Action | None = None,
+        *,
+        tools: Toolset | None = None,
     ) -> None:
+        if tools:
+            arguments, action = tools.arguments(arguments), action or tools.action(tool)
         action, text, files = describe(tool, arguments, action)
         if len(self.open_calls) == MOST_OPEN_CALLS:  # interrupted calls are never answered
             del self.open_calls[next(iter(self.open_calls))]
@@ -54,6 +63,14 @@ class Thread(Struct, omit_defaults=True):
         failed = failed or bool(exit_code)
         id = call + ":result"
         self._add(Message(id, "tool_result", text, at, tool, action, call, (), failed, exit_code))
+
+    def result_if_any(
+        self, call: str, text: str, at: int | None, *, code: object = None, failed: bool
+    ) -> None:
+        """Editors often keep no result, and then none is made up."""
+        exit_code = code if isinstance(code, int) else None
+        if text or failed or exit_code is not None:
+            self.result(call, text, at, exit_code=exit_code, failed=failed)
 
     def action_of(self, call: str) -> Action | None:
         return self.open_calls[call][1] if call in self.open_calls else None

@@ -6,17 +6,39 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from crystal_mcp.sources.base import Action
-from crystal_mcp.sources.values import as_text
+from crystal_mcp.sources.values import as_text, decoded
 
-_NAMES: dict[Action, str] = {
-    "shell": "bash powershell shell shell_command exec_command local_shell container.exec",
-    "edit": "edit multiedit write notebookedit apply_patch",
-    "read": "read notebookread view_image",
-    "search": "grep glob ls",
-    "agent": "task agent spawn_agent taskoutput",
-    "web": "webfetch websearch web_search",
-}
-_ACTIONS = {name: action for action, names in _NAMES.items() for name in names.split()}
+
+class Toolset:
+    """One agent's own names for its tools and their arguments, with spaces between them."""
+
+    def __init__(self, tools: Mapping[Action, str], keys: Mapping[str, str] | None = None) -> None:
+        """The common keys are `command`, `file_path`, `old_string`, `new_string`, `content`
+        and, for a patch, `input`.
+        """
+        self._actions = {name: action for action, own in tools.items() for name in own.split()}
+        self._keys = {name: key for key, own in (keys or {}).items() for name in own.split()}
+
+    def action(self, tool: str) -> Action | None:
+        return self._actions.get(tool)
+
+    def arguments(self, given: object) -> object:
+        """Under the common keys, and decoded if they were kept as a string of JSON."""
+        if not isinstance(arguments := decoded(given), dict):
+            return arguments
+        return {self._keys.get(key, key): value for key, value in arguments.items()}
+
+
+_COMMON = Toolset(
+    {
+        "shell": "bash powershell shell shell_command exec_command local_shell container.exec",
+        "edit": "edit multiedit write notebookedit apply_patch",
+        "read": "read notebookread view_image",
+        "search": "grep glob ls",
+        "agent": "task agent spawn_agent taskoutput",
+        "web": "webfetch websearch web_search",
+    }
+)
 _PATH_KEYS = ("file_path", "notebook_path", "path")
 _OWN_TOOL = re.compile(
     r"(?:^|[_.-])(?:chat)?crystal(?:-mcp)?[_.]|(?:search_knowledge|recall_for_task|write_task_memory)$"
@@ -35,12 +57,9 @@ class Call(NamedTuple):
 
 
 def describe(tool: str, arguments: object, action: Action | None = None) -> Call:
-    """A command as its command line, an edit as a diff, and the rest as `name: value` lines.
-
-    A source with its own names gives the `action`, and the arguments as `command`, `file_path`,
-    `old_string`, `new_string` and `content`.
-    """
-    action = "memory" if _OWN_TOOL.search(tool) else action or _ACTIONS.get(tool.lower(), "other")
+    """A command as its command line, an edit as a diff, and the rest as `name: value` lines."""
+    action = action or _COMMON.action(tool.lower()) or "other"
+    action = "memory" if _OWN_TOOL.search(tool) else action
     if not isinstance(arguments, dict):
         text = as_text(arguments)
         return _command(text) if action in ("shell", "edit") else Call(action, text, [])

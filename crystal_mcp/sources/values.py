@@ -6,6 +6,9 @@ from typing import Any
 
 import msgspec
 
+Record = dict[str, Any]
+
+_ANYTHING = msgspec.json.Decoder()
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -13,6 +16,18 @@ def dig(value: object, *keys: str) -> Any:
     for key in keys:
         value = value.get(key) if isinstance(value, dict) else None
     return value
+
+
+def string(value: object) -> str:
+    return value if isinstance(value, str) else ""
+
+
+def listed(value: object) -> list[Any]:
+    return value if isinstance(value, list) else []
+
+
+def mapping(value: object) -> Record:
+    return value if isinstance(value, dict) else {}
 
 
 def as_text(value: object) -> str:
@@ -40,6 +55,16 @@ def decoded(value: object) -> Any:
             return msgspec.json.decode(repaired(json.loads(value, strict=False)))
         except (ValueError, RecursionError):
             return value
+
+
+def loaded(data: bytes | None, decoder: msgspec.json.Decoder[Any] = _ANYTHING) -> Any:
+    """The value of some JSON. Damaged JSON comes back as a string."""
+    if data is None:
+        return None
+    try:
+        return decoder.decode(data)
+    except (ValueError, RecursionError):
+        return decoded(data.decode("utf-8-sig", "replace").strip())
 
 
 def repaired(value: object) -> str:

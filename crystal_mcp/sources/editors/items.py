@@ -17,9 +17,9 @@ from msgspec import json
 from crystal_mcp.sources.base import Session, SourceFile
 from crystal_mcp.sources.editors.chats import Chat
 from crystal_mcp.sources.editors.profile import STATE, project_of
-from crystal_mcp.sources.editors.records import Record, loaded, objects, string
 from crystal_mcp.sources.reading import database
-from crystal_mcp.sources.reading.jsonl import DAMAGED
+from crystal_mcp.sources.reading.records import DAMAGED, objects
+from crystal_mcp.sources.values import Record, loaded, string
 
 
 def items(db: apsw.Connection, pattern: str) -> list[Any]:

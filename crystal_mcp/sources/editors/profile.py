@@ -8,8 +8,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from urllib.parse import unquote
 
-from crystal_mcp.sources.editors.records import listed, side_file, string
-from crystal_mcp.sources.values import decoded, dig
+from crystal_mcp.sources.reading.records import side_file
+from crystal_mcp.sources.values import decoded, dig, listed, string
 
 STATE = "state.vscdb"
 WINDOWS = "workspaceStorage"

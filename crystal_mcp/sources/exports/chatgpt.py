@@ -7,18 +7,18 @@ from typing import Any
 from msgspec import Struct
 
 from crystal_mcp import times
-from crystal_mcp.sources.base import Action, Session
+from crystal_mcp.sources.base import Session
 from crystal_mcp.sources.exports.export import Export, live_branch, pending_call
-from crystal_mcp.sources.reading.jsonl import DAMAGED
-from crystal_mcp.sources.reading.records import checked, unknown
+from crystal_mcp.sources.reading.records import DAMAGED, checked, unknown
 from crystal_mcp.sources.thread import IMAGE_ONLY, Thread
-from crystal_mcp.sources.values import as_text, decoded, dig, text_of_parts
+from crystal_mcp.sources.tools import Toolset
+from crystal_mcp.sources.values import as_text, decoded, dig, listed, text_of_parts
 
 _SPOKEN = ("text", "multimodal_text", "code", "execution_output", "system_error")
 _REASONING = ("thoughts", "reasoning_recap")
 _SILENT = ("user_editable_context", "model_editable_context", "tether_", "sonic_webpage")
 _CITATION = re.compile("\ue200([^\ue200\ue201]*)\ue201|【[\\d:]+†[^【】]*】|[\ue203\ue204]")
-_ACTIONS: dict[str, Action] = {"browser": "web", "web": "web", "web.run": "web"}
+_TOOLS = Toolset({"web": "browser web web.run"})
 
 
 class _Conversation(Struct):
@@ -89,8 +89,7 @@ def _parents(nodes: dict[str, Any], skipped: Counter[str]) -> dict[str, str | No
     if (broken_links := list(parents.values()).count(None) - 1) > 0:
         skipped[DAMAGED] += broken_links
         for id, node in nodes.items():  # older exports also link the other way
-            children = dig(node, "children")
-            for child in map(as_text, children if isinstance(children, list) else ()):
+            for child in map(as_text, listed(dig(node, "children"))):
                 if child in parents:
                     parents[child] = parents[child] or id
     return parents
@@ -122,7 +121,7 @@ def _take(
     elif role != "assistant":
         skipped[unknown("role", role)] += 1
     elif message.recipient and message.recipient != "all":
-        thread.call(id, message.recipient, decoded(text), at, _ACTIONS.get(message.recipient))
+        thread.call(id, message.recipient, text, at, tools=_TOOLS)
     else:
         thread.say(id, "assistant", _uncited(text), at)
 

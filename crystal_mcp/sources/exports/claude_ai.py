@@ -11,11 +11,11 @@ from msgspec import Struct
 
 from crystal_mcp import times
 from crystal_mcp.errors import InvalidInput
-from crystal_mcp.sources.base import Action, Batch, Session, SourceFile
+from crystal_mcp.sources.base import Batch, Session, SourceFile
 from crystal_mcp.sources.exports.export import Export, live_branch, pending_call
-from crystal_mcp.sources.reading.jsonl import DAMAGED
-from crystal_mcp.sources.reading.records import all_checked, checked, json_file, unknown
+from crystal_mcp.sources.reading.records import DAMAGED, all_checked, checked, json_file, unknown
 from crystal_mcp.sources.thread import IMAGE_ONLY, Thread
+from crystal_mcp.sources.tools import Toolset
 from crystal_mcp.sources.values import as_text, dig, text_of_parts
 
 ATTACHMENT_ONLY = "[attachment]"
@@ -23,7 +23,7 @@ ATTACHMENT_ONLY = "[attachment]"
 _PART = re.compile(r"conversations[\w-]*\.zip")
 _UNSUPPORTED = re.compile(r"(?:```\n)?This block is not supported[^\n]*(?:\n```)?")
 _SILENT_BLOCKS = ("image", "token_budget", "flag")
-_ACTIONS: dict[str, Action] = {"web_fetch": "web", "bash_tool": "shell"}
+_TOOLS = Toolset({"web": "web_fetch", "shell": "bash_tool"})
 
 
 class _Conversation(Struct):
@@ -160,8 +160,7 @@ def _take_block(
     elif block.type == "thinking":
         thread.say(id, "thinking", block.thinking or "", at)
     elif block.type == "tool_use":
-        name = block.name or ""
-        thread.call(block.id or id, name, block.input, at, _ACTIONS.get(name))
+        thread.call(block.id or id, block.name or "", block.input, at, tools=_TOOLS)
     elif block.type == "tool_result":
         call = block.tool_use_id or pending_call(thread) or id
         thread.result(call, text_of_parts(block.content), at, failed=bool(block.is_error))

@@ -11,7 +11,7 @@ from typing import Any
 from crystal_mcp.errors import InvalidInput
 from crystal_mcp.sources.base import Batch, Source, SourceFile, stamped
 from crystal_mcp.sources.exports import archive, stream
-from crystal_mcp.sources.reading.jsonl import DAMAGED
+from crystal_mcp.sources.reading.records import DAMAGED
 from crystal_mcp.sources.thread import Thread
 from crystal_mcp.sources.values import well_formed
 

@@ -17,15 +17,15 @@ import zstandard
 from msgspec import Struct
 
 from crystal_mcp.sources.base import Batch, Excerpt
-from crystal_mcp.sources.values import repaired
+from crystal_mcp.sources.reading.records import DAMAGED
+from crystal_mcp.sources.values import Record, repaired
 
-Record = TypeVar("Record")
+Line = TypeVar("Line")
 State = TypeVar("State", bound=Struct)
 
 BATCH_BYTES = 8 << 20
 LONGEST_LINE = 256 << 20
 CHECKED_BYTES = 4096
-DAMAGED = "damaged record"
 OVERSIZED = f"line over {LONGEST_LINE >> 20} MB"
 
 _PADDING = re.compile(r"[\s\0\ufeff]*")
@@ -48,12 +48,12 @@ class _Cursor(Struct, array_like=True):
     state: msgspec.Raw
 
 
-class LogParser(ABC, Generic[Record, State]):
+class LogParser(ABC, Generic[Line, State]):
     """Turns the records of one transcript into messages. Only `state` outlives a read."""
 
     decoder: ClassVar[msgspec.json.Decoder[Any]]
     state_type: type[State]
-    record_start: ClassVar[str]
+    record_start: str
     """How records begin, to find the next one after a write that was cut short."""
 
     def __init__(self, key: str, state: State | None) -> None:
@@ -67,7 +67,7 @@ class LogParser(ABC, Generic[Record, State]):
         """The state before the first record."""
 
     @abstractmethod
-    def take(self, record: Record, offset: int) -> None:
+    def take(self, record: Line, offset: int) -> None:
         """Handle the record at `offset` of `self.path`."""
 
     @abstractmethod
@@ -156,7 +156,39 @@ class LogParser(ABC, Generic[Record, State]):
                 self.take(record, offset + start)
 
 
-def first_records(path: Path, count: int = 50) -> Iterator[dict[str, Any]]:
+class _Nothing(Struct):
+    pass
+
+
+class _Collector(LogParser[Record, _Nothing]):
+    decoder = msgspec.json.Decoder(Record)
+    state_type = _Nothing
+
+    def __init__(self, record_start: str) -> None:
+        super().__init__("", None)
+        self.record_start = record_start
+        self.taken: list[Record] = []
+
+    def start(self) -> _Nothing:
+        return _Nothing()
+
+    def take(self, record: Record, offset: int) -> None:
+        self.taken.append(record)
+
+    def drain(self) -> list[Excerpt]:
+        return []
+
+
+def all_records(path: Path, record_start: str, skipped: Counter[str]) -> Iterator[Record]:
+    """For a file that gets rewritten, so that no offset into it is safe."""
+    collector = _Collector(record_start)
+    for batch in collector._read({b"": path}, {}, from_start=True):
+        skipped.update(batch.skipped)
+        yield from collector.taken
+        collector.taken.clear()
+
+
+def first_records(path: Path, count: int = 50) -> Iterator[Record]:
     """The objects on a file's first lines, to tell whose file it is."""
     with _opened(path) as file:
         for _ in range(count):

@@ -2,17 +2,18 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, TypeVar
 from zlib import crc32
 
 import msgspec
 
-from crystal_mcp.sources.reading.jsonl import DAMAGED
-from crystal_mcp.sources.values import decoded
+from crystal_mcp.sources.values import Record, listed, loaded, mapping, string
 
 Shape = TypeVar("Shape")
+
+DAMAGED = "damaged record"
 
 
 def checked(value: object, shape: type[Shape], skipped: Counter[str]) -> Shape | None:
@@ -27,11 +28,26 @@ def all_checked(values: Iterable[object], shape: type[Shape], skipped: Counter[s
     return [record for value in values if (record := checked(value, shape, skipped)) is not None]
 
 
-def unknown(what: str, kind: str) -> str:
+def objects(value: object, skipped: Counter[str]) -> list[Record]:
+    """The objects of what should be a list of them. Anything else is counted."""
+    found = [item for item in listed(value) if isinstance(item, dict)]
+    if damaged := len(value) - len(found) if isinstance(value, list) else value is not None:
+        skipped[DAMAGED] += damaged
+    return found
+
+
+def prose(record: object, key: str, skipped: Counter[str]) -> str:
+    """A field that is text if it is there at all. Anything else is counted."""
+    text = mapping(record).get(key, "")
+    if not isinstance(text, str):
+        skipped[DAMAGED] += 1
+    return string(text)
+
+
+def unknown(what: str, kind: object = None) -> str:
     """The reason for skipping a record. Reasons are stored, so only a plain name goes in."""
-    return (
-        f"unknown {what} {kind!r}" if re.fullmatch(r"[a-z_.-]{1,40}", kind) else f"unknown {what}"
-    )
+    is_plain = re.fullmatch(r"[a-z_.-]{1,40}", string(kind))
+    return f"unknown {what} {kind!r}" if is_plain else f"unknown {what}"
 
 
 def file_text(path: Path) -> str:
@@ -40,14 +56,15 @@ def file_text(path: Path) -> str:
 
 def json_file(path: Path) -> Any:
     """The value in a JSON file, or its text if it is damaged, which then fails its check."""
-    return decoded(file_text(path))
+    return loaded(path.read_bytes())
 
 
-def renamed(arguments: object, keys: Mapping[str, str]) -> object:
-    """A call's arguments under the names that `tools.describe` knows."""
-    if not isinstance(arguments, dict):
-        return arguments
-    return {keys.get(key, key): value for key, value in arguments.items()}
+def side_file(path: Path) -> Any:
+    """A small JSON file that adds to a chat, and that the chat can do without."""
+    try:
+        return json_file(path)
+    except OSError:
+        return None
 
 
 def lineage_of(prompt: str, at: int | None) -> str | None:

@@ -93,14 +93,14 @@ class _HistoryBase(Struct, gc=False):
     end_ordinal_exclusive: int = 0
 
 
-class _Line(Struct, gc=False):
+class Line(Struct, gc=False):
     """A line, its payload and its item have one shape, since old files have no wrapping."""
 
     type: str | None = None
     timestamp: Any = None
     ordinal: _Ordinal | None = None
-    payload: "_Line | None" = None
-    item: "_Line | None" = None
+    payload: "Line | None" = None
+    item: "Line | None" = None
     id: str | None = None
     # The header.
     cwd: str | None = None
@@ -138,6 +138,9 @@ class _Line(Struct, gc=False):
     error: Any = None
     exit_code: int | None = None
     status: Any = None
+    # A change to the history, which only Trae CLI records.
+    operation: Any = None
+    items: Any = None
 
 
 class _State(Struct, omit_defaults=True):
@@ -153,8 +156,8 @@ class _State(Struct, omit_defaults=True):
     turn_ordinals: list[int] = field(default_factory=list)
 
 
-class RolloutParser(LogParser[_Line, _State]):
-    decoder = msgspec.json.Decoder(_Line)
+class RolloutParser(LogParser[Line, _State]):
+    decoder = msgspec.json.Decoder(Line)
     state_type = _State
     record_start = '{"timestamp":'
 
@@ -166,7 +169,7 @@ class RolloutParser(LogParser[_Line, _State]):
         # An approval review is the client talking to itself.
         return [] if self.state.is_reviewer else [excerpt]
 
-    def take(self, record: _Line, offset: int) -> None:
+    def take(self, record: Line, offset: int) -> None:
         state, payload = self.state, record.payload
         at = times.recorded(record.timestamp) or state.started_at
         id = f"{at}@{offset}"
@@ -186,7 +189,7 @@ class RolloutParser(LogParser[_Line, _State]):
         elif record.type not in _BOOKKEEPING:
             self.skipped[unknown("record", record.type or "")] += 1
 
-    def _take_header(self, header: _Line, at: int | None) -> None:
+    def _take_header(self, header: Line, at: int | None) -> None:
         state, session = self.state, self.state.thread.session
         if not state.has_header:
             state.has_header, state.started_at = True, at
@@ -209,7 +212,7 @@ class RolloutParser(LogParser[_Line, _State]):
         if (base := header.history_base) and base.thread_id == session.id:
             self._rewind(bisect_left(state.turn_ordinals, base.end_ordinal_exclusive))
 
-    def _ends_replay(self, record: _Line, payload: _Line) -> bool:
+    def _ends_replay(self, record: Line, payload: Line) -> bool:
         state = self.state
         if state.first_own_ordinal is not None:
             state.replaying = (record.ordinal or 0) < state.first_own_ordinal
@@ -221,7 +224,7 @@ class RolloutParser(LogParser[_Line, _State]):
             state.replaying = (payload.turn_id or "") < state.thread.session.id
         return not state.replaying
 
-    def _take_event(self, event: _Line, ordinal: int, id: str, at: int | None) -> None:
+    def _take_event(self, event: Line, ordinal: int, id: str, at: int | None) -> None:
         thread = self.state.thread
         if event.type == "user_message":
             image = bool(event.images or event.local_images)
@@ -235,7 +238,7 @@ class RolloutParser(LogParser[_Line, _State]):
         elif event.type == "item_completed" and event.item and self.state.paginated:
             self._take_paginated_item(event.item, ordinal, id, at)
 
-    def _take_paginated_item(self, item: _Line, ordinal: int, id: str, at: int | None) -> None:
+    def _take_paginated_item(self, item: Line, ordinal: int, id: str, at: int | None) -> None:
         thread = self.state.thread
         failed = item.status in ("failed", "declined")
         if item.type == "UserMessage":
@@ -258,7 +261,7 @@ class RolloutParser(LogParser[_Line, _State]):
         elif item.type == "WebSearch":
             thread.call(id, "web_search", {"query": item.query}, at)
 
-    def _take_bare_item(self, item: _Line, id: str, at: int | None) -> None:
+    def _take_bare_item(self, item: Line, id: str, at: int | None) -> None:
         thread = self.state.thread
         if item.type == "message" and item.role == "user":
             if not thread.session.cwd and (folder := _FOLDER.search(text_of_parts(item.content))):
@@ -271,7 +274,7 @@ class RolloutParser(LogParser[_Line, _State]):
         else:
             self._take_tool_item(item, id, at)
 
-    def _take_tool_item(self, item: _Line, id: str, at: int | None) -> None:
+    def _take_tool_item(self, item: Line, id: str, at: int | None) -> None:
         thread, call = self.state.thread, item.call_id or id
         if item.type == "function_call":
             thread.call(call, item.name or "", decoded(item.arguments), at)

@@ -12,18 +12,19 @@ from msgspec import Struct, field
 
 from crystal_mcp import times
 from crystal_mcp.redact import redact
-from crystal_mcp.sources.base import Action, Batch, Excerpt, Session, Source, SourceFile, stamped
-from crystal_mcp.sources.reading.jsonl import DAMAGED, LogParser, first_records
+from crystal_mcp.sources.base import Batch, Excerpt, Session, Source, SourceFile, stamped
+from crystal_mcp.sources.reading.jsonl import LogParser, first_records
 from crystal_mcp.sources.reading.records import (
+    DAMAGED,
     all_checked,
     checked,
     file_text,
     lineage_of,
-    renamed,
     unknown,
 )
 from crystal_mcp.sources.thread import IMAGE_ONLY, Thread
-from crystal_mcp.sources.values import as_text, decoded, dig, well_formed
+from crystal_mcp.sources.tools import Toolset
+from crystal_mcp.sources.values import as_text, dig, well_formed
 
 EVENTS = "events.jsonl"
 WORKSPACE = "workspace.yaml"
@@ -36,15 +37,15 @@ _BOOKKEEPING = (
     *("session.", "system.", "model.", "hook.", "subagent.", "permission.", "skill.", "abort"),
     *("assistant.turn_", "assistant.reasoning", "tool.execution_start", "tool.user_requested"),
 )
-_ACTIONS: dict[str, Action] = {
-    "create": "edit",
-    "str_replace": "edit",
-    "str_replace_editor": "edit",
-    "view": "read",
-    "rg": "search",
-    "web_fetch": "web",
-}
-_KEYS = {"old_str": "old_string", "new_str": "new_string", "file_text": "content"}
+_TOOLS = Toolset(
+    {
+        "edit": "create str_replace str_replace_editor",
+        "read": "view",
+        "search": "rg",
+        "web": "web_fetch",
+    },
+    {"old_string": "old_str", "new_string": "new_str", "content": "file_text"},
+)
 
 
 class CopilotCli(Source):
@@ -224,8 +225,8 @@ class _Parser(LogParser[_Event, _State]):
             thread.say(f"{id}:reasoning", "thinking", reply.reasoning_text or "", at)
             thread.say(id, "assistant", reply.content or "", at)
             for call in all_checked(reply.tool_requests or (), _Request, self.skipped):
-                arguments = renamed(decoded(call.arguments), _KEYS)
-                action = _ACTIONS.get(call.name)
+                arguments = _TOOLS.arguments(call.arguments)
+                action = _TOOLS.action(call.name)
                 if action == "edit" and dig(arguments, "command") == "view":
                     action = "read"
                 thread.call(call.tool_call_id, call.name, arguments, at, action)

@@ -12,7 +12,6 @@ from msgspec import Struct, field
 
 from crystal_mcp import times
 from crystal_mcp.sources.base import (
-    Action,
     Batch,
     Excerpt,
     Role,
@@ -21,18 +20,20 @@ from crystal_mcp.sources.base import (
     SourceFile,
     stamped,
 )
-from crystal_mcp.sources.reading.jsonl import DAMAGED, LogParser
+from crystal_mcp.sources.reading.jsonl import LogParser
 from crystal_mcp.sources.reading.records import (
+    DAMAGED,
     all_checked,
     checked,
     file_text,
     json_file,
-    renamed,
+    side_file,
     unknown,
 )
 from crystal_mcp.sources.terminal.claude_text import without
 from crystal_mcp.sources.thread import IMAGE_ONLY, Thread
-from crystal_mcp.sources.values import as_text, dig, text_of_parts, well_formed
+from crystal_mcp.sources.tools import Toolset
+from crystal_mcp.sources.values import as_text, dig, mapping, text_of_parts, well_formed
 
 _CHAT_FILE = re.compile(r"[/\\]chats[/\\](?:[^/\\]+[/\\])?[^/\\]+$")
 _HEADER = re.compile(rb'"projectHash"\s*:')
@@ -40,16 +41,17 @@ _INJECTED = ("session_context", "loaded_context", "hook_context", "state_snapsho
 _REFERENCED_FILES = "--- Content from referenced files ---"
 _NOTICES = ("info", "warning", "error")
 _EXIT_CODE = re.compile(r"^Exit Code: (-?\d{1,9})$", re.M)
-_NAMES: dict[Action, str] = {
-    "shell": "run_shell_command",
-    "edit": "replace write_file",
-    "read": "read_file read_many_files",
-    "search": "grep_search search_file_content list_directory",
-    "agent": "invoke_agent delegate_to_agent",
-    "web": "web_fetch google_web_search",
-}
-_ACTIONS = {name: action for action, names in _NAMES.items() for name in names.split()}
-_KEYS = {"absolute_path": "file_path"}
+_TOOLS = Toolset(
+    {
+        "shell": "run_shell_command",
+        "edit": "replace write_file",
+        "read": "read_file read_many_files",
+        "search": "grep_search search_file_content list_directory",
+        "agent": "invoke_agent delegate_to_agent",
+        "web": "web_fetch google_web_search",
+    },
+    {"file_path": "absolute_path"},
+)
 
 
 class Gemini(Source):
@@ -176,7 +178,7 @@ class _Parser(LogParser[dict[str, Any], _State]):
         elif isinstance(target := record.get("$rewindTo"), str):
             self._rewind(target)
         else:
-            self.skipped["unknown record"] += 1
+            self.skipped[unknown("record")] += 1
 
     def _take_header(self, fields: dict[str, Any]) -> None:
         state, session = self.state, self.state.thread.session
@@ -233,7 +235,7 @@ class _Parser(LogParser[dict[str, Any], _State]):
         calls = message.tool_calls or [part.function_call for part in parts if part.function_call]
         for index, call in enumerate(all_checked(calls, _Call, self.skipped)):
             id = call.id or f"{message.id}:{index}"
-            thread.call(id, call.name, renamed(call.args, _KEYS), at, _ACTIONS.get(call.name))
+            thread.call(id, call.name, call.args, at, tools=_TOOLS)
             if call.result:
                 results = call.result if isinstance(call.result, list) else [call.result]
                 responses = [dig(result, "functionResponse") or result for result in results]
@@ -293,12 +295,10 @@ def _project_folder(chat: Path, project_hash: str | None, files: Iterable[str]) 
     project = next((up.parent for up in chat.parents[:2] if up.name == "chats"), chat.parent)
     with suppress(OSError):
         return file_text(project / ".project_root") or None
-    names = None
-    with suppress(OSError):
-        names = dig(json_file(project.parent.parent / "projects.json"), "projects")
+    names = mapping(dig(side_file(project.parent.parent / "projects.json"), "projects"))
     paths = (PurePosixPath(file) if file[:1] == "/" else PureWindowsPath(file) for file in files)
     folders = {str(folder): None for path in paths for folder in path.parents}
-    folders |= names if isinstance(names, dict) else {}
+    folders |= names
     matching = (
         folder
         for folder, name in folders.items()

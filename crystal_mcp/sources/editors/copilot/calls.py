@@ -3,12 +3,10 @@
 from collections.abc import Iterator
 
 from crystal_mcp.sources.base import Message
-from crystal_mcp.sources.editors.calls import Toolset, answer
 from crystal_mcp.sources.editors.profile import path_of
-from crystal_mcp.sources.editors.records import Record, listed, mapping, string
 from crystal_mcp.sources.thread import Thread
-from crystal_mcp.sources.tools import marked
-from crystal_mcp.sources.values import dig
+from crystal_mcp.sources.tools import Toolset, marked
+from crystal_mcp.sources.values import Record, dig, listed, mapping, string
 
 INNER_EDIT = "vscode_editFile_internal"
 """Called by the tool that the model called, for the same edit."""
@@ -54,7 +52,7 @@ def take(thread: Thread, part: Record, rounds: Rounds, at: int | None) -> Messag
     id = _bare(string(part.get("toolCallId"))) or str(len(thread.messages))
     specific, details = part.get("toolSpecificData"), part.get("resultDetails")
     arguments = _command(specific) or rounds.arguments.get(id) or _shown_arguments(part)
-    TOOLS.call(thread, id, string(part.get("toolId")), arguments, at)
+    thread.call(id, string(part.get("toolId")), arguments, at, tools=TOOLS)
     call = thread.messages[-1]
     text = (
         string(dig(specific, "terminalCommandOutput", "text"))
@@ -62,7 +60,7 @@ def take(thread: Thread, part: Record, rounds: Rounds, at: int | None) -> Messag
         or "\n".join(_shown_output(details))
     )
     code = dig(specific, "terminalCommandState", "exitCode")
-    answer(thread, id, text, at, code=code, failed=dig(details, "isError") is True)
+    thread.result_if_any(id, text, at, code=code, failed=dig(details, "isError") is True)
     return call
 
 

@@ -5,18 +5,13 @@ from pathlib import Path
 
 from crystal_mcp import times
 from crystal_mcp.sources.base import Session
-from crystal_mcp.sources.editors.calls import answer
 from crystal_mcp.sources.editors.chats import Chat, text_id, turns_of
 from crystal_mcp.sources.editors.copilot.calls import TOOLS
 from crystal_mcp.sources.editors.profile import path_of, project_of
-from crystal_mcp.sources.editors.records import Lines, Record, prose, string
-from crystal_mcp.sources.reading.jsonl import DAMAGED, first_records
+from crystal_mcp.sources.reading.jsonl import all_records, first_records
+from crystal_mcp.sources.reading.records import DAMAGED, prose, unknown
 from crystal_mcp.sources.thread import Thread
-from crystal_mcp.sources.values import dig, well_formed
-
-
-class _Events(Lines):
-    record_start = '{"type":'
+from crystal_mcp.sources.values import Record, dig, string, well_formed
 
 
 def id_of(path: Path) -> str | None:
@@ -31,7 +26,7 @@ def read(id: str, path: Path) -> Chat:
     thread = Thread(Session(id, cwd=project_of(path.parent.parent.parent)))
     skipped: Counter[str] = Counter()
     at = None
-    for event in _Events().of(path, skipped):
+    for event in all_records(path, '{"type":', skipped):
         at = times.recorded(event.get("timestamp")) or at
         if isinstance(kind := event.get("type"), str) and isinstance(event.get("data"), dict):
             _take(thread, kind, event["data"], at, skipped)
@@ -51,9 +46,9 @@ def _take(thread: Thread, kind: str, data: Record, at: int | None, skipped: Coun
         thread.say(id, "thinking", string(data.get("reasoningText")), at)
         thread.say(id, "assistant", prose(data, "content", skipped), at)
     elif kind == "tool.execution_start":
-        TOOLS.call(thread, id, prose(data, "toolName", skipped), data.get("arguments"), at)
+        thread.call(id, prose(data, "toolName", skipped), data.get("arguments"), at, tools=TOOLS)
     elif kind == "tool.execution_complete":
         text = string(dig(data, "result", "content"))
-        answer(thread, id, text, at, failed=data.get("success") is False)
+        thread.result_if_any(id, text, at, failed=data.get("success") is False)
     elif not kind.startswith(("session.", "assistant.", "tool.")):
-        skipped["unknown kind of event"] += 1
+        skipped[unknown("event", kind)] += 1

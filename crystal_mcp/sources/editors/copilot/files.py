@@ -9,19 +9,15 @@ from crystal_mcp.sources.base import Session
 from crystal_mcp.sources.editors.chats import Chat, text_id
 from crystal_mcp.sources.editors.copilot import sessions
 from crystal_mcp.sources.editors.profile import project_of
-from crystal_mcp.sources.editors.records import Lines, Record, loaded, mapping, string
-from crystal_mcp.sources.reading.jsonl import DAMAGED
-from crystal_mcp.sources.values import well_formed
+from crystal_mcp.sources.reading.jsonl import all_records
+from crystal_mcp.sources.reading.records import DAMAGED, json_file, unknown
+from crystal_mcp.sources.values import Record, mapping, string, well_formed
 
 WHOLE, SET, PUSH, UNSET = range(4)
 
 _LOG_START = re.compile(rb'\W*"kind":\s*0\b')
 _SESSION_KEY = re.compile(rb'"(?:responder|requester)Username"\s*:')
 _OBJECT_START = re.compile(rb"(?:\xef\xbb\xbf)?\s*\{")
-
-
-class _Entries(Lines):
-    record_start = '{"kind":'
 
 
 def is_one(path: Path) -> bool:
@@ -60,7 +56,7 @@ def read(id: str, path: Path) -> Chat:
 def _load(path: Path, skipped: Counter[str]) -> Record:
     if path.suffix == ".jsonl":
         return _replay(path, skipped)
-    data = loaded(path.read_bytes())
+    data = json_file(path)
     if data != "" and not isinstance(data, dict):
         skipped[DAMAGED] += 1
     return mapping(data)
@@ -68,7 +64,7 @@ def _load(path: Path, skipped: Counter[str]) -> Record:
 
 def _replay(path: Path, skipped: Counter[str]) -> Record:
     session: Record = {}
-    for entry in _Entries().of(path, skipped):
+    for entry in all_records(path, '{"kind":', skipped):
         kind = entry.get("kind")
         if kind == WHOLE and isinstance(entry.get("v"), dict):
             session = entry["v"]
@@ -80,7 +76,7 @@ def _replay(path: Path, skipped: Counter[str]) -> Record:
                 if "inputState" not in str(entry.get("k")):
                     skipped["change that cannot be applied"] += 1
         else:
-            skipped["unknown kind of change"] += 1
+            skipped[unknown("change", kind)] += 1
     return session
 
 

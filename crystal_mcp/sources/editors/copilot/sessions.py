@@ -9,10 +9,9 @@ from crystal_mcp.sources.base import Message, Session
 from crystal_mcp.sources.editors.chats import Chat, Turn, text_id
 from crystal_mcp.sources.editors.copilot import calls
 from crystal_mcp.sources.editors.profile import path_of
-from crystal_mcp.sources.editors.records import Record, listed, objects, prose, string
-from crystal_mcp.sources.reading.jsonl import DAMAGED
+from crystal_mcp.sources.reading.records import DAMAGED, objects, prose
 from crystal_mcp.sources.thread import Thread
-from crystal_mcp.sources.values import dig, text_of_parts
+from crystal_mcp.sources.values import Record, dig, listed, string, text_of_parts
 
 RICHER_THAN_EVENTS = 1
 

@@ -11,10 +11,9 @@ from crystal_mcp.sources.editors.chats import Chat, turns_of
 from crystal_mcp.sources.editors.cursor import forms
 from crystal_mcp.sources.editors.cursor.dialogue import Dialogue
 from crystal_mcp.sources.editors.profile import path_of
-from crystal_mcp.sources.editors.records import Record, loaded, mapping, side_file, string
 from crystal_mcp.sources.reading import database
-from crystal_mcp.sources.reading.jsonl import DAMAGED
-from crystal_mcp.sources.values import dig
+from crystal_mcp.sources.reading.records import DAMAGED, side_file
+from crystal_mcp.sources.values import Record, dig, loaded, mapping, string
 
 NAME = "store.db"
 UNREADABLE = "encrypted or damaged message"

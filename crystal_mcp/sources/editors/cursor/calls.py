@@ -1,9 +1,17 @@
 """Cursor's tools, whose names and arguments changed with each generation."""
 
-from crystal_mcp.sources.editors.calls import Toolset, answer
-from crystal_mcp.sources.editors.records import Record, listed, mapping, string
 from crystal_mcp.sources.thread import Thread
-from crystal_mcp.sources.values import as_text, decoded, dig, text_of_parts
+from crystal_mcp.sources.tools import Toolset
+from crystal_mcp.sources.values import (
+    Record,
+    as_text,
+    decoded,
+    dig,
+    listed,
+    mapping,
+    string,
+    text_of_parts,
+)
 
 _TOOLS = Toolset(
     {
@@ -30,7 +38,7 @@ def take(thread: Thread, id: str, tool: str, arguments: object, at: int | None) 
     if tool == "CallMcpTool" and (inner := string(dig(arguments, "toolName"))):
         tool = f"mcp__{string(dig(arguments, 'server'))}__{inner}"
         arguments = dig(arguments, "arguments")
-    _TOOLS.call(thread, id, tool, arguments, at)
+    thread.call(id, tool, arguments, at, tools=_TOOLS)
 
 
 def take_bubble(thread: Thread, id: str, data: Record, at: int | None) -> None:
@@ -42,7 +50,9 @@ def take_bubble(thread: Thread, id: str, data: Record, at: int | None) -> None:
     result = decoded(data.get("result"))
     failed = "error" in (data.get("status"), dig(data, "additionalData", "status"))
     code = dig(result, "exitCode") or dig(result, "exitCodeV2")
-    answer(thread, id, output(result) or output(data.get("error")), at, code=code, failed=failed)
+    thread.result_if_any(
+        id, output(result) or output(data.get("error")), at, code=code, failed=failed
+    )
 
 
 def output(result: object) -> str:

@@ -13,18 +13,9 @@ from crystal_mcp.sources.base import Message, Role, Session
 from crystal_mcp.sources.editors.chats import Chat, Turn
 from crystal_mcp.sources.editors.cursor import calls, forms, lists, survey
 from crystal_mcp.sources.editors.profile import path_of
-from crystal_mcp.sources.editors.records import (
-    Record,
-    listed,
-    loaded,
-    mapping,
-    objects,
-    prose,
-    string,
-)
-from crystal_mcp.sources.reading.jsonl import DAMAGED
+from crystal_mcp.sources.reading.records import DAMAGED, objects, prose, unknown
 from crystal_mcp.sources.thread import IMAGE_ONLY, Thread
-from crystal_mcp.sources.values import dig
+from crystal_mcp.sources.values import Record, dig, listed, loaded, mapping, string
 
 USER, ASSISTANT = 1, 2
 MISSING = "missing or damaged message"
@@ -132,7 +123,7 @@ class _Reader:
             thread.say(id, "thinking", string(dig(bubble, "thinking", "text")), self._at)
             thread.say(id, "assistant", text, self._at)
         else:
-            self._skipped["unknown kind of message"] += 1
+            self._skipped[unknown("message type", bubble.get("type"))] += 1
             return
         # Before there were tools, an edit was a block of code with a file's name on it.
         blocks = [dig(block, "uri") for block in listed(bubble.get("codeBlocks"))]

@@ -6,12 +6,11 @@ from datetime import datetime
 
 from crystal_mcp import times
 from crystal_mcp.sources.base import Role, Session
-from crystal_mcp.sources.editors.calls import answer
 from crystal_mcp.sources.editors.chats import text_id
 from crystal_mcp.sources.editors.cursor import calls
-from crystal_mcp.sources.editors.records import Record, objects, prose, string
-from crystal_mcp.sources.reading.jsonl import DAMAGED
+from crystal_mcp.sources.reading.records import DAMAGED, objects, prose, unknown
 from crystal_mcp.sources.thread import Thread
+from crystal_mcp.sources.values import Record, string
 
 _OPEN, _CLOSE = "<user_query>", "</user_query>"
 _INJECTED = re.compile(r"\s*(?:<[a-z_]+[ >]|\[Previous conversation summary])")
@@ -41,7 +40,7 @@ class Dialogue:
             for block in objects(content, self.skipped):
                 self._take_block(block)
         elif role != "system":
-            self.skipped["unknown kind of message"] += 1
+            self.skipped[unknown("role", role)] += 1
 
     def _take_prompt(self, text: str) -> None:
         session = self.thread.session
@@ -71,9 +70,9 @@ class Dialogue:
             calls.take(thread, id, tool, block.get("args"), self.at)
         elif kind == "tool-result":
             failed = block.get("isError") is True
-            answer(thread, id, calls.output(block.get("result")), self.at, failed=failed)
+            thread.result_if_any(id, calls.output(block.get("result")), self.at, failed=failed)
         elif kind != "redacted-reasoning":
-            self.skipped["unknown kind of content"] += 1
+            self.skipped[unknown("block", kind)] += 1
 
 
 def _time(text: str) -> int | None:

@@ -9,9 +9,8 @@ import apsw
 
 from crystal_mcp.sources.editors import profile
 from crystal_mcp.sources.editors.items import items
-from crystal_mcp.sources.editors.records import Record, listed, loaded, mapping, string
 from crystal_mcp.sources.reading import database
-from crystal_mcp.sources.values import dig
+from crystal_mcp.sources.values import Record, dig, listed, loaded, mapping, string
 
 _NO_FOLDER = "empty-window"
 _COLUMNS = ("workspaceId", "isSubagent", "value")

@@ -8,8 +8,9 @@ from crystal_mcp.sources.base import Session
 from crystal_mcp.sources.editors.chats import Chat, text_id, turns_of
 from crystal_mcp.sources.editors.cursor import forms
 from crystal_mcp.sources.editors.items import ItemChats
-from crystal_mcp.sources.editors.records import Record, objects, prose, string
+from crystal_mcp.sources.reading.records import objects, prose, unknown
 from crystal_mcp.sources.thread import Thread
+from crystal_mcp.sources.values import Record, string
 
 
 def _read(tab: Record, session: Session, place: Path) -> Chat:
@@ -22,7 +23,7 @@ def _read(tab: Record, session: Session, place: Path) -> Chat:
         if bubble.get("type") == "ai":
             thread.say(id, "assistant", text, at)
         elif bubble.get("type") != "user":
-            skipped["unknown kind of message"] += 1
+            skipped[unknown("message type", bubble.get("type"))] += 1
         elif text.strip():  # the last one is the empty input box
             thread.open_turn(id, "user", text, at)
     return Chat(place, session, turns_of(thread, skipped), skipped, forms.TAB, at or 0)

@@ -11,9 +11,9 @@ from crystal_mcp.sources.editors import profile
 from crystal_mcp.sources.editors.chats import Chat, turns_of
 from crystal_mcp.sources.editors.cursor import forms
 from crystal_mcp.sources.editors.cursor.dialogue import Dialogue
-from crystal_mcp.sources.editors.records import Lines, Record, side_file, string
-from crystal_mcp.sources.reading.jsonl import DAMAGED, first_records
-from crystal_mcp.sources.values import dig, well_formed
+from crystal_mcp.sources.reading.jsonl import all_records, first_records
+from crystal_mcp.sources.reading.records import DAMAGED, side_file
+from crystal_mcp.sources.values import Record, dig, string, well_formed
 
 FOLDER = "agent-transcripts"
 
@@ -23,10 +23,6 @@ _BLOCK = re.compile(r"^\[(Thinking|Tool call|Tool result)] ?", re.M)
 _ARGUMENT = re.compile(r"^ {2}(\w+): ?", re.M)
 _UNINDENTED = re.compile(r"\n\n(?=\S)")
 _ABSOLUTE_PATH = re.compile(r"(?:\b[A-Za-z]:)?[/\\][^\s\"';]+")
-
-
-class _Lines(Lines):
-    record_start = '{"role":'
 
 
 def is_one(path: str) -> bool:
@@ -47,7 +43,7 @@ def read(id: str, path: Path) -> Chat:
     if path.suffix == ".txt":
         _take_text(dialogue, path.read_text("utf-8-sig", "replace"))
     else:
-        for line in _Lines().of(path, dialogue.skipped):
+        for line in all_records(path, '{"role":', dialogue.skipped):
             if "role" in line:
                 dialogue.take(line["role"], dig(line, "message", "content"))
             elif "type" not in line:  # which marks a control line

@@ -5,12 +5,12 @@ from pathlib import Path
 
 from crystal_mcp import times
 from crystal_mcp.sources.base import Session
-from crystal_mcp.sources.editors.calls import Toolset, answer
 from crystal_mcp.sources.editors.chats import Chat, text_id, turns_of
 from crystal_mcp.sources.editors.items import ItemChats
-from crystal_mcp.sources.editors.records import Record, objects, prose, string
+from crystal_mcp.sources.reading.records import objects, prose, unknown
 from crystal_mcp.sources.thread import LONGEST_TITLE, Thread, as_title
-from crystal_mcp.sources.values import as_text, dig
+from crystal_mcp.sources.tools import Toolset
+from crystal_mcp.sources.values import Record, as_text, dig, string
 
 PARTIAL = " (latest messages only)"
 
@@ -35,7 +35,7 @@ def _read(data: Record, session: Session, place: Path) -> Chat:
         if message.get("role") == "assistant":  # its own time is unreliable
             _take_reply(thread, id, message, text, at, skipped)
         elif message.get("role") != "user":
-            skipped["unknown kind of message"] += 1
+            skipped[unknown("role", message.get("role"))] += 1
         elif text.strip():
             at = times.recorded(message.get("timestamp")) or at
             thread.open_turn(id, "user", text, at)
@@ -72,10 +72,10 @@ def _take_reply(
         summary = dig(item, "params", "summary") if tool == "finish" else None
         say(item.get("reasoningContent"), prose(item, "thought", skipped) or summary)
         if tool and tool != "finish":
-            _TOOLS.call(thread, call, tool, item.get("params"), at)
+            thread.call(call, tool, item.get("params"), at, tools=_TOOLS)
             error = string(dig(item, "result", "error_message"))
             output = error or as_text(dig(item, "result", "data") or None)
-            answer(thread, call, output, at, failed=bool(error))
+            thread.result_if_any(call, output, at, failed=bool(error))
     say(None, text)
 
 

@@ -8,11 +8,10 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from crystal_mcp import times
-from crystal_mcp.sources.base import Action, Batch, Message, Session
-from crystal_mcp.sources.reading.jsonl import DAMAGED
-from crystal_mcp.sources.reading.records import checked, lineage_of, renamed, unknown
+from crystal_mcp.sources.base import Batch, Message, Session
+from crystal_mcp.sources.reading.records import DAMAGED, checked, lineage_of, unknown
 from crystal_mcp.sources.thread import IMAGE_ONLY, Thread
-from crystal_mcp.sources.tools import describe
+from crystal_mcp.sources.tools import Toolset, describe
 from crystal_mcp.sources.values import as_text, dig, text_of_parts
 
 _PLACEHOLDER_TITLE = re.compile(r"(?:New|Child) session - \d{4}-")
@@ -21,18 +20,15 @@ _SUBAGENT_PREAMBLE = "You are a subagent spawned by another session."
 _CALLED_FROM_CODE = re.compile(r"""\btools([.\[][\w.\[\]"'-]{1,200})\(""")
 _SILENT_PARTS = "step-start step-finish compaction snapshot file agent subtask retry".split()
 _SILENT_MESSAGES = "system synthetic idle compaction agent-switched model-switched".split()
-_ACTIONS: dict[str, Action] = {
-    "patch": "edit",
-    "list": "search",
-    "codesearch": "search",
-    "subagent": "agent",
-}
-_KEYS = {
-    "filePath": "file_path",
-    "oldString": "old_string",
-    "newString": "new_string",
-    "patchText": "input",
-}
+_TOOLS = Toolset(
+    {"edit": "patch", "search": "list codesearch", "agent": "subagent"},
+    {
+        "file_path": "filePath",
+        "old_string": "oldString",
+        "new_string": "newString",
+        "input": "patchText",
+    },
+)
 
 
 class _Header(Struct, array_like=True):
@@ -179,10 +175,8 @@ class SessionReader:
             return
         if state.status in ("pending", "streaming"):  # its arguments are still arriving
             return
-        action = (
-            "memory" if name == "execute" and _calls_crystal(state.input) else _ACTIONS.get(name)
-        )
-        self._thread.call(id, name, renamed(state.input, _KEYS), at, action)
+        is_own = name == "execute" and _calls_crystal(state.input)
+        self._thread.call(id, name, state.input, at, "memory" if is_own else None, tools=_TOOLS)
         if state.status != "running":
             error = dig(state.error, "message") or state.error
             text = text_of_parts([state.output, text_of_parts(state.content), as_text(error)])

@@ -3,7 +3,6 @@
 import time
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
 from zlib import crc32
 
 import apsw
@@ -12,7 +11,7 @@ from crystal_mcp.errors import InvalidInput
 from crystal_mcp.sources.base import Batch, SourceFile
 from crystal_mcp.sources.reading.database import reading
 from crystal_mcp.sources.terminal.opencode.session import SessionReader
-from crystal_mcp.sources.values import decoded
+from crystal_mcp.sources.values import decoded, loaded
 
 # A commit shows only some time after it is written, and file times are coarse.
 SETTLED_SECONDS = 2
@@ -93,16 +92,12 @@ def _read_v1(db: apsw.Connection, session: str, reader: SessionReader) -> None:
         WHERE session_id = ? ORDER BY time_created, id"""
     parts = f"SELECT id, {_DATA} FROM part WHERE message_id = ? ORDER BY id"
     for id, created, data in db.execute(messages, (session,)):
-        content = [(str(part), _value(data)) for part, data in db.execute(parts, (id,))]
-        reader.take_v1(str(id), created, _value(data), content)
+        content = [(str(part), loaded(data)) for part, data in db.execute(parts, (id,))]
+        reader.take_v1(str(id), created, loaded(data), content)
 
 
 def _read_v2(db: apsw.Connection, session: str, reader: SessionReader) -> None:
     messages = f"""SELECT id, type, time_created, {_DATA} FROM session_message
         WHERE session_id = ? ORDER BY seq"""
     for id, kind, created, data in db.execute(messages, (session,)):
-        reader.take_v2(str(id), str(kind), created, _value(data))
-
-
-def _value(data: bytes | None) -> Any:
-    return data and decoded(data.decode(errors="replace"))
+        reader.take_v2(str(id), str(kind), created, loaded(data))
