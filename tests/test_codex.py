@@ -145,3 +145,21 @@ async def test_the_last_title_wins_and_a_title_alone_is_no_conversation(crystal,
     conversation = await crystal.conversation(session.id)
     assert (conversation.slug, conversation.file_path) == ("Second", str(session.path))
     assert conversation.last_message_at == "2026-03-14T09:00:03.000Z"
+
+
+@pytest.mark.parametrize("keeps_the_old_branch", [False, True])
+async def test_a_prompt_retyped_after_a_rewind_is_shown_after_a_rewrite(
+    crystal, home, keeps_the_old_branch
+):
+    session = CodexSession(home).user("Start.").reply("Started.")
+    start = session.path.read_bytes()
+    session.user("Go on.").reply("Badly.")
+    session.line("event_msg", type="thread_rolled_back", num_turns=1)
+    assert await texts(crystal, session.id) == ["Start.", "Started."]
+
+    kept = session.path.read_bytes() if keeps_the_old_branch else start
+    session.path.write_bytes(b"\n" + kept)  # which moves each line, and so renews its id
+    session.user("Go on.").reply("Well.")
+
+    assert await texts(crystal, session.id) == ["Start.", "Started.", "Go on.", "Well."]
+    assert archived(crystal).count("Badly.") == 1

@@ -1,5 +1,6 @@
 """Which project a conversation belongs to, with real repositories."""
 
+import json
 import shutil
 import subprocess
 
@@ -7,6 +8,7 @@ import pytest
 
 from crystal_mcp.demo.transcripts import ClaudeSession, CodexSession
 from crystal_mcp.projects import Project, identify, remote_identity
+from crystal_mcp.search.filters import Filters
 
 SHOP = Project("git:19c51d425432129fcdcd9277", "shop-api")
 
@@ -97,3 +99,12 @@ async def test_a_recorded_remote_names_the_project_of_a_folder_that_is_gone(crys
     await crystal.import_conversations()
     CodexSession(home, "/gone", git={"repository_url": "git@example.com:Acme/shop-api"}).user("Hi")
     assert await keys(crystal) == {SHOP.key}
+
+
+async def test_a_later_copy_in_another_folder_moves_the_project(crystal, home, repository):
+    session = ClaudeSession(home, cwd=repository).user("Hello")
+    assert await keys(crystal) == {identify(str(repository)).key}
+    lines = session.path.read_text().replace(json.dumps(session.cwd), '"/srv/moved"')
+    session.path.write_text(lines)
+    assert await keys(crystal) == {identify("/srv/moved").key}
+    assert (await crystal.search("Hello", Filters(project="moved"))).hits

@@ -17,6 +17,7 @@ class Stored(NamedTuple):
     position: int
     key: int
     digest: int
+    hidden: bool
 
 
 @dataclass
@@ -38,12 +39,14 @@ def align(
     unread_from: int,
     end: int,
     met: Container[tuple[int, int]] = (),
+    abandoned: Container[int] = (),
 ) -> Alignment:
     """Match by id and text, then by text, then by id.
 
     Text alone matches only from `unread_from` on, where a rewrite may have renewed the ids.
     Before that, or in a row that this reading has `met` under its own id, the same words
-    under a new id were simply said twice.
+    under a new id were simply said twice. A hidden row is matched by text only with a
+    message whose index is among the `abandoned`: any other was said again after a rewind.
     """
     result = Alignment()
     exact = {(row.key, row.digest): row.position for row in stored}
@@ -57,13 +60,15 @@ def align(
         seen.add(identity)
 
     taken = set(result.same.values())
-    by_text: defaultdict[int, deque[int]] = defaultdict(deque)
+    by_text: defaultdict[tuple[int, bool], deque[int]] = defaultdict(deque)
     for row in sorted(stored):
         is_free = row.position not in taken and (row.key, row.digest) not in met
         if is_free and row.position >= unread_from:
-            by_text[row.digest].append(row.position)
+            by_text[row.digest, row.hidden].append(row.position)
     for index in unmatched:
-        if positions := by_text.get(incoming[index].digest):
+        digest = incoming[index].digest
+        hidden = by_text.get((digest, True)) if index in abandoned else None
+        if positions := hidden or by_text.get((digest, False)):
             result.same[index] = positions.popleft()
 
     taken = set(result.same.values())

@@ -31,10 +31,17 @@ class Merge:
     """The key and digest of each message in this reading's earlier batches."""
     changed_from: int | None = None
 
-    def add(self, incoming: Sequence[Row]) -> None:
+    def add(self, incoming: Sequence[Row], abandoned: Sequence[tuple[str, str]] = ()) -> None:
         stored = self._candidates(incoming)
         keys = {row.position: row.key for row in stored}
-        found = align(stored, incoming, unread_from=self.unread_from, end=self.length, met=self.met)
+        found = align(
+            stored,
+            incoming,
+            unread_from=self.unread_from,
+            end=self.length,
+            met=self.met,
+            abandoned=_within(incoming, abandoned),
+        )
         for index, position in found.same.items():
             if self.reparsed or keys[position] != incoming[index].key:
                 self._replace(position, incoming[index])
@@ -76,7 +83,7 @@ class Merge:
 
     def _candidates(self, incoming: Sequence[Row]) -> list[Stored]:
         """For an append, only the rows with a repeated id, so that the cost is the append's."""
-        select = "SELECT position, key, digest FROM messages WHERE session_id = ?"
+        select = "SELECT position, key, digest, hidden NOTNULL FROM messages WHERE session_id = ?"
         if self.unread_from < self.length:
             found = rows(self.db, select, self.session)
         elif self.length:
@@ -143,3 +150,13 @@ class Merge:
     def _changed(self, position: int) -> None:
         if self.changed_from is None or position < self.changed_from:
             self.changed_from = position
+
+
+def _within(incoming: Sequence[Row], branches: Sequence[tuple[str, str]]) -> set[int]:
+    """The indexes of the rows in `branches`, each of which may have begun in an earlier batch."""
+    indexes = {row.key: index for index, row in enumerate(incoming)} if branches else {}
+    return {
+        index
+        for first, last in branches
+        for index in range(indexes.get(key_of(first), 0), indexes.get(key_of(last), -1) + 1)
+    }

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import PurePath
 from typing import NamedTuple
 
 from crystal_mcp import forgetting, projects, times
@@ -44,6 +45,8 @@ class Reading:
     modified: int
     reparsed: bool = False
     from_start: bool = False
+    barred: bool = False
+    """It has met a session that was forgotten or excluded."""
     unread_from: dict[int, int] = field(default_factory=dict)
     met: dict[int, set[tuple[int, int]]] = field(default_factory=dict)
 
@@ -53,18 +56,19 @@ def save(db: Connection, excerpt: Prepared, reading: Reading) -> int | None:
     session = excerpt.session
     excluded = "SELECT 1 FROM tombstones WHERE kind = 'excluded' AND uid IN (?, ?)"
     if forgetting.bars(db, session) or one(db, excluded, session.id, session.parent_id):
+        reading.barred = True
         return None
     if one(db, "SELECT 1 FROM sessions WHERE uid = ? AND as_of > ?", session.id, session.as_of):
         return None
-    known = one(db, "SELECT id, title FROM sessions WHERE uid = ?", session.id)
+    known = one(db, "SELECT id, title, cwd FROM sessions WHERE uid = ?", session.id)
     if not known and not excerpt.rows and not session.title:
         return None
-    id, old_title = known or (_create(db, session.id, reading.source), None)
+    id, old_title, old_cwd = known or (_create(db, session.id, reading.source), None, None)
 
     length = documents.length(db, id)
     unread_from = reading.unread_from.get(id, 0 if reading.from_start else length)
     merge = Merge(db, id, length, unread_from, reading.reparsed, reading.met.setdefault(id, set()))
-    merge.add(excerpt.rows)
+    merge.add(excerpt.rows, excerpt.abandoned)
     for first, last in excerpt.abandoned:
         merge.abandon(first, last)
     if excerpt.whole and length:
@@ -74,7 +78,8 @@ def save(db: Connection, excerpt: Prepared, reading: Reading) -> int | None:
     reading.unread_from[id] = merge.unread_from
 
     _describe(db, id, excerpt, reading)
-    if merge.changed_from is None and session.title in (None, old_title) and not reading.reparsed:
+    is_as_known = session.title in (None, old_title) and session.cwd in (None, old_cwd)
+    if merge.changed_from is None and is_as_known and not reading.reparsed:
         return None
     changed_from = merge.length if merge.changed_from is None else merge.changed_from
     documents.mark_stale(db, id, changed_from, merge.length)
@@ -99,6 +104,8 @@ def _describe(db: Connection, id: int, excerpt: Prepared, reading: Reading) -> N
         unsettled = "id = ? AND (lineage IS NULL OR message_count = 0 OR ?)"
         values = session.lineage, id, reading.reparsed
         db.execute(f"UPDATE sessions SET lineage = ? WHERE {unsettled}", values)
+    if excerpt.project and session.cwd:
+        _leave_project(db, id, session.cwd, excerpt.project)
     db.execute(
         """UPDATE sessions SET parent_uid = coalesce(?, parent_uid),
             title = coalesce(?, title), cwd = coalesce(?, cwd), branch = coalesce(?, branch)
@@ -112,6 +119,15 @@ def _describe(db: Connection, id: int, excerpt: Prepared, reading: Reading) -> N
         )
     if excerpt.project and session.cwd:
         _assign_project(db, id, session.cwd, excerpt.project)
+
+
+def _leave_project(db: Connection, id: int, cwd: str, project: projects.Project) -> None:
+    """For a session whose folder is now another, unless that is a part of its deleted worktree."""
+    old_cwd, old_key = one(db, "SELECT cwd, project_key FROM sessions WHERE id = ?", id)
+    if old_key and cwd != old_cwd:
+        demoted = project.key.startswith("cwd:") and not old_key.startswith("cwd:")
+        if not (demoted and PurePath(cwd).is_relative_to(old_cwd)):
+            db.execute("UPDATE sessions SET project_key = NULL WHERE id = ?", (id,))
 
 
 def _assign_project(db: Connection, id: int, cwd: str, project: projects.Project) -> None:
