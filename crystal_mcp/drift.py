@@ -18,8 +18,10 @@ def warnings(db: Connection, source: Source, skipped: Mapping[str, int]) -> list
     files = one(
         db,
         """SELECT count(*) FROM source_files JOIN transcripts USING (source, key)
-        WHERE source = ? AND size AND NOT instr(skipped, 'excluded')""",
+        WHERE source = ? AND size AND (size > ? OR skipped != '{}')
+            AND NOT instr(skipped, 'excluded')""",
         source.name,
+        source.draft_bytes,
     )
     prompted = column(
         db,

@@ -202,3 +202,19 @@ async def test_a_chat_in_a_new_window_is_imported_as_it_is_written(crystal, home
     async with watching(crystal):
         write(window(home, "Code", id="w2") / "chatSessions/s.jsonl", [START])
         assert await found_in_time(crystal, "Because") == ["s"]
+
+
+async def test_an_export_is_recognised_wherever_its_keys_lie(crystal, home):
+    export = {"requests": [request(0, "Why?", "Because. " * 9000)], "responderUsername": "Copilot"}
+    report = await crystal.import_conversations(write(home / "Downloads/chat.json", export))
+    assert report.imported == 1
+
+
+async def test_a_chat_that_was_opened_and_never_used_is_no_sign_of_drift(crystal, folder):
+    write(folder / "s.json", copilot_session("s"))
+    await crystal.import_conversations()
+    assert not [source for source in (await crystal.status()).sources if source.warnings]
+
+    write(folder / "t.json", {"sessionId": "t", "exchanges": [FIRST] * 200})
+    await crystal.import_conversations()
+    assert [s.name for s in (await crystal.status()).sources if s.warnings] == ["copilot"]

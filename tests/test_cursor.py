@@ -5,7 +5,9 @@ from contextlib import closing
 import apsw
 import pytest
 
+from crystal_mcp.ingest import plan
 from crystal_mcp.search.filters import Filters
+from crystal_mcp.sources import enabled_sources
 from crystal_mcp.sources.editors import chats
 from crystal_mcp.sources.editors.cursor import survey
 from crystal_mcp.sources.reading import database
@@ -308,3 +310,25 @@ async def test_a_message_in_the_wal_is_imported_as_it_is_written(crystal, editor
         composer(editor, "c", [*HELLO, bubble("u1", 1, "And the wombat?")])
         assert await found_in_time(crystal, "wombat") == ["c"]
     assert len(await texts(crystal, "c")) == 3
+
+
+async def test_a_database_and_its_wal_list_each_chat_once(crystal, state, editor):
+    composer(editor, "c", HELLO)
+    places = list(enabled_sources(crystal.config))
+    [task] = (await crystal.store.read(plan.for_places, places)).tasks
+    assert [file.path for file in task.files] == [str(state)]
+
+
+async def test_status_names_a_damaged_database_until_it_is_mended(crystal, state):
+    async def problems():
+        report, status = await crystal.import_conversations(), await crystal.status()
+        assert [problem for s in status.sources for problem in s.problems] == report.problems
+        return [(problem.path, problem.reason) for problem in report.problems]
+
+    write(state, "Not a database. " * 100)
+    write(state.with_name("state.vscdb-wal"), "")
+    for _ in range(2):
+        assert await problems() == [(str(state), "It is damaged, or is no SQLite database.")]
+    state.unlink()
+    composer(state, "c", HELLO)
+    assert await problems() == []

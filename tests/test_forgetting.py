@@ -119,3 +119,11 @@ def test_the_command_asks_first_and_takes_only_the_project(cli, home):
     assert "--yes" in cli("forget", "--project", "shop", fails=True).stderr
     assert len(cli("forget", "--project", "shop", "--yes")["conversations"]) == 1
     assert [item["id"] for item in cli("conversations")["items"]] == [kept.id]
+
+
+async def test_a_forgotten_transcript_that_grows_leaves_no_title_behind(crystal, home):
+    session = ClaudeSession(home).user("Hello.")
+    await forget(crystal, conversations=[session.id])
+    session.title("Zebra plans").user("More.")
+    assert await listed(crystal) == set()
+    assert not [f for f in crystal.config.folder.iterdir() if b"Zebra" in f.read_bytes()]

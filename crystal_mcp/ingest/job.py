@@ -49,7 +49,9 @@ def run(folder: Path, job: Job, stop: threading.Event) -> Outcome:
     with closing(connect(folder, bulk=True)) as db:
         writer = _Writer(db, job.excluded_projects)
         for task in job.tasks:
-            if not stop.is_set():
+            if task.key.startswith(plan.UNLISTED):
+                writer.note_listing(task)
+            elif not stop.is_set():
                 writer.read(_Transcript(task), stop)
         writer.flush()
         index.catch_up(db, [*writer.outcome.changed, *job.stale_documents], stop)
@@ -110,6 +112,16 @@ class _Writer:
             transcript.error = error
         self._ended.append(transcript)
 
+    def note_listing(self, task: Task) -> None:
+        """So that `status` tells of the file for as long as it cannot be read."""
+        with transaction(self.db, write=True):
+            if task.problem:
+                self._fail(task, task.problem)
+            else:
+                self.outcome.without_news += 1
+                mended = "DELETE FROM transcripts WHERE (source, key) = (?, ?)"
+                self.db.execute(mended, (task.source, task.key))
+
     def flush(self) -> None:
         if self._batches or self._ended:
             with transaction(self.db, write=True):
@@ -152,7 +164,8 @@ class _Writer:
         transcript.has_news |= any(saved)
         transcript.skipped += batch.skipped
         exclusions.note(self.db, transcript.excluded)
-        transcript.cursor = None if transcript.excluded else batch.cursor  # it holds a title
+        # A cursor may hold a title or a queued prompt.
+        transcript.cursor = None if transcript.excluded or reading.barred else batch.cursor
         # Resumed halfway, a second reading would take the rest of the old messages for new ones.
         if not (reading.from_start and transcript.was_read_before):
             self._save_cursor(transcript)
@@ -170,19 +183,21 @@ class _Writer:
             ),
         )
 
+    def _fail(self, task: Task, problem: Problem) -> None:
+        self.outcome.problems.append(problem)
+        version = source_named(task.source).version
+        self.db.execute(
+            """INSERT INTO transcripts (source, key, parser_version, problem)
+            VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE SET problem = excluded.problem""",
+            (task.source, task.key, version, json.encode(problem).decode()),
+        )
+
     def _finish(self, transcript: _Transcript) -> None:
         task, source = transcript.task, source_named(transcript.task.source)
         if isinstance(transcript.error, FileNotFoundError):
             self.outcome.without_news += 1
         elif transcript.error:  # its files get no stamp, and so are tried again next time
-            self.outcome.problems.append(
-                failure := plan.problem(task.files[0].path, transcript.error)
-            )
-            self.db.execute(
-                """INSERT INTO transcripts (source, key, parser_version, problem)
-                VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE SET problem = excluded.problem""",
-                (task.source, task.key, source.version, json.encode(failure).decode()),
-            )
+            self._fail(task, plan.problem(task.files[0].path, transcript.error))
         else:
             self.outcome.without_news += not transcript.has_news
             self._save_cursor(transcript)

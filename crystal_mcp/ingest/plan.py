@@ -5,15 +5,21 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import apsw
+
 from crystal_mcp.errors import InvalidInput
 from crystal_mcp.models import Problem
 from crystal_mcp.redact import redact
 from crystal_mcp.sources import all_sources
 from crystal_mcp.sources.base import Source, SourceFile
+from crystal_mcp.sources.reading.database import WAL
 from crystal_mcp.sources.values import well_formed
-from crystal_mcp.store.db import Connection, one
+from crystal_mcp.store.db import Connection, one, rows
 
 Places = Iterable[tuple[Source, Iterable[Path]]]
+
+UNLISTED = "unlisted:"
+"""Starts the key that stands for a file whose transcripts cannot even be listed."""
 
 
 @dataclass
@@ -25,6 +31,8 @@ class Task:
     files: list[SourceFile] = field(default_factory=list)
     unread: int = 0
     """About how many bytes."""
+    problem: Problem | None = None
+    """Why an `UNLISTED` file is so. None once it no longer is."""
 
 
 @dataclass
@@ -69,6 +77,8 @@ def for_path(db: Connection, path: Path, source: Source | None) -> Plan:
 def problem(path: str, error: Exception) -> Problem:
     if isinstance(error, InvalidInput):
         return Problem(well_formed(path), well_formed(str(error)))
+    if isinstance(error, apsw.CorruptError | apsw.NotADBError):
+        return Problem(well_formed(path), "It is damaged, or is no SQLite database.")
     reason = error.strerror if isinstance(error, OSError) else None
     # A parser's error may quote the transcript.
     reason = reason or redact(well_formed(f"{type(error).__name__}: {error}"))
@@ -83,21 +93,29 @@ def _compare(db: Connection, files: Iterable[tuple[Source, str]], plan: Plan) ->
     tasks: dict[tuple[str, str], Task] = {}
     seen = set()
     known = "SELECT stamp, size FROM source_files WHERE source = ? AND key = ? AND path = ?"
-    for source, path in files:
+    marked = "SELECT source, key FROM transcripts WHERE problem IS NOT NULL AND key GLOB ?"
+    unlisted = set(rows(db, marked, UNLISTED + "*"))
+    # A database's WAL is a part of it, and places may overlap.
+    for source, path in dict.fromkeys((source, path.removesuffix(WAL)) for source, path in files):
+        found, failure = [], None
         try:
             found = list(source.scan(path))
         except FileNotFoundError:
             continue
         except Exception as error:
-            plan.problems.append(problem(path, error))
-            continue
+            failure = problem(path, error)
+        name = source.name, UNLISTED + well_formed(path)
+        if failure or name in unlisted:
+            seen.add(name)
+            tasks[name] = Task(*name, [SourceFile(name[1], path, "", 0)], problem=failure)
         for file in found:
             seen.add(name := (source.name, file.key))
             old_stamp, old_size = one(db, known, *name, os.fsencode(file.path)) or ("", 0)
             if old_stamp != stamp(source, file):
                 task = tasks.setdefault(name, Task(*name))
-                task.files.append(file)
-                task.unread += file.size - old_size if file.size > old_size else file.size
+                if file not in task.files[-1:]:
+                    task.files.append(file)
+                    task.unread += file.size - old_size if file.size > old_size else file.size
     plan.tasks, plan.unchanged = list(tasks.values()), len(seen) - len(tasks)
     return plan
 

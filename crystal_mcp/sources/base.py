@@ -85,6 +85,8 @@ class Source(ABC):
     display_name: ClassVar[str]
     version: ClassVar[int]
     """Raise it when parsing changes, and the files that still exist are read again."""
+    draft_bytes: ClassVar[int] = 0
+    """The size that a transcript may have before its first prompt, and so be no sign of drift."""
 
     @abstractmethod
     def detect(self, home: Path, environ: Mapping[str, str]) -> list[Path]:
@@ -92,7 +94,10 @@ class Source(ABC):
 
     @abstractmethod
     def scan(self, path: str) -> Iterator[SourceFile]:
-        """The transcripts in one file: none if it is not this tool's. Called for every file."""
+        """The transcripts in one file: none if it is not this tool's. Called for every file.
+
+        A change to a database's `-wal` comes as one to the database.
+        """
 
     @abstractmethod
     def parse(self, key: str, paths: Sequence[Path], cursor: bytes | None) -> Iterator[Batch]:

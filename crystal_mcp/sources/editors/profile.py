@@ -14,6 +14,8 @@ from crystal_mcp.sources.values import decoded, dig, listed, string
 STATE = "state.vscdb"
 WINDOWS = "workspaceStorage"
 GLOBAL = "globalStorage"
+DRAFT_BYTES = 8192
+"""An editor saves each chat that is opened, and many are never used."""
 
 _URI = re.compile(r"([a-z][\w+.-]+)://([^/]*)([^?#]*)", re.I)
 _DRIVE = re.compile(r"/?([A-Za-z]):(?=[/\\]|$)")
@@ -43,12 +45,6 @@ def settings_folders(home: Path, environ: Mapping[str, str]) -> list[Path]:
 def global_state(user: Path) -> list[Path]:
     """The two files alone, since extensions write all day to the folder round them."""
     return [user / GLOBAL / STATE, user / GLOBAL / f"{STATE}-wal"]
-
-
-def database_behind(path: str, name: str = STATE) -> Path | None:
-    """The database, if `path` is one of that name or its WAL."""
-    path = path.removesuffix("-wal")
-    return Path(path) if path.endswith(name) else None
 
 
 def project_of(window: Path) -> str | None:

@@ -9,6 +9,7 @@ from typing import Any
 import apsw
 
 BUSY_MILLISECONDS = 1000
+WAL, SHARED_MEMORY = "-wal", "-shm"
 HEADER = b"SQLite format 3\0"
 
 _NO_LOCKS = "win32-none" if os.name == "nt" else "unix-none"
@@ -31,7 +32,7 @@ def revision(path: Path) -> str:
     """Changes with each write, whether to the file or to its WAL, and never with a read."""
     files = [path.stat()]
     with suppress(FileNotFoundError):
-        files.append(Path(f"{path}-wal").stat())
+        files.append(Path(f"{path}{WAL}").stat())
     return " ".join(f"{s.st_ino}:{s.st_size}:{s.st_mtime_ns}" for s in files if s.st_size)
 
 

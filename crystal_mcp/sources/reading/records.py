@@ -14,6 +14,9 @@ from crystal_mcp.sources.values import Record, listed, loaded, mapping, string
 Shape = TypeVar("Shape")
 
 DAMAGED = "damaged record"
+SEARCHED_BYTES = 32 << 20
+
+_OBJECT_START = re.compile(rb"(?:\xef\xbb\xbf)?\s*\{")
 
 
 def checked(value: object, shape: type[Shape], skipped: Counter[str]) -> Shape | None:
@@ -57,6 +60,20 @@ def file_text(path: Path) -> str:
 def json_file(path: Path) -> Any:
     """The value in a JSON file, or its text if it is damaged, which then fails its check."""
     return loaded(path.read_bytes())
+
+
+def has_key(path: Path, key: re.Pattern[bytes]) -> bool:
+    """Whether a file's object, or a log's first, has a key. Keys may come in any order."""
+    if path.suffix not in (".json", ".jsonl"):
+        return False
+    with path.open("rb") as file:
+        head = file.read(4096)
+        if path.suffix == ".jsonl":
+            return bool(key.search(head if b"\n" in head else head + file.readline(SEARCHED_BYTES)))
+        is_object = _OBJECT_START.match(head)
+        return bool(
+            is_object and (key.search(head) or key.search(head + file.read(SEARCHED_BYTES)))
+        )
 
 
 def side_file(path: Path) -> Any:

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-import yaml
 from msgspec import Struct, field
 
 from crystal_mcp import times
@@ -83,6 +82,8 @@ def _id_in(path: str) -> str | None:
 
 
 def _read_title(path: Path) -> Iterator[Batch]:
+    import yaml  # slow to load, and every import and status loads this module
+
     try:
         workspace = yaml.load(file_text(path), yaml.BaseLoader)  # which makes only strings
     except (yaml.YAMLError, RecursionError):

@@ -26,6 +26,7 @@ from crystal_mcp.sources.reading.records import (
     all_checked,
     checked,
     file_text,
+    has_key,
     json_file,
     side_file,
     unknown,
@@ -74,10 +75,7 @@ class Gemini(Source):
         return _Parser(key, None).read_document(paths[0])
 
     def recognises(self, path: Path) -> bool:
-        if path.suffix not in (".json", ".jsonl"):
-            return False
-        with path.open("rb") as file:
-            return bool(_HEADER.search(file.read(4096)))
+        return has_key(path, _HEADER)
 
     def resume_command(self, session_id: str) -> list[str]:
         return ["gemini", "--resume", session_id]

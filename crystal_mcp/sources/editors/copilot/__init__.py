@@ -18,6 +18,7 @@ _SESSION_FILE = re.compile(
     r"[/\\](?:chatSessions|emptyWindowChatSessions|(?i:github\.copilot-chat)[/\\]transcripts)"
     r"[/\\]([^/\\]+)\.jsonl?$"
 )
+_STORAGE = re.compile(f"{profile.WINDOWS}|{profile.GLOBAL}")
 _OLDEST = ItemChats(["interactive.sessions"], sessions.read, id_key="sessionId")
 
 
@@ -25,6 +26,7 @@ class Copilot(Source):
     name = "copilot"
     display_name = "Copilot Chat"
     version = 1
+    draft_bytes = profile.DRAFT_BYTES
 
     def detect(self, home: Path, environ: Mapping[str, str]) -> list[Path]:
         settings = profile.settings_folders(home, environ)
@@ -37,11 +39,11 @@ class Copilot(Source):
         return [app / store for app in apps for store in stores]
 
     def scan(self, path: str) -> Iterator[SourceFile]:
-        if state := profile.database_behind(path):
-            yield from _OLDEST.scan(state)
+        if path.endswith(profile.STATE):
+            yield from _OLDEST.scan(Path(path))
         elif session := _SESSION_FILE.search(path):
             yield stamped(well_formed(session[1]), path)
-        elif profile.WINDOWS not in path and self.recognises(file := Path(path)):
+        elif not _STORAGE.search(path) and self.recognises(file := Path(path)):
             yield stamped(events.id_of(file) or files.id_of(file), path)
 
     def parse(self, key: str, paths: Sequence[Path], cursor: bytes | None) -> Iterator[Batch]:

@@ -10,22 +10,19 @@ from crystal_mcp.sources.editors.chats import Chat, text_id
 from crystal_mcp.sources.editors.copilot import sessions
 from crystal_mcp.sources.editors.profile import project_of
 from crystal_mcp.sources.reading.jsonl import all_records
-from crystal_mcp.sources.reading.records import DAMAGED, json_file, unknown
+from crystal_mcp.sources.reading.records import DAMAGED, has_key, json_file, unknown
 from crystal_mcp.sources.values import Record, mapping, string, well_formed
 
 WHOLE, SET, PUSH, UNSET = range(4)
 
 _LOG_START = re.compile(rb'\W*"kind":\s*0\b')
 _SESSION_KEY = re.compile(rb'"(?:responder|requester)Username"\s*:')
-_OBJECT_START = re.compile(rb"(?:\xef\xbb\xbf)?\s*\{")
 
 
 def is_one(path: Path) -> bool:
-    if path.suffix not in (".json", ".jsonl"):
+    if path.suffix == ".jsonl" and not _LOG_START.match(_head(path)):
         return False
-    head = _head(path)
-    start = _LOG_START if path.suffix == ".jsonl" else _OBJECT_START
-    return bool(start.match(head) and _SESSION_KEY.search(head))
+    return has_key(path, _SESSION_KEY)
 
 
 def id_of(path: Path) -> str:

@@ -19,6 +19,7 @@ class Cursor(Source):
     name = "cursor"
     display_name = "Cursor"
     version = 1
+    draft_bytes = profile.DRAFT_BYTES
 
     def detect(self, home: Path, environ: Mapping[str, str]) -> list[Path]:
         settings = profile.settings_folders(home, environ)
@@ -32,9 +33,11 @@ class Cursor(Source):
         return list(dict.fromkeys(places))
 
     def scan(self, path: str) -> Iterator[SourceFile]:
-        if state := profile.database_behind(path):
+        if path.endswith(profile.STATE):
+            state = Path(path)
             yield from TABS.scan(state) if _is_per_window(state) else survey.of(state).files
-        elif store := profile.database_behind(path, agent_store.NAME):
+        elif path.endswith(agent_store.NAME):
+            store = Path(path)
             key, size = well_formed(store.parent.name), store.stat().st_size
             yield SourceFile(key, str(store), database.revision(store), size)
         elif transcripts.is_one(path):
@@ -43,7 +46,7 @@ class Cursor(Source):
     def parse(self, key: str, paths: Sequence[Path], cursor: bytes | None) -> Iterator[Batch]:
         with ExitStack() as opened:
             copies = []
-            for path in dict.fromkeys(paths):
+            for path in paths:
                 if path.name.endswith(agent_store.NAME):
                     copies.append(agent_store.read(key, path))
                 elif not path.name.endswith(profile.STATE):

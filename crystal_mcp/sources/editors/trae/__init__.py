@@ -33,15 +33,15 @@ class Trae(Source):
         return [*places, cli / "sessions", cli / "archived_sessions"]
 
     def scan(self, path: str) -> Iterator[SourceFile]:
-        if state := profile.database_behind(path):
-            yield from SESSIONS.scan(state)
+        if path.endswith(profile.STATE):
+            yield from SESSIONS.scan(Path(path))
         elif "rollout-" in path:
             yield from _CODEX.scan(path)
 
     def parse(self, key: str, paths: Sequence[Path], cursor: bytes | None) -> Iterator[Batch]:
         if not paths[0].name.endswith(profile.STATE):
             return TraeRollout.follow(key, paths, cursor)
-        copies = [chat for path in dict.fromkeys(paths) for chat in SESSIONS.copies(key, path)]
+        copies = [chat for path in paths for chat in SESSIONS.copies(key, path)]
         return chats.follow(copies, cursor)
 
     def recognises(self, path: Path) -> bool:

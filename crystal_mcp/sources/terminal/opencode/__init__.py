@@ -21,9 +21,8 @@ class OpenCode(Source):
         return [root / "opencode.db", root / "opencode.db-wal", root / "storage"]
 
     def scan(self, path: str) -> Iterator[SourceFile]:
-        # An empty WAL, which even a reader leaves behind, holds nothing that the database lacks.
-        if path.endswith(".db") or (path.endswith(".db-wal") and Path(path).stat().st_size):
-            return iter(tables.scan(Path(path.removesuffix("-wal"))))
+        if path.endswith(".db"):
+            return iter(tables.scan(Path(path)))
         return self._storage.scan(path)
 
     def parse(self, key: str, paths: Sequence[Path], cursor: bytes | None) -> Iterator[Batch]:
@@ -31,7 +30,7 @@ class OpenCode(Source):
             for root in sorted({path.parents[2] for path in paths}):
                 yield storage.read(root, key.removeprefix(storage.KEY_PREFIX))
         else:
-            for path in sorted(set(paths)):
+            for path in sorted(paths):
                 yield tables.read(path, key)
 
     def recognises(self, path: Path) -> bool:

@@ -9,7 +9,7 @@ import apsw
 
 from crystal_mcp.errors import InvalidInput
 from crystal_mcp.sources.base import Batch, SourceFile
-from crystal_mcp.sources.reading.database import reading
+from crystal_mcp.sources.reading.database import WAL, reading, revision
 from crystal_mcp.sources.terminal.opencode.session import SessionReader
 from crystal_mcp.sources.values import decoded, loaded
 
@@ -31,18 +31,15 @@ def recognises(path: Path) -> bool:
 
 
 def scan(path: Path) -> list[SourceFile]:
-    """A database at rest is not opened again.
-
-    Run as root, SQLite sets the WAL's owner on opening, which a watcher takes for a change.
-    """
-    stats = [file.stat() for file in (path, Path(f"{path}-wal")) if file.exists()]
-    if all(time.time() - stat.st_mtime > SETTLED_SECONDS for stat in stats):
-        return _settled_sessions(path, *((s.st_ino, s.st_size, s.st_mtime_ns) for s in stats))
+    """A database at rest is not opened again."""
+    files = (file for file in (path, Path(f"{path}{WAL}")) if file.exists())
+    if all(time.time() - file.stat().st_mtime > SETTLED_SECONDS for file in files):
+        return _settled_sessions(path, revision(path))
     return _sessions(path)
 
 
 @lru_cache(maxsize=8)
-def _settled_sessions(path: Path, *_state: object) -> list[SourceFile]:
+def _settled_sessions(path: Path, _revision: str) -> list[SourceFile]:
     return _sessions(path)
 
 
