@@ -108,3 +108,9 @@ async def test_a_later_copy_in_another_folder_moves_the_project(crystal, home, r
     session.path.write_text(lines)
     assert await keys(crystal) == {identify("/srv/moved").key}
     assert (await crystal.search("Hello", Filters(project="moved"))).hits
+
+
+def test_worktrees_of_a_repository_that_is_gone_are_still_one_project():
+    folders = "/gone/shop", "/gone/shop/.worktrees/3", "/gone/shop/.claude/worktrees/fix/src"
+
+    assert {identify(folder) for folder in folders} == {identify("/gone/shop")}
