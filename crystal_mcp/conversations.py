@@ -87,7 +87,8 @@ def transcript(
     first = earlier[-1] if before and earlier else position
     found = rows(
         db,
-        f"SELECT position, role, body, at, tool, action, files, failed, exit_code {live} LIMIT ?",
+        f"""SELECT position, role, body, at, tool, call, action, files, failed, exit_code
+        {live} LIMIT ?""",
         *span(id, first),
         -1 if limit is None else limit + 1,
     )
@@ -166,7 +167,7 @@ def _single_quoted(text: str) -> str:
 
 
 def _message(conversation_id: str, row: tuple[Any, ...]) -> Message:
-    position, kind, body, at, tool, action, files, failed, exit_code = row
+    position, kind, body, at, tool, call, action, files, failed, exit_code = row
     text = unpack(body)
     return Message(
         id=f"{conversation_id}:{position}",
@@ -181,6 +182,7 @@ def _message(conversation_id: str, row: tuple[Any, ...]) -> Message:
         timestamp=times.iso(at),
         sort_order=position,
         tool=tool,
+        call_id=f"{call:x}" if call else None,
         action=action,
         files=files.split("\n") if files else [],
         failed=bool(failed),

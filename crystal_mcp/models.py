@@ -81,6 +81,8 @@ class Message:
     timestamp: str | None
     sort_order: int
     tool: str | None
+    call_id: str | None
+    """Shared by a tool call and its result."""
     action: str | None
     files: list[str]
     failed: bool

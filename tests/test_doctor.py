@@ -18,9 +18,11 @@ posix = pytest.mark.skipif(sys.platform == "win32", reason="needs modes and shel
 
 
 @pytest.fixture(autouse=True)
-def keywords_only(home):
+def saved_settings(home, monkeypatch):
+    """In the file, since the servers that `doctor` starts get none of our variables."""
+    monkeypatch.delenv("CRYSTAL_PORT")
     config = Config()
-    config.save(config.draft({"embedding.provider": "none"}))
+    config.save(config.draft({"embedding.provider": "none", "port": "0"}))
 
 
 async def examined():

@@ -3,7 +3,7 @@
 from crystal_mcp import conversations, times
 from crystal_mcp.models import Hit
 from crystal_mcp.notes import reading, relations
-from crystal_mcp.notes.content import searched_parts
+from crystal_mcp.notes.content import distinct, searched_parts
 from crystal_mcp.search import index
 from crystal_mcp.search.catalog import Mask
 from crystal_mcp.search.query import Literal, Query
@@ -74,7 +74,7 @@ def _note_hit(
         score=round(score, 3),
         tags=note.tags,
         via_relation=via,
-        snippet=snippet(dict(enumerate(parts)), query, literal)[1],
+        snippet=snippet(dict(enumerate(distinct(parts))), query, literal)[1],
         source="claude-code" if note.source_agent == "claude" else note.source_agent,
         date=note.date,
         position=next(

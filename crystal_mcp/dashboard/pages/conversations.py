@@ -107,12 +107,15 @@ def _entry(message: Message, is_target: bool, query: Query) -> Entry:
 
 
 def _paired(entries: list[Entry]) -> list[Entry]:
-    """Calls made side by side may be answered in any order, so their results stand alone."""
+    """Each result goes under its call, if that is on the page."""
     paired: list[Entry] = []
+    waiting: dict[str | None, Entry] = {}
     for entry in entries:
-        waiting = [e.message.type == "tool_call" and not e.result for e in paired[-2:]]
-        if entry.message.type == "tool_result" and waiting in ([True], [False, True]):
-            paired[-1].result = entry
+        message = entry.message
+        if message.type == "tool_result" and message.call_id in waiting:
+            waiting.pop(message.call_id).result = entry
         else:
             paired.append(entry)
+            if message.type == "tool_call":
+                waiting[message.call_id] = entry
     return paired

@@ -32,6 +32,7 @@ CREATE TABLE sessions (
     prose_count INTEGER NOT NULL DEFAULT 0,
     first_at INTEGER,
     last_at INTEGER,
+    as_of INTEGER,                          -- of the newest whole copy, so an older cannot undo it
     cwd TEXT,
     branch TEXT,
     title TEXT,
@@ -119,6 +120,12 @@ CREATE TABLE vectors (
     id INTEGER PRIMARY KEY AUTOINCREMENT,   -- only grows, so that a reader can catch up
     passage_id INTEGER NOT NULL UNIQUE REFERENCES passages ON DELETE CASCADE,
     vector BLOB NOT NULL                    -- int8
+) STRICT;
+
+-- The mean of a document's vectors: what it is about as a whole.
+CREATE TABLE centres (
+    document_id INTEGER PRIMARY KEY REFERENCES documents ON DELETE CASCADE,
+    vector BLOB NOT NULL
 ) STRICT;
 
 -- Terms are made by `search.terms`, so these two only split on spaces.
