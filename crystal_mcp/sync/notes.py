@@ -107,19 +107,15 @@ def mark_sent(db: Connection, entry: Entry, me: str) -> None:
 def checked(entry: Entry, me: str) -> Received:
     revision = _decode(entry.body)
     state = revision.state
-    if entry.evidence:
-        quotes = json.decode(entry.evidence, type=list[Evidence])
-        revision.content = replace(revision.content, evidence=quotes)
-    revision.content = contents.cleaned(revision.content)
+    # Never from the body, where the server cannot see who is quoting whom.
+    quotes = json.decode(entry.evidence, type=list[Evidence]) if entry.evidence else []
+    revision.content = contents.cleaned(replace(revision.content, evidence=quotes))
     revision.reason = label(revision.reason) or "edited"
     for name in _LABELS:
         setattr(state, name, label(getattr(state, name)))
     fields = json.decode(state.edited, type=set[str]) & vars(revision.content).keys()
     state.edited = json.encode(sorted(fields)).decode()
-    if entry.owner == me:
-        state.cwd = outgoing.at_home(state.cwd)
-    else:  # a teammate's folders and conversations are not this user's
-        state.cwd = state.conversation_uid = None
+    state.cwd = outgoing.at_home(state.cwd)
     successor = local_uuid(*revision.successor, me) if revision.successor else None
     return Received(local_uuid(entry.owner, entry.subject, me), successor, revision)
 
@@ -127,6 +123,8 @@ def checked(entry: Entry, me: str) -> Received:
 def merge(db: Connection, arrival: Arrival, received: Received, me: str) -> bool:
     """False if the revision was here already. The note is left for `index.catch_up`."""
     entry, revision = arrival.entry, received.revision
+    if not me == entry.owner == arrival.author:  # no teammate names this user's folders or sessions
+        revision.state.cwd = revision.state.conversation_uid = None
     rank = revision.clock, entry.part
     reason = revision.reason + ("" if arrival.author == me else f" by {arrival.author}")
     known = one(db, "SELECT id, revision FROM notes WHERE uuid = ?", received.uuid)

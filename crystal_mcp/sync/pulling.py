@@ -24,6 +24,8 @@ def checked(arrivals: Sequence[Arrival], me: str) -> Checked:
     """The valid ones, each with what it holds. This is slow, so it needs no transaction."""
     valid = []
     for arrival in arrivals:
+        if arrival.entry.kind.endswith("conversation") and arrival.author != me:
+            continue
         with suppress(ValueError, RecursionError, CrystalError):
             valid.append((arrival, _KINDS[arrival.entry.kind].check(arrival.entry, me)))
     return valid

@@ -108,7 +108,7 @@ def latency(writing, reading, project):
 async def prepare(folder, database, project):
     async with Crystal(Config(folder)) as crystal:
         await crystal.sync.init(database.url("keeper"), MEMBERS)
-        await crystal.sync.connect(database.url("alice"))
+        await crystal.sync.connect(database.url("dev1"))
         await share(crystal, project, "team")
 
 
@@ -118,7 +118,7 @@ def main():
     count = parser.parse_args().notes
     with tempfile.TemporaryDirectory() as scratch, running_cluster() as cluster:
         home, database = Path(scratch), cluster.new_database()
-        shop, url = repository(home, "shop"), database.url("bob")
+        shop, url = repository(home, "shop"), database.url("dev2")
         os.environ["HOME"] = scratch
         first, second, new = (
             bare_environment(home, CRYSTAL_DATA_DIR=home / name, CRYSTAL_EMBEDDING_PROVIDER="none")

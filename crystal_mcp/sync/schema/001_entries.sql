@@ -114,7 +114,9 @@ BEGIN
             PERFORM pg_advisory_xact_lock(crystal.lock_of(new.owner));
             WITH erased AS (
                 DELETE FROM crystal.entries WHERE (owner, subject) = (new.owner, new.subject)
-                    AND kind IN ('note', 'relation', 'conversation') RETURNING reader
+                    AND kind IN ('note', 'relation', 'conversation')
+                    AND (kind = 'conversation') = (new.kind = 'forgotten conversation')
+                RETURNING reader
             ) SELECT CASE WHEN bool_or(reader = '') THEN '' ELSE new.reader END
             INTO new.reader FROM erased;
             DELETE FROM crystal.entries WHERE (target_owner, target) = (new.owner, new.subject);
