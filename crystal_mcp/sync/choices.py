@@ -1,14 +1,16 @@
 """Which projects leave this machine, and for whom."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
+from typing import get_args
 
 from crystal_mcp.errors import InvalidInput, NotFound
 from crystal_mcp.memory import whereabouts
 from crystal_mcp.search.filters import Filters
 from crystal_mcp.store.db import Connection, one, rows
 from crystal_mcp.sync import outbox
-from crystal_mcp.sync.models import GLOBAL, Choice
+from crystal_mcp.sync.models import GLOBAL, Audience, Choice
 
 
 def listed(db: Connection, condition: str = "audience != 'nobody'") -> list[Choice]:
@@ -20,7 +22,7 @@ def listed(db: Connection, condition: str = "audience != 'nobody'") -> list[Choi
 
 
 def untold(db: Connection) -> list[Choice]:
-    """Projects that were unshared while the server could not be reached."""
+    """Choices that take something back, and have yet to reach the server."""
     return listed(db, "version IS NULL")
 
 
@@ -63,14 +65,33 @@ def keep(db: Connection, choice: Choice, version: str | None) -> None:
         outbox.add_project(db, choice.key)
 
 
+def are_current(db: Connection, shared: Mapping[Choice, str]) -> bool:
+    return _versions(db) == {choice.key: version for choice, version in shared.items()}
+
+
+def narrow(db: Connection, shared: Mapping[Choice, str]) -> None:
+    """A server that has gone back in time may hold a choice that the user has since narrowed."""
+    own = {choice.key: choice for choice in listed(db, "true")}
+    for theirs in shared:
+        ours = own.get(theirs.key, theirs)
+        audience = min(ours.audience, theirs.audience, key=get_args(Audience).index)
+        conversations = ours.conversations and theirs.conversations
+        if (both := replace(theirs, audience=audience, conversations=conversations)) != theirs:
+            keep(db, both, None)
+
+
 def adopt(db: Connection, shared: Mapping[Choice, str]) -> None:
     """Follow the server, except in an unsharing that it has yet to be told of."""
-    versions = dict(rows(db, "SELECT key, version FROM sync_projects"))
+    versions = _versions(db)
     for choice, version in shared.items():
         if versions.pop(choice.key, "") not in (version, None):
             keep(db, choice, version)
     lost = [(key,) for key, version in versions.items() if version]
     db.executemany("DELETE FROM sync_projects WHERE key = ?", lost)
+
+
+def _versions(db: Connection) -> dict[str, str | None]:
+    return dict(rows(db, "SELECT key, version FROM sync_projects"))
 
 
 def _of_folder(db: Connection, typed: str) -> dict[str, str]:

@@ -5,7 +5,7 @@ the outbox only after the server has committed it.
 """
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
@@ -49,9 +49,9 @@ class Exchange:
     def choose(self, chosen: list[Choice]) -> Exchanged:
         with self._lock:
             self._agree()
-            for choice in chosen:
-                self.server.choose(choice)
-            return self.run()
+            received = sum(map(self._tell, chosen))
+            exchanged = self.run()
+            return Exchanged(exchanged.sent, exchanged.received + received)
 
     def preview(self, chosen: list[Choice]) -> list[Outgoing]:
         self.server.identity()
@@ -63,13 +63,19 @@ class Exchange:
         if identity != fact(self.db, "sync_identity"):
             self._write(lambda db: _move(db, identity))
         elif seen and not self.server.has_commit(seen):
-            self._write(_recover)
+            self._write(partial(_recover, shared=self.server.choices()))
         for choice in choices.untold(self.db):
-            self._pull()  # the server may hold the only copy of what a lost machine wrote
-            self.server.choose(choice)
+            self._tell(choice)
             self._write(partial(choices.keep, choice=choice, version="told"))
-        shared = self.server.choices()
-        self._write(lambda db: choices.adopt(db, shared))
+        if not choices.are_current(self.db, shared := self.server.choices()):
+            with self._progress():
+                choices.adopt(self.db, shared)
+
+    def _tell(self, choice: Choice) -> int:
+        """Pulls first, as the server may hold the only copy of what the choice deletes."""
+        received = self._pull()
+        self.server.choose(choice)
+        return received
 
     def _pull(self) -> int:
         news = 0
@@ -144,9 +150,8 @@ def opened(
             raise
 
 
-def _recover(db: Connection) -> None:
-    """The server has gone back in time, perhaps to before a project was unshared."""
-    db.execute("UPDATE sync_projects SET version = NULL WHERE audience = 'nobody'")
+def _recover(db: Connection, shared: Mapping[Choice, str]) -> None:
+    choices.narrow(db, shared)
     _start_over(db)
 
 

@@ -6,6 +6,7 @@ from typing import Literal
 from crystal_mcp.errors import CrystalError
 
 Audience = Literal["nobody", "private", "team"]
+"""From the narrowest to the widest."""
 
 GLOBAL = "global"
 """Stands for a project in the choice about the notes that apply everywhere."""

@@ -104,6 +104,16 @@ def mark_sent(db: Connection, entry: Entry, me: str) -> None:
     )
 
 
+def offer_again(db: Connection, uuid: str, me: str) -> bool:
+    """A restored server drops the edits to a teammate's note until its owner has sent it back."""
+    db.execute(
+        """UPDATE sync_revisions SET sent = 0
+        WHERE ifnull(author, ?1) = ?1 AND note_id = (SELECT id FROM notes WHERE uuid = ?2)""",
+        (me, uuid),
+    )
+    return bool(db.changes())
+
+
 def checked(entry: Entry, me: str) -> Received:
     revision = _decode(entry.body)
     state = revision.state

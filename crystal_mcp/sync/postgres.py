@@ -5,6 +5,7 @@ The calls block, and run in a thread: psycopg's asynchronous ones refuse Windows
 
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -96,6 +97,8 @@ class Server:
         return {Choice(*row[1:]): row[0] for row in self._connection.execute(select)}
 
     def choose(self, choice: Choice) -> None:
+        if choice.audience == "nobody":  # it may never have been shared
+            choice = replace(choice, name="")
         self._value("SELECT crystal.choose(%s, %s, %s, %s)", *vars(choice).values())
 
     def after(self, position: int) -> list[Arrival]:

@@ -43,7 +43,10 @@ def merge(db: Connection, valid: Checked, me: str) -> int:
                 continue
             if kind == "forgotten conversation":
                 replies += _notes_that_go_with(db, uid)
-            news += _KINDS[kind].merge(db, arrival, held, me)
+            if _KINDS[kind].merge(db, arrival, held, me):
+                news += 1
+            elif kind == "note" and arrival.author != me and notes.offer_again(db, uid, me):
+                replies.append(Change(kind, uid))
     outbox.add(db, replies)
     return news
 
@@ -106,7 +109,9 @@ def _forget_conversation(db: Connection, _: Arrival, uid: str, __: str) -> bool:
 
 
 def _withdraw(db: Connection, arrival: Arrival, project: str, me: str) -> bool:
-    return arrival.entry.owner != me and drop_teammates(db, arrival.entry.owner, project) > 0
+    """Only once: when the log is read again, the notes may be back, with edits yet to be sent."""
+    owner, id = arrival.entry.owner, arrival.entry.body
+    return owner != me and _bury(db, "withdrawn", id) and drop_teammates(db, owner, project) > 0
 
 
 def _subject(entry: Entry, _: str) -> str:

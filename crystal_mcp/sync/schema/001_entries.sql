@@ -107,7 +107,7 @@ BEGIN
         new.target_owner := NULL; new.target := NULL; new.target_project := NULL;
     END IF;
     IF new.kind = 'withdrawn' THEN
-        new.owner := session_user; new.reader := '';
+        new.owner := session_user; new.reader := ''; new.body := gen_random_uuid();
     ELSIF new.kind ^@ 'forgotten' THEN
         new.part := session_user; new.reader := session_user;
         IF new.owner = session_user THEN
@@ -201,6 +201,9 @@ BEGIN
         WHERE kind = moving AND ((owner, project) = (me, key)
             OR (target_owner, target_project) = (me, key) AND target IS NOT NULL);
     END LOOP;
+    -- Even if no entry moved, so that a client notices when the server loses the choice.
+    PERFORM pg_advisory_xact_lock(crystal.lock_of(''));
+    INSERT INTO crystal.commits (position) VALUES (nextval('crystal.positions'));
     PERFORM pg_notify(crystal.channel(me), '');
 END $$;
 
