@@ -26,6 +26,7 @@ LOOK_SECONDS = 1
 class Sync:
     def __init__(self, crystal: "Crystal") -> None:
         self._store, self._folder = crystal.store, crystal.config.folder
+        self._config = crystal.config
 
     async def init(self, url: str, members: Sequence[str] = ()) -> str:
         """Prepare or upgrade a database, and let roles in. Returns its address, to show."""
@@ -97,7 +98,7 @@ class Sync:
         def follow(saved: Address, stop: threading.Event) -> None:
             from crystal_mcp.sync import background
 
-            background.follow(self._folder, saved, stop)
+            background.follow(self._config, saved, stop)
 
         while True:
             if saved := address.saved(self._folder):
@@ -110,7 +111,7 @@ class Sync:
 
             if not (place := address.saved(self._folder) if url is None else Address(url)):
                 raise SyncError("This machine is not connected. Run `crystal sync connect URL`.")
-            with opened(self._folder, place, stop, is_saved=url is None) as link:
+            with opened(self._config, place, stop, is_saved=url is None) as link:
                 return work(link)
 
         return await _in_thread(run)

@@ -2,9 +2,9 @@
 
 import threading
 import time
-from pathlib import Path
 
-from crystal_mcp.sync import address, choices, exchange, outbox
+from crystal_mcp.config import Config
+from crystal_mcp.sync import choices, exchange, outbox
 from crystal_mcp.sync.address import Address
 
 LOOK_SECONDS = 0.2
@@ -12,13 +12,13 @@ LOOK_SECONDS = 0.2
 ROUND_SECONDS = 60
 
 
-def follow(folder: Path, saved: Address, stop: threading.Event) -> None:
+def follow(config: Config, saved: Address, stop: threading.Event) -> None:
     """Returns when the user disconnects, or connects elsewhere."""
-    with exchange.opened(folder, saved, stop) as link:
+    with exchange.opened(config, saved, stop) as link:
         link.server.identity()
         link.server.listen()
         due, has_news = 0.0, False
-        while not stop.is_set() and (now := address.saved(folder)) and now.url == saved.url:
+        while not stop.is_set() and link.is_connected():
             has_changes = outbox.last_number(link.db) or choices.untold(link.db)
             if has_news or has_changes or time.monotonic() > due:
                 link.run()

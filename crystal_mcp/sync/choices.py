@@ -9,7 +9,7 @@ from crystal_mcp.errors import InvalidInput, NotFound
 from crystal_mcp.memory import whereabouts
 from crystal_mcp.search.filters import Filters
 from crystal_mcp.store.db import Connection, one, rows
-from crystal_mcp.sync import outbox
+from crystal_mcp.sync import excluded, outbox
 from crystal_mcp.sync.models import GLOBAL, Audience, Choice
 
 
@@ -26,10 +26,13 @@ def untold(db: Connection) -> list[Choice]:
     return listed(db, "version IS NULL")
 
 
-def allows(db: Connection, project: str | None, *, is_mine: bool) -> bool:
+def allows(db: Connection, note: int) -> bool:
     """A change to a teammate's note is for the team, so it needs that choice."""
-    audience = one(db, "SELECT audience FROM sync_projects WHERE key = ?", project)
-    return bool(audience == "team" or (audience == "private" and is_mine))
+    select = """SELECT key, ifnull(project_name, name), cwd FROM notes
+        JOIN sync_projects ON key = shared_under
+        WHERE id = ? AND (audience = 'team' OR audience = 'private' AND NOT instr(uuid, '@'))"""
+    project = one(db, select, note)
+    return bool(project) and (project[0] == GLOBAL or not excluded.covers(db, *project))
 
 
 def named(db: Connection, project: str | None) -> dict[str, str]:

@@ -9,13 +9,14 @@ from typing import Annotated, Any, Literal, NamedTuple
 from msgspec import Meta, Struct, json
 
 from crystal_mcp import projects, times
+from crystal_mcp.ingest import exclusions
 from crystal_mcp.sources import source_named
 from crystal_mcp.sources.base import Action, Message, Role, Session
 from crystal_mcp.store import documents, sessions
 from crystal_mcp.store.db import Connection, one, rows
 from crystal_mcp.store.encoding import LAST_POSITION, row_id, span, unpack
 from crystal_mcp.store.rows import Row, to_row
-from crystal_mcp.sync import outgoing
+from crystal_mcp.sync import excluded, outgoing
 from crystal_mcp.sync.entries import Arrival, Entry, Time, label
 
 RUN = 50
@@ -56,6 +57,10 @@ class Received(NamedTuple):
 
 def changed_runs(db: Connection, uid: str, position: int) -> range:
     """Where each starts. The last is always among them, as it carries the title too."""
+    family = """SELECT project_key, project_name, cwd FROM sessions
+        WHERE uid IN (?1, (SELECT parent_uid FROM sessions WHERE uid = ?1))"""
+    if any(excluded.covers(db, *project) for project in rows(db, family, uid)):
+        return range(0)
     select = """SELECT length FROM sync_sessions JOIN documents USING (id)
         WHERE uid = ? AND conversations AND NOT is_copy"""
     length = one(db, select, uid) or 0
@@ -63,8 +68,11 @@ def changed_runs(db: Connection, uid: str, position: int) -> range:
 
 
 def unsent(db: Connection, uid: str, first: int, me: str) -> list[Entry]:
-    select = """SELECT id, key, source, project_name, last_at, parent_uid, lineage, title, cwd,
-        branch FROM sync_sessions JOIN sessions s USING (id) WHERE s.uid = ? AND conversations"""
+    # A subagent may arrive before its parent, and must be known for excluded by itself.
+    select = """SELECT s.id, key, s.source, ifnull(s.project_name, parent.project_name), s.last_at,
+        s.parent_uid, s.lineage, s.title, ifnull(s.cwd, parent.cwd), s.branch
+        FROM sync_sessions JOIN sessions s USING (id)
+        LEFT JOIN sessions parent ON parent.uid = s.parent_uid WHERE s.uid = ? AND conversations"""
     if not (found := one(db, select, uid)):
         return []
     id, project, *described = found
@@ -96,6 +104,9 @@ def merge(db: Connection, arrival: Arrival, received: Received, _: str) -> bool:
     own = """SELECT 1 FROM sessions WHERE uid = ?1 AND file_path IS NOT '' AND message_count
         UNION ALL SELECT 1 FROM tombstones WHERE kind = 'excluded' AND uid IN (?1, ?2) LIMIT 1"""
     if one(db, own, uid, session.parent_id):
+        return False
+    if excluded.covers(db, arrival.entry.project, run.project_name, session.cwd):
+        exclusions.note(db, [uid])
         return False
     id = one(db, "SELECT id FROM sessions WHERE uid = ?", uid) or sessions.create(
         db, uid, run.source

@@ -8,16 +8,26 @@ import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from functools import partial
-from pathlib import Path
 from typing import TypeVar
 
 from filelock import FileLock
 
 from crystal_mcp import times
+from crystal_mcp.config import Config
 from crystal_mcp.search import index
 from crystal_mcp.store.db import Connection, connect, fact, set_fact, transaction
-from crystal_mcp.sync import choices, conversations, notes, outbox, pulling, pushing
+from crystal_mcp.sync import (
+    address,
+    choices,
+    conversations,
+    excluded,
+    notes,
+    outbox,
+    pulling,
+    pushing,
+)
 from crystal_mcp.sync.address import Address
+from crystal_mcp.sync.entries import Entry
 from crystal_mcp.sync.models import Choice, Exchanged, Outgoing, SyncError
 from crystal_mcp.sync.outbox import Change
 from crystal_mcp.sync.postgres import Server, connected
@@ -30,10 +40,17 @@ CACHE_KILOBYTES = 32_000
 
 
 class Exchange:
-    def __init__(self, db: Connection, server: Server, stop: threading.Event) -> None:
+    def __init__(
+        self, db: Connection, server: Server, config: Config, place: Address, stop: threading.Event
+    ) -> None:
         self.db, self.server, self._stop = db, server, stop
-        self._me = server.member
-        self._lock = FileLock(Path(db.filename).with_name(LOCK_NAME), mode=0o600)
+        self._config, self._place, self._me = config, place, server.member
+        self._lock = FileLock(config.folder / LOCK_NAME, mode=0o600)
+
+    def is_connected(self) -> bool:
+        """False once the user has disconnected, or has connected elsewhere."""
+        saved = address.saved(self._config.folder)
+        return saved is not None and saved.url == self._place.url
 
     def run(self) -> Exchanged:
         with self._lock:
@@ -56,7 +73,15 @@ class Exchange:
     def preview(self, chosen: list[Choice]) -> list[Outgoing]:
         self.server.identity()
         shared = self.server.choices()
-        return self._write(lambda db: pushing.preview(db, shared, chosen, self._me))
+        with transaction(self.db, write=True):
+            self.db.execute("SAVEPOINT preview")  # it does the work, and then takes it back
+            self._exclude()
+            choices.adopt(self.db, shared)
+            for choice in chosen:
+                choices.keep(self.db, choice, None)
+            outgoing = list(pushing.described(self.db, self._me))
+            self.db.execute("ROLLBACK TO preview")
+        return outgoing
 
     def _agree(self) -> None:
         identity, seen = self.server.identity(), fact(self.db, "sync_commit")
@@ -64,12 +89,20 @@ class Exchange:
             self._write(lambda db: _move(db, identity))
         elif seen and not self.server.has_commit(seen):
             self._write(partial(_recover, shared=self.server.choices()))
+        self._write(lambda _: self._exclude())
         for choice in choices.untold(self.db):
             self._tell(choice)
             self._write(partial(choices.keep, choice=choice, version="told"))
         if not choices.are_current(self.db, shared := self.server.choices()):
             with self._progress():
                 choices.adopt(self.db, shared)
+
+    def _exclude(self) -> None:
+        wanted, before = self._config.load().excluded_projects, excluded.patterns(self.db)
+        if wanted != before:
+            excluded.keep(self.db, wanted)
+        if set(before) - set(wanted):  # what was left out is due again, either way
+            _start_over(self.db)
 
     def _tell(self, choice: Choice) -> int:
         """Pulls first, as the server may hold the only copy of what the choice deletes."""
@@ -98,7 +131,7 @@ class Exchange:
                 entries = [e for c in changes for e in pushing.entries_for(self.db, c, self._me)]
             # Apart, as they take different locks on the server.
             for erasing in True, False:
-                self.server.add([e for e in entries if e.kind.startswith("forgotten") == erasing])
+                self._send([e for e in entries if e.kind.startswith("forgotten") == erasing])
             sent += len(entries) + sum(map(self._push_conversation, changes))
             with self._progress():
                 for entry in entries:
@@ -114,8 +147,14 @@ class Exchange:
         for first in runs:
             with transaction(self.db, write=False):
                 entries = conversations.unsent(self.db, change.uid, first, self._me)
-            self.server.add(entries)
+            self._send(entries)
         return bool(runs)
+
+    def _send(self, entries: list[Entry]) -> None:
+        """A round can last minutes, and must not outlast a `disconnect`."""
+        if not self.is_connected():
+            raise SyncError("This machine was disconnected, so the rest was not sent.")
+        self.server.add(entries)
 
     @contextmanager
     def _progress(self) -> Iterator[None]:
@@ -132,17 +171,17 @@ class Exchange:
 
 @contextmanager
 def opened(
-    folder: Path, address: Address, stop: threading.Event, *, is_saved: bool = True
+    config: Config, place: Address, stop: threading.Event, *, is_saved: bool = True
 ) -> Iterator[Exchange]:
     """A failure with the saved address is kept, for `status` to tell of."""
-    with closing(connect(folder, bulk=True)) as db:
+    with closing(connect(config.folder, bulk=True)) as db:
         # A stamp or a cursor that a power cut took back would disagree with the server.
         db.pragma("synchronous", "full")
         db.pragma("cache_size", -CACHE_KILOBYTES)
         db.pragma("temp_store", "memory")
         try:
-            with connected(address) as server:
-                yield Exchange(db, server, stop)
+            with connected(place) as server:
+                yield Exchange(db, server, config, place, stop)
         except SyncError as error:
             if is_saved:
                 with transaction(db, write=True):

@@ -64,10 +64,10 @@ def unsent(db: Connection, uuid: str, me: str) -> list[Entry]:
         return []
     revisions.rank_new(db, note)
     _, project, successor, *columns = one(db, select, uuid)
-    if not choices.allows(db, project, is_mine=owner == me):
+    if not choices.allows(db, note):
         return []
     state = State(*columns)
-    state.retired = bool(state.retired)
+    state.retired, cwd = bool(state.retired), state.cwd
     if project == GLOBAL:  # where it was learnt is a project that may not be shared
         state.project_name = state.cwd = state.branch = None
     with_quotes = one(db, "SELECT conversations FROM sync_projects WHERE key = ?", project)
@@ -82,15 +82,13 @@ def unsent(db: Connection, uuid: str, me: str) -> list[Entry]:
             clock,
             reason.partition(" by ")[0],  # a note's number means nothing elsewhere
             written_at,
-            _for_any_clone(content, columns[_STATE.index("cwd")]),
+            _for_any_clone(content, cwd),
             state,
             shared_name(successor, me) if successor else None,
         )
-        body = outgoing.encoded(revision, state.cwd)
+        body = outgoing.encoded(revision, cwd)
         quotes = (
-            outgoing.encoded(content.evidence, state.cwd)
-            if with_quotes and content.evidence
-            else None
+            outgoing.encoded(content.evidence, cwd) if with_quotes and content.evidence else None
         )
         entries.append(Entry("note", owner, subject, stamp, project, body=body, evidence=quotes))
     return entries

@@ -1,11 +1,11 @@
 """Turns the outbox into entries for the server, or into a list of what would go."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 from crystal_mcp.store.db import Connection, one
 from crystal_mcp.sync import choices, conversations, notes, outbox, relations
 from crystal_mcp.sync.entries import Entry, shared_name
-from crystal_mcp.sync.models import Choice, Outgoing
+from crystal_mcp.sync.models import Outgoing
 from crystal_mcp.sync.outbox import Change
 
 
@@ -23,21 +23,7 @@ def entries_for(db: Connection, change: Change, me: str) -> list[Entry]:
     return []
 
 
-def preview(
-    db: Connection, shared: Mapping[Choice, str], chosen: list[Choice], me: str
-) -> list[Outgoing]:
-    """What would be sent once `chosen` is added. It does the work, and then takes it back."""
-    db.execute("SAVEPOINT preview")
-    try:
-        choices.adopt(db, shared)
-        for choice in chosen:
-            choices.keep(db, choice, None)
-        return list(_described(db, me))
-    finally:
-        db.execute("ROLLBACK TO preview")
-
-
-def _described(db: Connection, me: str) -> Iterator[Outgoing]:
+def described(db: Connection, me: str) -> Iterator[Outgoing]:
     shared = {choice.key: (choice.name, choice.audience) for choice in choices.listed(db)}
     for change in outbox.oldest(db)[0]:
         if change.kind == "conversation":

@@ -42,9 +42,7 @@ class _Stored(NamedTuple):
 
 def unsent(db: Connection, uid: str, me: str) -> list[Entry]:
     *uuids, type = uid.split(" ")
-    if not (ends := _ends(db, *uuids)) or not all(
-        choices.allows(db, end.project, is_mine=shared_name(end.uuid, me)[0] == me) for end in ends
-    ):
+    if not (ends := _ends(db, *uuids)) or not all(choices.allows(db, end.id) for end in ends):
         return []
     clock, stored = _settle(db, *ends, type)
     source, target = reversed(ends) if stored and stored.source != ends[0].id else ends

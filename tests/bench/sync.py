@@ -65,7 +65,7 @@ def fill(folder, project, count):
 
 
 def idle(folder, url):
-    with exchange.opened(folder, Address(url), threading.Event()) as link:
+    with exchange.opened(Config(folder), Address(url), threading.Event()) as link:
         link.run()
         walls, cpu = [], time.process_time()
         for _ in range(IDLE_ROUNDS):
