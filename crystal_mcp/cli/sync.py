@@ -6,6 +6,8 @@ import click
 
 from crystal_mcp.api import Crystal
 from crystal_mcp.cli.base import F, notify, operation, present, present_line
+from crystal_mcp.errors import InvalidInput, NotFound
+from crystal_mcp.sync.address import without_urls
 from crystal_mcp.sync.models import Exchanged, Outgoing, SyncError
 
 _dry_run = click.option(
@@ -44,7 +46,19 @@ def _list(outgoing: list[Outgoing]) -> None:
     present(outgoing, lambda views: views.sync.outgoing(outgoing))
 
 
-@click.group(invoke_without_command=True)
+class _Discreet(click.Group):
+    """An error repeats a misplaced argument, which may be the URL."""
+
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except click.UsageError as error:
+            raise click.UsageError(without_urls(error.message), error.ctx) from None
+        except (InvalidInput, NotFound) as error:
+            raise type(error)(without_urls(str(error))) from None
+
+
+@click.group(cls=_Discreet, invoke_without_command=True)
 @click.pass_context
 def sync(context: click.Context) -> None:
     """Share memory with your other machines and your team, through PostgreSQL.

@@ -13,7 +13,7 @@ FILE_NAME = "sync.url"
 # and repeat it in its errors.
 _URL = re.compile(
     r"postgres(?:ql)?://(?:(?P<role>[^:@/?\s]*)(?::(?P<password>[^@/?\s]*))?@)?"
-    r"(?P<place>(?:(?:\[[\w:.%]+\]|[\w.%-]+)(?::\d+)?,?)++(?:/[^@?\s]*)?)(?:\?(?P<query>[^@\s]*))?"
+    r"(?P<place>(?:(?:\[[\w:.%]+\]|[\w.%-]+)(?::\d+)?,?)*+(?:/[^@?\s]*)?)(?:\?(?P<query>[^@\s]*))?"
 )
 _BAD_ESCAPE = re.compile(r"%(?![0-9a-fA-F]{2})|%00|[\x00\ud800-\udfff]")
 MALFORMED = (
@@ -35,6 +35,11 @@ class Address:
         for secret in self._secrets:
             message = message.replace(secret, "***")
         return message
+
+
+def without_urls(message: str) -> str:
+    """Also one that was taken for a path, and so has lost a slash."""
+    return message if message == MALFORMED else re.sub(r"postgres(?:ql)?:/\S*", "<URL>", message)
 
 
 def save(folder: Path, address: Address) -> None:
