@@ -18,7 +18,7 @@ from crystal_mcp.store.db import connect, rows
 from tests.stdio import wait_until
 
 PASSWORD = "correct-horse-7"
-MEMBERS = ("alice", "bob")
+MEMBERS = ("dev1", "dev2")
 ROLES = ("keeper", *MEMBERS, "outsider")
 
 

@@ -111,7 +111,7 @@ async def test_a_backup_in_an_older_format_is_upgraded(crystal, saved, tmp_path)
 
 
 async def test_a_restored_store_syncs_without_losing_or_resurrecting(machine, database, shop):
-    laptop, other = await machine("alice"), await machine("bob")
+    laptop, other = await machine("dev1"), await machine("dev2")
     await share(laptop, shop, "team")
     await write(laptop, shop, "walrus, sent")
     await settle(laptop, other)

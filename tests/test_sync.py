@@ -1,5 +1,6 @@
 """What reaches whom, and how machines come to agree."""
 
+import threading
 from dataclasses import replace
 
 import httpx
@@ -15,6 +16,7 @@ from crystal_mcp.memory.moment import Moment
 from crystal_mcp.notes import relations, writing
 from crystal_mcp.notes.models import Content, Evidence, Origin
 from crystal_mcp.projects import identify
+from crystal_mcp.sync import address
 from crystal_mcp.sync.models import Exchanged, SyncError
 from tests.postgres import (
     PASSWORD,
@@ -41,7 +43,7 @@ LESSON = Memory(
 @pytest.fixture
 async def team(machine, shop):
     """Two machines of one member and one of another, who both share the project."""
-    machines = await machine("alice"), await machine("alice"), await machine("bob")
+    machines = await machine("dev1"), await machine("dev1"), await machine("dev2")
     for crystal in machines[::2]:
         await share(crystal, shop, "team")
     return machines
@@ -55,7 +57,7 @@ async def card(crystal, shop, summary, evidence=()):
 
 
 async def test_nothing_leaves_by_default(machine, database, shop, home):
-    laptop = await machine("alice")
+    laptop = await machine("dev1")
     ClaudeSession(home, cwd=shop).user("Why is checkout slow?").reply("The index.")
     await laptop.import_conversations()
     first, second = await write(laptop, shop, "one"), await write(laptop, None, "two")
@@ -66,7 +68,7 @@ async def test_nothing_leaves_by_default(machine, database, shop, home):
 
 
 async def test_a_private_project_reaches_only_its_members_machines(machine, shop, home):
-    laptop, desktop, other = await machine("alice"), await machine("alice"), await machine("bob")
+    laptop, desktop, other = await machine("dev1"), await machine("dev1"), await machine("dev2")
     await write(laptop, shop, "Retry the webhook", tags=["queue"])
     await write(laptop, repository(home, "diary"), "Not chosen")
     await write(laptop, None, "Global, and not chosen")
@@ -95,11 +97,11 @@ async def test_a_recalled_team_note_names_its_author_and_editors(team, shop):
     await laptop.memory.write("manual", Task("Fix the deadlock", project_dir=str(shop)), LESSON)
     await settle(laptop, other)
     [item] = (await other.memory.recall(task)).project_memories
-    assert item.author == "alice"
-    assert "by alice" in await other.memory.advise(Moment("start", "session", str(shop)))
+    assert item.author == "dev1"
+    assert "by dev1" in await other.memory.advise(Moment("start", "session", str(shop)))
     await other.notes.update(item.note_id, {"resolution": "Use one connection for each thread."})
     await settle(other, laptop)
-    assert [i.author for i in (await laptop.memory.recall(task)).project_memories] == ["alice, bob"]
+    assert [i.author for i in (await laptop.memory.recall(task)).project_memories] == ["dev1, dev2"]
 
 
 async def test_a_writeback_never_merges_into_a_teammates_note(team, shop):
@@ -111,7 +113,7 @@ async def test_a_writeback_never_merges_into_a_teammates_note(team, shop):
 
 
 async def test_an_edit_to_a_teammates_note_waits_until_the_project_is_shared(machine, shop):
-    laptop, other = await machine("alice"), await machine("bob")
+    laptop, other = await machine("dev1"), await machine("dev2")
     note = await write(laptop, shop, "note", summary="first")
     await share(laptop, shop, "team")
     await other.sync.now()
@@ -124,7 +126,7 @@ async def test_an_edit_to_a_teammates_note_waits_until_the_project_is_shared(mac
 
 
 async def test_a_dry_run_lists_what_would_go_and_changes_nothing(machine, database, shop, home):
-    laptop = await machine("alice")
+    laptop = await machine("dev1")
     ClaudeSession(home, cwd=shop).user("Why is checkout slow?").reply("The index.")
     await laptop.import_conversations()
     first, second = await write(laptop, shop, "one"), await write(laptop, shop, "two")
@@ -156,7 +158,7 @@ async def test_only_redacted_text_with_relative_paths_is_sent(team, database, sh
 
 
 async def test_conversations_go_to_ones_own_machines_on_request(machine, database, shop, home):
-    laptop, desktop = await machine("alice"), await machine("alice")
+    laptop, desktop = await machine("dev1"), await machine("dev1")
     session = ClaudeSession(home, cwd=shop).user(f"Why is {home}/app slow?")
     for step in range(40):
         session.shell(f"make step{step}", f"compiled\0 {step}\n" * 30)
@@ -183,7 +185,7 @@ async def test_conversations_go_to_ones_own_machines_on_request(machine, databas
 
 
 async def test_a_team_never_gets_conversations_or_quotes_from_them(machine, database, shop, home):
-    laptop, desktop = await machine("alice"), await machine("alice")
+    laptop, desktop = await machine("dev1"), await machine("dev1")
     session = ClaudeSession(home, cwd=shop).user("A confidential question").reply("An answer")
     await laptop.import_conversations()
     evidence = [Evidence(session.id, 0, "confidential")]
@@ -197,7 +199,7 @@ async def test_a_team_never_gets_conversations_or_quotes_from_them(machine, data
     await share(laptop, shop, "team")
     await desktop.notes.update(id_of(desktop, "card"), {"summary": "second"})
     await settle(desktop, laptop)
-    assert "second" in database.text("bob") and "confidential" not in database.text()
+    assert "second" in database.text("dev2") and "confidential" not in database.text()
     kept = await laptop.notes.get(note)
     assert (kept.summary, kept.evidence) == ("second", evidence)
 
@@ -231,7 +233,7 @@ async def test_the_same_fix_card_is_one_note_for_a_member_and_two_for_a_team(tea
     await settle(*team)
     laptop, desktop, other = team
     held = "SELECT author, revision FROM notes ORDER BY author"
-    assert query(laptop, held) == query(desktop, held) == [(None, 2), ("bob", 1)]
+    assert query(laptop, held) == query(desktop, held) == [(None, 2), ("dev2", 1)]
     await forget(other, 1)
     await settle(other, laptop)
     assert query(laptop, held) == [(None, 2)]
@@ -253,7 +255,7 @@ async def test_retiring_superseding_and_links_spread(team, machine, shop):
     await other.notes.link(id_of(other, "retired"), id_of(other, "new"), "SIMILAR_TO", "again")
     await settle(other, laptop)
     assert [r.description for r in await laptop.notes.relations(new)] == ["again"]
-    assert memory_of(await machine("bob")) == memory_of(laptop)
+    assert memory_of(await machine("dev2")) == memory_of(laptop)
 
 
 async def test_likenesses_stay_local_but_their_removal_spreads(team, database, shop):
@@ -285,7 +287,7 @@ async def test_forgetting_a_successor_retires_the_old_note_only_if_its_owner_did
 
 
 async def test_a_forgotten_conversation_is_no_longer_quoted(machine, database, shop, home):
-    laptop, desktop = await machine("alice"), await machine("alice")
+    laptop, desktop = await machine("dev1"), await machine("dev1")
     session = ClaudeSession(home, cwd=shop).user("A question").reply("An answer")
     await laptop.import_conversations()
     task = Task("Fix the walrus", project_dir=str(shop))
@@ -306,7 +308,7 @@ async def test_a_link_to_a_private_note_is_private(team, database, shop, home):
     await laptop.notes.link(*ends, "REFERENCES", "a private remark")
     await settle(laptop, desktop)
     assert memory_of(desktop) == memory_of(laptop)
-    assert "private remark" not in database.text("bob")
+    assert "private remark" not in database.text("dev2")
 
 
 async def test_forgetting_spreads_and_an_offline_machine_cannot_undo_it(team, database, shop):
@@ -331,7 +333,7 @@ async def test_forgetting_a_teammates_note_hides_it_only_from_oneself(team, mach
     await forget(laptop, id_of(laptop, "theirs"))
     await settle(*team)
     assert [titles(crystal) for crystal in team] == [[], [], ["theirs"]]
-    assert titles(await machine("alice")) == []
+    assert titles(await machine("dev1")) == []
 
 
 async def test_unsharing_spreads_and_sharing_again_brings_it_back(team, database, shop):
@@ -342,7 +344,7 @@ async def test_unsharing_spreads_and_sharing_again_brings_it_back(team, database
     await settle(*team)
     await share(laptop, shop, "private")
     await other.sync.now()
-    assert titles(other) == ["theirs"] and "walrus" not in database.text("bob")
+    assert titles(other) == ["theirs"] and "walrus" not in database.text("dev2")
     await share(laptop, shop, "team")
     await other.sync.now()
     assert memory_of(other) == memory_of(laptop)
@@ -411,8 +413,8 @@ async def test_the_dashboard_shows_the_status_and_a_notes_author(team, shop):
     transport = httpx.ASGITransport(Starlette(routes=pages.routes(other)))
     async with httpx.AsyncClient(transport=transport, base_url="http://pages") as site:
         home = (await site.get("/")).text
-        assert "alice" in (await site.get(f"/notes/{id_of(other, 'note')}")).text
-    assert all(text in home for text in ("bob@127.0.0.1", "The team", "1 change to send"))
+        assert "dev1" in (await site.get(f"/notes/{id_of(other, 'note')}")).text
+    assert all(text in home for text in ("dev2@127.0.0.1", "The team", "1 change to send"))
     assert PASSWORD not in home
 
 
@@ -426,7 +428,7 @@ async def test_an_idle_sync_writes_nothing(team, shop):
 
 
 async def test_a_project_must_be_named_beyond_doubt(machine, shop, home):
-    laptop = await machine("alice")
+    laptop = await machine("dev1")
     (twin := home / "shop").mkdir()
     for folder in shop, twin:
         await write(laptop, folder, "note")
@@ -435,3 +437,121 @@ async def test_a_project_must_be_named_beyond_doubt(machine, shop, home):
     for mistyped in "shpo", home / "shpo":
         with pytest.raises(NotFound):
             await share(laptop, mistyped, "team")
+
+
+async def test_reading_an_old_unsharing_again_loses_no_edit(team, database, shop):
+    laptop, _, other = team
+    note = await write(laptop, shop, "note", summary="first")
+    for audience in "private", "team":
+        await share(laptop, shop, audience)
+    earlier = database.cluster.new_database(like=database)
+    await write(laptop, shop, "lost by the server")
+    await settle(laptop, other)
+    database.go_back_to(earlier)
+    await other.notes.update(id_of(other, "note"), {"summary": "second"})
+    await settle(other, laptop)
+    assert (await laptop.notes.get(note)).summary == "second"
+
+
+@pytest.mark.parametrize(
+    ("before", "after"), [("team", "private"), ("team", "nobody"), ("private", "nobody")]
+)
+async def test_a_server_that_went_back_in_time_does_not_widen_a_choice(
+    machine, database, shop, before, after
+):
+    laptop, other = await machine("dev1"), await machine("dev2")
+    await write(laptop, shop, "early")
+    await share(laptop, shop, before)
+    await settle(laptop, other)
+    earlier = database.cluster.new_database(like=database)
+    await share(laptop, shop, after)
+    await write(laptop, shop, "walrus")
+    database.go_back_to(earlier)
+    await settle(laptop, other)
+    assert titles(other) == []
+    assert ("walrus" in database.text()) == (after == "private")
+
+
+async def test_an_edit_reaches_a_restored_server_once_the_note_is_back(team, database, shop):
+    laptop, _, other = team
+    earlier = database.cluster.new_database(like=database)
+    note = await write(laptop, shop, "note", summary="first")
+    await settle(laptop, other)
+    database.go_back_to(earlier)
+    await other.notes.update(id_of(other, "note"), {"summary": "second"})
+    await settle(other, laptop)
+    assert (await laptop.notes.get(note)).summary == "second"
+
+
+async def test_a_narrower_choice_first_fetches_what_it_deletes(machine, shop, home):
+    laptop, lost = await machine("dev1"), await machine("dev1")
+    ClaudeSession(home, cwd=shop).user("A question").reply("An answer")
+    await lost.import_conversations()
+    await share(lost, shop, "private", conversations=True)
+    await share(laptop, shop, "team")
+    assert (await laptop.conversations()).total == 1
+
+
+async def test_unsharing_tells_the_server_no_name(machine, database, shop):
+    laptop = await machine("dev1")
+    await write(laptop, shop, "note")
+    await laptop.sync.unshare("shop")
+    await laptop.sync.now()
+    assert database.sql("admin", "SELECT name, audience FROM crystal.choices") == [("", "nobody")]
+
+
+@pytest.mark.parametrize("pattern", ["SH*", "~/code"])
+async def test_an_excluded_project_is_not_sent(machine, database, shop, home, pattern):
+    laptop, desktop = await machine("dev1"), await machine("dev1")
+    doomed = await write(laptop, shop, "walrus")
+    await share(laptop, shop, "private", conversations=True)
+    ClaudeSession(home, cwd=shop).user("A question").reply("An answer")
+    await laptop.import_conversations()
+    ends = await write(laptop, shop, "one"), await write(laptop, shop, "two")
+    await laptop.notes.link(*ends, "EXTENDS")
+    await laptop.change_settings({"excludedProjects": pattern})
+    assert await laptop.sync.would_send() == []
+    await forget(laptop, doomed)
+    await laptop.sync.now()
+    assert database.sql("admin", "SELECT kind FROM crystal.entries") == [("forgotten note",)]
+
+    await laptop.change_settings({"excludedProjects": None})
+    await settle(laptop, desktop)
+    assert memory_of(desktop) == memory_of(laptop)
+    assert (await desktop.conversations()).total == 1
+
+
+@pytest.mark.parametrize("pattern", ["SH*", "~/code"])
+async def test_an_excluded_projects_conversations_are_not_received(machine, shop, home, pattern):
+    laptop, desktop = await machine("dev1"), await machine("dev1")
+    await desktop.change_settings({"excludedProjects": pattern})
+    ClaudeSession(home, cwd=shop).user("A question").reply("An answer")
+    await laptop.import_conversations()
+    await share(laptop, shop, "private", conversations=True)
+    await desktop.sync.now()
+    assert query(desktop, "SELECT id FROM sessions") == []
+    await desktop.change_settings({"excludedProjects": None})
+    await desktop.sync.now()
+    assert (await desktop.conversations()).total == 1
+
+
+async def test_a_global_note_hides_the_home_that_it_was_learnt_in(team, database):
+    origin = Origin(source_type="manual-note", at=1, scope="global", cwd="/Users/someone/app")
+    await team[0].store.write(writing.create, Content(title="See /Users/someone/.zshrc"), origin)
+    await share(team[0], None, "team")
+    assert "~/.zshrc" in database.text() and "someone" not in database.text()
+
+
+async def test_disconnecting_stops_a_round_that_is_under_way(team, database, shop):
+    from crystal_mcp.sync import exchange
+
+    laptop = team[0]
+    saved = address.saved(laptop.config.folder)
+    with exchange.opened(laptop.config, saved, threading.Event()) as link:
+        await laptop.sync.disconnect()
+        await write(laptop, shop, "walrus")
+        with pytest.raises(SyncError, match="disconnected"):
+            link.run()
+    assert "walrus" not in database.text()
+    await laptop.sync.connect(saved.url)
+    assert "walrus" in database.text()

@@ -36,9 +36,9 @@ def environment(crystal):
 async def test_the_commands_never_show_the_password(cli, crystal, database, shop):
     await write(crystal, shop, "note")
     said = [
-        cli("sync", "init", database.url("keeper"), "--member", "alice"),
-        cli("sync", "connect", database.url("alice", PASSWORD + "x"), fails=True).stderr,
-        cli("sync", "connect", "-", input=database.url("alice") + "\n"),
+        cli("sync", "init", database.url("keeper"), "--member", "dev1"),
+        cli("sync", "connect", database.url("dev1", PASSWORD + "x"), fails=True).stderr,
+        cli("sync", "connect", "-", input=database.url("dev1") + "\n"),
         planned := cli("sync", "share", ".", "--team", "--dry-run", cwd=shop),
         shared := cli("sync", "share", "shop", "--team"),
         status := cli("sync", "status"),
@@ -57,13 +57,23 @@ async def test_the_commands_never_show_the_password(cli, crystal, database, shop
 @pytest.mark.parametrize("password", ["sec@ret", "sec/ret", "sec?ret", "sec%ret", "sec ret"])
 def test_a_password_that_would_be_misread_is_refused_without_repeating_it(password):
     with pytest.raises(InvalidInput) as refusal:
-        Address(f"postgresql://alice:{password}@127.0.0.1/memory")
+        Address(f"postgresql://dev1:{password}@127.0.0.1/memory")
     assert "sec" not in str(refusal.value)
 
 
 def test_a_password_in_the_query_is_hidden_too():
-    address = Address("postgres://[::1]:5432/memory?user=alice&password=s%40cret")
+    address = Address("postgres://[::1]:5432/memory?user=dev1&password=s%40cret")
     assert (address.shown, address.scrubbed("s@cret s%40cret")) == ("[::1]:5432/memory", "*** ***")
+
+
+def test_a_url_may_leave_its_host_to_the_query():
+    assert Address("postgresql://dev1:secret@/memory?host=/run/proxy").shown == "dev1@/memory"
+
+
+@pytest.mark.parametrize("command", [[], ["now"], ["connect", "-"], ["share"], ["unshare"]])
+def test_a_url_in_the_wrong_place_is_not_repeated(cli, command):
+    said = cli("sync", *command, "postgresql://dev1:s3cret@127.0.0.1/memory", fails=True, input="")
+    assert "Error" in said.stderr and "s3cret" not in said.stderr
 
 
 def test_without_the_extra_only_sync_is_missing_and_says_how_to_install_it():
@@ -76,7 +86,7 @@ def test_without_the_extra_only_sync_is_missing_and_says_how_to_install_it():
 
 
 async def test_servers_sync_by_themselves_and_outlast_the_database(machine, cluster, shop):
-    laptop, other = await machine("alice"), await machine("bob")
+    laptop, other = await machine("dev1"), await machine("dev2")
     await share(laptop, shop, "team")
     with Server(env=environment(laptop)) as first, Server(env=environment(other)) as second:
         for server in first, second:
@@ -114,7 +124,7 @@ class Syncer:
 async def test_three_stores_converge_under_faults_and_lose_no_write(
     machine, database, shop, home, seed
 ):
-    chance, roles = random.Random(seed), ("alice", "alice", "bob")
+    chance, roles = random.Random(seed), ("dev1", "dev1", "dev2")
     machines, diary = [await machine(role) for role in roles], repository(home, "diary")
     await share(machines[0], diary, "private")
     for crystal in machines[::2]:
@@ -145,7 +155,7 @@ async def test_three_stores_converge_under_faults_and_lose_no_write(
             elif action == "connect":
                 await crystal.sync.connect(database.url(role))
             elif action == "write" or not held:
-                is_private = role == "alice" and pick < 0.3
+                is_private = role == "dev1" and pick < 0.3
                 title = f"{'private' if is_private else 'team'} {step:03}."
                 await write(crystal, diary if is_private else shop, title, summary=text)
                 written[title], owners[title] = {text}, role
@@ -171,8 +181,8 @@ async def test_three_stores_converge_under_faults_and_lose_no_write(
         await crystal.sync.connect(database.url(role))
     await settle(*machines)
     laptop, desktop, other = map(memory_of, machines)
-    assert laptop == desktop == memory_of(await machine("alice"))
-    assert other == memory_of(await machine("bob"))
+    assert laptop == desktop == memory_of(await machine("dev1"))
+    assert other == memory_of(await machine("dev2"))
     assert {title: note[:-1] for title, note in other.items()} == {
         title: note[:-1] for title, note in laptop.items() if title.startswith("team")
     }

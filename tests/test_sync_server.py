@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from crystal_mcp.demo.transcripts import ClaudeSession
 from crystal_mcp.errors import InvalidInput
 from crystal_mcp.projects import identify
 from crystal_mcp.sync.models import SyncError
@@ -23,7 +24,7 @@ def revision(title, clock=1, **state):
 @pytest.fixture
 async def laptop(machine, shop, home):
     """A member with a team note and a private one. The other member shares both projects."""
-    laptop, other, diary = await machine("alice"), await machine("bob"), repository(home, "diary")
+    laptop, other, diary = await machine("dev1"), await machine("dev2"), repository(home, "diary")
     await write(laptop, shop, "for the team")
     await write(laptop, diary, "for nobody else")
     await share(laptop, shop, "team")
@@ -39,10 +40,10 @@ def place_of(database, title):
 
 
 async def test_a_member_reads_their_own_rows_and_the_teams(laptop, database):
-    assert "for the team" in database.text("bob")
-    assert "for nobody else" in database.text("alice")
-    assert "for nobody else" not in database.text("bob")
-    assert database.sql("bob", "SELECT DISTINCT member FROM crystal.choices") == [("bob",)]
+    assert "for the team" in database.text("dev2")
+    assert "for nobody else" in database.text("dev1")
+    assert "for nobody else" not in database.text("dev2")
+    assert database.sql("dev2", "SELECT DISTINCT member FROM crystal.choices") == [("dev2",)]
 
 
 @pytest.mark.parametrize(
@@ -51,19 +52,19 @@ async def test_a_member_reads_their_own_rows_and_the_teams(laptop, database):
         ("outsider", "SELECT * FROM crystal.entries"),
         ("outsider", "SELECT crystal.choose('p', 'p', 'team', false)"),
         (
-            "bob",
-            "INSERT INTO crystal.entries (kind, subject, author) VALUES ('note', 'n', 'alice')",
+            "dev2",
+            "INSERT INTO crystal.entries (kind, subject, author) VALUES ('note', 'n', 'dev1')",
         ),
         (
-            "bob",
-            "INSERT INTO crystal.entries (kind, subject, reader) VALUES ('note', 'n', 'alice')",
+            "dev2",
+            "INSERT INTO crystal.entries (kind, subject, reader) VALUES ('note', 'n', 'dev1')",
         ),
-        ("bob", "UPDATE crystal.entries SET author = 'alice'"),
-        ("bob", "UPDATE crystal.entries SET reader = ''"),
-        ("bob", "DELETE FROM crystal.entries"),
-        ("bob", "UPDATE crystal.choices SET audience = 'team'"),
-        ("bob", "SET ROLE alice"),
-        ("bob", "SET row_security = off; SELECT * FROM crystal.entries"),
+        ("dev2", "UPDATE crystal.entries SET author = 'dev1'"),
+        ("dev2", "UPDATE crystal.entries SET reader = ''"),
+        ("dev2", "DELETE FROM crystal.entries"),
+        ("dev2", "UPDATE crystal.choices SET audience = 'team'"),
+        ("dev2", "SET ROLE dev1"),
+        ("dev2", "SET row_security = off; SELECT * FROM crystal.entries"),
     ],
 )
 async def test_postgresql_refuses(database, role, statement):
@@ -76,18 +77,18 @@ async def test_postgresql_refuses(database, role, statement):
 async def test_a_member_cannot_write_or_erase_as_another(laptop, database):
     (shared, shop), (private, diary) = (place_of(database, t) for t in ("the team", "nobody else"))
     body = revision("forged", 9)
-    assert database.sql("bob", ADD, ("note", "alice", "new", "r", shop, body)) == []
-    assert database.sql("bob", ADD, ("note", "alice", private, "r", diary, body)) == []
-    assert database.sql("bob", ADD, ("conversation", "alice", shared, "0", shop, "")) == []
+    assert database.sql("dev2", ADD, ("note", "dev1", "new", "r", shop, body)) == []
+    assert database.sql("dev2", ADD, ("note", "dev1", private, "r", diary, body)) == []
+    assert database.sql("dev2", ADD, ("conversation", "dev1", shared, "0", shop, "")) == []
     for kind, subject in ("forgotten note", shared), ("withdrawn", shop):
-        assert database.sql("bob", ADD, (kind, "alice", subject, "alice", "", "")) == [("bob",)]
+        assert database.sql("dev2", ADD, (kind, "dev1", subject, "dev1", "", "")) == [("dev2",)]
     await laptop.sync.now()
     assert titles(laptop) == ["for nobody else", "for the team"]
-    assert "for the team" in database.text("bob")
+    assert "for the team" in database.text("dev2")
 
-    assert database.sql("bob", ADD, ("note", "alice", shared, "r", shop, body)) == [("bob",)]
+    assert database.sql("dev2", ADD, ("note", "dev1", shared, "r", shop, body)) == [("dev2",)]
     await laptop.sync.now()
-    assert (await laptop.notes.get(id_of(laptop, "forged"))).author == "alice, bob"
+    assert (await laptop.notes.get(id_of(laptop, "forged"))).author == "dev1, dev2"
 
 
 async def test_the_server_drops_what_was_forgotten_or_unshared(laptop, database):
@@ -96,14 +97,14 @@ async def test_the_server_drops_what_was_forgotten_or_unshared(laptop, database)
     await laptop.sync.unshare("diary")
     await laptop.sync.now()
     for subject, project in (shared, shop), (private, diary):
-        late = "note", "alice", subject, "r", project, revision("back again", 2)
-        assert database.sql("alice", ADD, late) == []
+        late = "note", "dev1", subject, "r", project, revision("back again", 2)
+        assert database.sql("dev1", ADD, late) == []
 
 
 async def test_a_transaction_that_commits_late_is_not_missed(laptop, machine, database, shop):
-    reader = await machine("bob")
-    with database.connect("alice") as slow:
-        slow.execute(ADD, ("note", "alice", "n", "r", identify(str(shop)).key, revision("late")))
+    reader = await machine("dev2")
+    with database.connect("dev1") as slow:
+        slow.execute(ADD, ("note", "dev1", "n", "r", identify(str(shop)).key, revision("late")))
         await write(laptop, shop, "prompt")
         await settle(laptop, reader)
         assert titles(reader) == ["for the team", "prompt"]
@@ -125,8 +126,8 @@ async def test_pulled_rows_are_validated_and_redacted(laptop, database, shop):
     ]
     key = identify(str(shop)).key
     for number, body in enumerate(bodies):
-        database.sql("bob", ADD, ("note", "bob", f"n{number}", "r", key, body))
-    database.sql("bob", ADD, ("note", "bob", "n@alice", "r", key, revision("a bad id")))
+        database.sql("dev2", ADD, ("note", "dev2", f"n{number}", "r", key, body))
+    database.sql("dev2", ADD, ("note", "dev2", "n@dev1", "r", key, revision("a bad id")))
     await laptop.sync.now()
     assert (await laptop.sync.status()).rejected == len(bodies)
     *_, title = titles(laptop)
@@ -147,13 +148,41 @@ async def test_an_older_client_is_told_to_upgrade(laptop, database, shop):
 async def test_connecting_says_what_is_missing_and_saves_nothing(cluster, crystal):
     database = cluster.new_database()
     with pytest.raises(SyncError, match="crystal sync init"):
-        await crystal.sync.connect(database.url("alice"))
+        await crystal.sync.connect(database.url("dev1"))
     with pytest.raises(InvalidInput, match="no role 'public'"):
         await crystal.sync.init(database.url("keeper"), ["public"])
     await crystal.sync.init(database.url("keeper"))
-    with pytest.raises(SyncError, match="--member alice"):
-        await crystal.sync.connect(database.url("alice"))
+    with pytest.raises(SyncError, match="--member dev1"):
+        await crystal.sync.connect(database.url("dev1"))
     assert await crystal.sync.status() is None
     await crystal.sync.init(database.url("keeper"), MEMBERS)
-    await crystal.sync.connect(database.url("alice"))
-    assert (await crystal.sync.status()).address.startswith("alice@127.0.0.1")
+    await crystal.sync.connect(database.url("dev1"))
+    assert (await crystal.sync.status()).address.startswith("dev1@127.0.0.1")
+
+
+async def test_a_member_cannot_erase_anothers_conversation(laptop, database, shop, home):
+    session = ClaudeSession(home, cwd=shop).user("A question").reply("An answer")
+    await laptop.import_conversations()
+    key = identify(str(shop)).key
+    database.sql("dev2", ADD, ("note", "dev2", session.id, "r", key, revision("same id")))
+    database.sql("dev2", ADD, ("forgotten conversation", "dev2", session.id, "", "", ""))
+    assert "forgotten conversation" not in database.text("dev1")
+    # Nor does the client rely on the server for that.
+    database.sql("admin", "UPDATE crystal.entries SET reader = '' WHERE kind ^@ 'forgotten'")
+    await laptop.sync.now()
+    assert (await laptop.conversations()).total == 1
+    assert (await laptop.sync.status()).rejected == 1
+
+
+async def test_a_teammate_cannot_tie_a_note_to_ones_folders_or_conversations(
+    laptop, machine, database
+):
+    shared, shop = place_of(database, "the team")
+    body = json.loads(revision("edited", 9, cwd="/etc", conversation_uid="session"))
+    body["content"]["evidence"] = [{"conversation_id": "session", "position": 0, "quote": "said"}]
+    database.sql("dev2", ADD, ("note", "dev1", shared, "r", shop, json.dumps(body)))
+    # So that the edit arrives first, as it may once a project is shared again.
+    database.sql("admin", "UPDATE crystal.entries SET reader = reader WHERE author = 'dev1'")
+    desktop = await machine("dev1")
+    note = await desktop.notes.get(id_of(desktop, "edited"))
+    assert (note.evidence, note.conversation_id) == ([], None) and note.project_dir != "/etc"
