@@ -46,12 +46,16 @@ def create(folder: Path, target: Path | None) -> Backup:
     if target.exists():
         raise InvalidInput(f"{target} exists already. Give a new name, or a folder.")
     if not target.parent.is_dir():
-        raise InvalidInput(f"There is no folder {target.parent}. Create it first.")
+        raise no_folder(target.parent)
     with _temporary(target) as partial, closing(connect(folder)) as db:
         _copy(db, partial)
         counts = _verified(partial, "The store")
         partial.replace(target)
     return Backup(str(target), target.stat().st_size, *counts)
+
+
+def no_folder(folder: Path) -> InvalidInput:
+    return InvalidInput(f"There is no folder {folder}. Create it first.")
 
 
 def restore(folder: Path, source: Path) -> Restored:

@@ -46,6 +46,7 @@ async def test_a_backup_is_one_private_file_and_overwrites_nothing(cli, saved, t
     [file] = folder.iterdir()
     assert (made["path"], made["notes"], file.stat().st_mode & 0o777) == (str(file), 2, 0o600)
     assert "exists already" in cli("backup", file, fails=True).stderr
+    assert "no folder" in cli("backup", f"{tmp_path}/missing/", fails=True).stderr
 
 
 async def test_a_backup_made_during_writes_is_consistent(crystal, tmp_path):

@@ -370,7 +370,7 @@ async def test_with_the_server_down_work_goes_on_and_syncs_later(team, cluster, 
             await laptop.sync.now()
         assert len((await laptop.search("offline")).hits) == 1
         status = (await laptop.status()).sync
-        assert status.waiting == 1 and "Cannot sync" in status.problem
+        assert status.waiting == 2 and "Cannot sync" in status.problem
         assert [finding.detail async for finding in doctor.sync(laptop)] == [status.problem]
     await settle(laptop, other)
     assert titles(other) == ["written offline"]

@@ -1,6 +1,7 @@
 """Commands that copy the store, and put a copy back."""
 
 import asyncio
+import os
 from pathlib import Path
 
 import click
@@ -15,14 +16,16 @@ def _held(backup: backups.Backup) -> str:
 
 
 @click.command()
-@click.argument("path", required=False, type=click.Path(path_type=Path))
+@click.argument("path", required=False, type=click.Path())
 @operation
-async def backup(crystal: Crystal, path: Path | None) -> None:
+async def backup(crystal: Crystal, path: str | None) -> None:
     """Write a verified copy of the store, even while it is in use.
 
     PATH is a new file or a folder; by default, `backups` in the data folder.
     """
-    target = path.expanduser().absolute() if path else None
+    target = Path(path).expanduser().absolute() if path else None
+    if path and target and path.endswith(("/", os.sep)) and not target.is_dir():
+        raise backups.no_folder(target)  # or the backup would be a file with the folder's name
     made = await asyncio.to_thread(backups.create, crystal.config.folder, target)
     present_line(made, f"Backed up and verified {_held(made)}: {made.path}")
 

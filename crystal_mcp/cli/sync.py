@@ -133,6 +133,10 @@ async def unshare(crystal: Crystal, project: str | None, everywhere: bool) -> No
         await crystal.sync.now()
     except SyncError as error:
         notify(f"{error}\nWhat was sent before is taken back at the next sync.")
+    found = await crystal.sync.status()
+    for other in found.projects if found else ():
+        if other.name == chosen[0].name:  # its key changes when a folder gains a remote
+            notify(f"Another {other.name} is still shared: `crystal sync unshare {other.key}`.")
     present_line(chosen, f"{chosen[0].name} is no longer shared.")
 
 
