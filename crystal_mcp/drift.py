@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from crystal_mcp import forgetting
 from crystal_mcp.sources.base import Source
 from crystal_mcp.store.db import Connection, column, one
 
@@ -33,11 +34,7 @@ def warnings(db: Connection, source: Source, skipped: Mapping[str, int]) -> list
     messages = one(db, "SELECT total(message_count) FROM sessions WHERE source = ?", source.name)
     if prompted and not any(prompted):
         found.append(f"The latest sessions of {name} have no prompt. {ADVICE}")
-    elif (
-        files
-        and not messages
-        and not one(db, "SELECT 1 FROM tombstones WHERE kind = 'conversation' LIMIT 1")
-    ):
+    elif files and not messages and not forgetting.took_from(db, source.name):
         found.append(
             f"{name} has {files:,} transcript(s), but no prompt was found in them. {ADVICE}"
         )

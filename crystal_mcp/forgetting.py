@@ -11,7 +11,7 @@ from crystal_mcp.notes import reading, writing
 from crystal_mcp.search import index
 from crystal_mcp.search.filters import Filters
 from crystal_mcp.sources.base import Session
-from crystal_mcp.store.db import Connection, column, one
+from crystal_mcp.store.db import Connection, column, fact, one, set_fact
 from crystal_mcp.store.encoding import span
 
 _AMONG = "IN (SELECT value FROM json_each(?1))"
@@ -78,12 +78,15 @@ def erase(db: Connection, doomed: Doomed) -> None:
         (sessions, times.now()),
     )
     db.execute(f"DELETE FROM jobs WHERE kind != 'relate' AND target {_AMONG}", (sessions,))
-    # A cursor holds the title and any queued prompt.
+    for source in column(db, f"SELECT DISTINCT source FROM sessions WHERE id {_AMONG}", sessions):
+        note_loss(db, source)
+    # A cursor holds the title and any queued prompt. A session's other files have its id in a key.
     db.execute(
         f"""UPDATE transcripts SET cursor = NULL WHERE (source, key) IN (
             SELECT source, key FROM source_files
-            WHERE CAST(path AS TEXT) IN (SELECT file_path FROM sessions WHERE id {_AMONG}))""",
-        (sessions,),
+            WHERE CAST(path AS TEXT) IN (SELECT file_path FROM sessions WHERE id {_AMONG}))
+            OR EXISTS (SELECT 1 FROM json_each(?2) uid WHERE instr(transcripts.key, uid.value))""",
+        (sessions, _listed(uids)),
     )
     for session in json.decode(sessions):
         db.execute("DELETE FROM messages WHERE id BETWEEN ? AND ?", span(session))
@@ -106,6 +109,15 @@ def bars(db: Connection, session: Session) -> bool:
     bury = "INSERT OR IGNORE INTO tombstones VALUES ('conversation', ?, ?)"
     db.execute(bury, (session.id, times.now()))
     return True
+
+
+def note_loss(db: Connection, source: str) -> None:
+    set_fact(db, f"forgot:{source}", 1)
+
+
+def took_from(db: Connection, source: str) -> bool:
+    """Whether any of a source's transcripts may be missing from the store on purpose."""
+    return bool(fact(db, f"forgot:{source}"))
 
 
 def erase_note(db: Connection, id: int) -> None:

@@ -6,6 +6,7 @@ import pytest
 
 from crystal_mcp.demo.transcripts import ClaudeSession, CodexSession
 from crystal_mcp.notes import writing
+from crystal_mcp.store.db import column
 from tests.stdio import wait_until
 from tests.stored import archived, found, listed
 from tests.summarizing import NOTE, create, debugging, notes_of, summarize_all
@@ -127,3 +128,10 @@ async def test_a_forgotten_transcript_that_grows_leaves_no_title_behind(crystal,
     session.title("Zebra plans").user("More.")
     assert await listed(crystal) == set()
     assert not [f for f in crystal.config.folder.iterdir() if b"Zebra" in f.read_bytes()]
+
+
+async def test_a_session_in_two_folders_leaves_its_title_in_neither_cursor(crystal, home):
+    session = ClaudeSession(home).user("Hello.").title("Zebra plans")
+    ClaudeSession(home, session.id, "/home/dev/moved").append(session.path.read_bytes())
+    await forget(crystal, conversations=[session.id])
+    assert await crystal.store.read(column, "SELECT cursor FROM transcripts") == [None, None]

@@ -61,6 +61,17 @@ async def test_files_that_yield_no_prompt_are_no_silent_zero(crystal, home):
     assert "Claude Code has 1 transcript(s), but no prompt" in await warnings(crystal)
 
 
+async def test_forgetting_explains_the_zero_of_its_own_source_only(crystal, home):
+    session = CodexSession(home).user("Hello.").reply("Hello.")
+    ClaudeSession(home).line("utterance", words="A format from the future.")
+    await crystal.import_conversations()
+    await crystal.forget(await crystal.would_forget(conversations=[session.id]))
+
+    told = await warnings(crystal)
+    assert "Claude Code has 1 transcript(s)" in told
+    assert "Codex" not in told
+
+
 async def test_a_format_that_drifts_after_good_years_is_noticed(crystal, home):
     CodexSession(home, start="2025-01-01").user("Hello.").reply("Hello.")
     assert await warnings(crystal) == ""

@@ -55,7 +55,9 @@ def save(db: Connection, excerpt: Prepared, reading: Reading) -> int | None:
     """Returns the session's id if anything in it changed."""
     session = excerpt.session
     excluded = "SELECT 1 FROM tombstones WHERE kind = 'excluded' AND uid IN (?, ?)"
-    if forgetting.bars(db, session) or one(db, excluded, session.id, session.parent_id):
+    if is_forgotten := forgetting.bars(db, session):
+        forgetting.note_loss(db, reading.source)
+    if is_forgotten or one(db, excluded, session.id, session.parent_id):
         reading.barred = True
         return None
     if one(db, "SELECT 1 FROM sessions WHERE uid = ? AND as_of > ?", session.id, session.as_of):
