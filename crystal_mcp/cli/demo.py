@@ -11,25 +11,35 @@ from crystal_mcp.api import Crystal
 from crystal_mcp.cli import views
 from crystal_mcp.cli.base import notify, progress
 from crystal_mcp.config import Config
-from crystal_mcp.demo import history
+from crystal_mcp.demo import history, repository
 from crystal_mcp.errors import ModelError
+from crystal_mcp.memory.models import Memory, RecallTask, Task
 
 SEARCHES = {
     "an error that only a command's output had": "DuplicatePreparedStatement",
     "in other words than the conversation's": "why was loading inventory slow",
     "in Chinese": "证书过期",
 }
+LESSON = Memory(
+    title="Keep shipping prices in whole cents",
+    summary="Shipping prices are stored as whole cents, since the carrier rejects fractions.",
+    outcome_type="decision",
+    decisions=["Convert to cents once, where a price enters the system"],
+)
+GOAL = "store shipping prices for a second carrier"
 
 
 @click.command()
 def demo() -> None:
     """Try crystal on an invented history, in a temporary folder."""
     with TemporaryDirectory(prefix="crystal-demo-") as folder:
-        asyncio.run(_tour(Path(folder)))
+        asyncio.run(_tour(Path(folder).resolve()))
 
 
 async def _tour(folder: Path) -> None:
-    history.write(home := folder / "home")
+    home, shop = folder / "home", folder / "shop"
+    repository.commit_cart(shop, history.CART_AFTER)
+    history.write(home, str(shop))
     # Only where the model comes from is taken from the user's environment.
     environ = {
         name: value
@@ -59,11 +69,32 @@ async def _tour(folder: Path) -> None:
         id = found[0].conversation_id or ""
         _step(f"show {id[:8]}", "the database password was never stored")
         views.archive.transcript(await crystal.conversation(id), full=False)
+        await _remember(crystal, shop)
     views.console.print("\nNothing was kept. For your own history: crystal import", style="bold")
 
 
-def _step(command: str, remark: str) -> None:
+async def _remember(crystal: Crystal, shop: Path) -> None:
+    memory, error = crystal.memory, history.CART_ERROR
+    _step(f'fix "{error}"', "found with no model, checked against git")
+    views.memory.recall(await memory.fix(error, shop), error)
+
+    repository.commit_cart(shop, history.CART_BEFORE)
+    _step(f'fix "{error}"', "after someone reverted the fix")
+    views.memory.recall(await memory.fix(error, shop), error)
+
+    _step("write_task_memory", "an agent saves what it learnt", prompt="MCP:")
+    receipt = await memory.write("manual", Task("Add shipping", project_dir=str(shop)), LESSON)
+    views.console.print(f"Note {receipt.note_id} was {receipt.decision}: {LESSON.title}")
+    if (await crystal.status()).vectors.done:
+        await crystal.embed()  # as a running server would
+
+    for goal, remark in (GOAL, "what the next agent gets"), ("bake sourdough bread", "or nothing"):
+        _step(f"recall {goal}", remark)
+        views.memory.recall(await memory.recall(RecallTask(goal, project_dir=str(shop))), goal)
+
+
+def _step(command: str, remark: str, prompt: str = "$ crystal") -> None:
     views.console.print()
     views.console.print(
-        views.plain(f"$ crystal {command}", "bold green") + views.plain(f"  # {remark}", "dim")
+        views.plain(f"{prompt} {command}", "bold green") + views.plain(f"  # {remark}", "dim")
     )

@@ -5,20 +5,19 @@ from pathlib import Path
 from crystal_mcp.demo.transcripts import ClaudeSession, CodexSession
 
 SHOP, API = "/home/dev/shop", "/home/dev/billing-api"
+CART_ERROR = "AssertionError: expected 2.68, got 2.67"
+CART_BEFORE = "return round(float(price) * quantity, 2)"
+CART_AFTER = "return (Decimal(price) * quantity).quantize(CENT, ROUND_HALF_UP)"
 
 
-def write(home: Path) -> None:
+def write(home: Path, shop: str = SHOP) -> None:
     (
-        ClaudeSession(home, cwd=SHOP, start="2026-03-14T09:12")
+        ClaudeSession(home, cwd=shop, start="2026-03-14T09:12")
         .title("Cart total is one cent short")
         .user("The cart total is one cent short for a price of 2.675. Find out why and fix it.")
-        .shell("pytest tests/test_cart.py", "AssertionError: expected 2.68, got 2.67", 1)
+        .shell("pytest tests/test_cart.py", CART_ERROR, 1)
         .block({"type": "thinking", "thinking": "One cent, and only on a half: that is a float."})
-        .edit(
-            f"{SHOP}/cart.py",
-            "return round(float(price) * quantity, 2)",
-            "return (Decimal(price) * quantity).quantize(CENT, ROUND_HALF_UP)",
-        )
+        .edit(f"{shop}/cart.py", CART_BEFORE, CART_AFTER)
         .shell("pytest tests/test_cart.py", "12 passed")
         .reply(
             "A float stores 2.675 just below the half, so round() went down. "
@@ -53,15 +52,15 @@ def write(home: Path) -> None:
         )
     )
     (
-        ClaudeSession(home, cwd=SHOP, start="2026-06-21T11:05")
+        ClaudeSession(home, cwd=shop, start="2026-06-21T11:05")
         .title("Nightly stock import takes an hour")
         .user("The nightly stock import takes an hour. Can it be quicker?")
         .shell("python -m cProfile -s cumtime stock/load.py", "84,000 calls to commit: 3,410 s")
-        .edit(f"{SHOP}/stock/load.py", "    session.commit()", "session.commit()")
+        .edit(f"{shop}/stock/load.py", "    session.commit()", "session.commit()")
         .reply("It committed after every row. With one commit at the end it takes 40 seconds.")
     )
     (
-        CodexSession(home, cwd=SHOP, start="2026-08-09T03:20")
+        CodexSession(home, cwd=shop, start="2026-08-09T03:20")
         .user("订单服务重启之后一直连不上，日志里说证书验证失败。")
         .shell("curl https://orders.internal/health", "curl: (60) certificate has expired", 60)
         .edit("deploy/renew.timer", "OnCalendar=yearly", "OnCalendar=monthly")
