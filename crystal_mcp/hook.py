@@ -13,7 +13,7 @@ from contextlib import suppress
 from typing import Any
 
 from crystal_mcp import channel, times
-from crystal_mcp.config import Config, write_private
+from crystal_mcp.config import PREFIX, Config, write_private
 from crystal_mcp.memory.moment import Moment
 from crystal_mcp.sources.values import as_text, dig, well_formed
 
@@ -23,7 +23,9 @@ SHORTEST_PROMPT = 8
 LONGEST_TEXT = 20_000
 
 
-def main() -> None:
+def main(data_dir: str | None = None) -> None:
+    if data_dir:
+        os.environ[PREFIX + "DATA_DIR"] = data_dir
     timer = threading.Timer(SECONDS, _give_up, [f"It took more than {SECONDS} seconds."])
     timer.daemon = True
     timer.start()

@@ -177,3 +177,12 @@ async def test_it_loads_nothing_heavy(crystal):
     loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "Note 1" in done.stdout
     assert not loaded & {"numpy", "click", "pydantic", "fastmcp", "rich", "onnxruntime"}
+
+
+@pytest.mark.parametrize("option", ["--data-dir\n{}", "--data-dir={}"])
+async def test_the_data_folder_can_be_named(crystal, cli, monkeypatch, tmp_path, option):
+    await write(crystal)
+    monkeypatch.setenv("CRYSTAL_DATA_DIR", str(tmp_path / "other"))
+    words = option.format(crystal.config.folder).split("\n")
+    event = json.dumps(START | {"session_id": "s", "cwd": SHOP})
+    assert "finally block" in str(cli("hook", *words, input=event))

@@ -43,8 +43,9 @@ async def why(crystal: Crystal, path: Path, limit: int) -> None:
 
 
 @click.command()
-def hook() -> None:
+@click.option("--data-dir", metavar="FOLDER", help="For clients that drop CRYSTAL_DATA_DIR.")
+def hook(data_dir: str | None) -> None:
     """Answer a client's hook event. `crystal setup` registers it."""
     from crystal_mcp import hook
 
-    hook.main()
+    hook.main(data_dir)
