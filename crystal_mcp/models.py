@@ -201,3 +201,5 @@ class Status:
     progress: Progress | None = None
     """The transcripts of the import that is under way, in any process."""
     dashboard: Dashboard | None = None
+    paused: tuple[str, ...] = ()
+    """Of `import` and `embedding`, what the user has cancelled."""

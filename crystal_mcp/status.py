@@ -6,7 +6,7 @@ from pathlib import Path
 
 from msgspec import json
 
-from crystal_mcp import __version__, drift
+from crystal_mcp import __version__, drift, pauses
 from crystal_mcp.config import Config
 from crystal_mcp.embedding.plan import plan_for
 from crystal_mcp.ingest import underway
@@ -54,11 +54,14 @@ def report(db: Connection, config: Config, *, server: bool) -> Status:
         sources=[of_source(db, source, places) for source, places in enabled_sources(config)],
         sync=sync_status.report(db, config.folder),
         progress=underway.progress(config.folder),
+        paused=tuple(work for work in pauses.WORKS if pauses.holds(config.folder, work)),
     )
 
 
 def notices(db: Connection, *, server: bool) -> list[str]:
     """Why a search may be missing things."""
+    if pauses.holds(Path(db.filename).parent, "import"):
+        return ["Importing is paused, so results may be incomplete. `crystal import` resumes it."]
     if is_indexing(db, server=server):
         advice = (
             "Try again shortly." if server else "If no import is running, run `crystal import`."

@@ -144,6 +144,11 @@ async def test_home_shows_the_queue_until_it_is_cancelled(site, crystal, home, f
     assert "0 / 1" not in shown
 
 
+async def test_home_offers_to_continue_an_import_that_was_cancelled(site):
+    assert "Importing is paused" in (await site.post("/import/cancel", follow_redirects=True)).text
+    assert "is paused" not in (await site.post("/import", follow_redirects=True)).text
+
+
 async def test_a_note_is_edited_reverted_retired_and_forgotten(site, crystal):
     first = {"title": "First", "pitfalls": ["One\non two lines"]}
     id = (await crystal.notes.create(first, None)).id

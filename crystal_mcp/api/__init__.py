@@ -10,7 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
-from crystal_mcp import channel
+from crystal_mcp import channel, pauses
 from crystal_mcp.api.limits import LONGEST_PAGE, MOST_HITS, bounded
 from crystal_mcp.config import Config
 from crystal_mcp.errors import InvalidInput
@@ -192,6 +192,13 @@ class Crystal:
             self.config, self.store, lambda db: plan.for_places(db, places), progress
         )
 
+    def pause(self, work: pauses.Work) -> None:
+        """Stop importing or embedding, until it is asked for or a server starts."""
+        pauses.begin(self.config.folder, work)
+
+    def resume(self, work: pauses.Work) -> None:
+        pauses.end(self.config.folder, work)
+
     async def migrate(self, folder: Path | None = None) -> "Migration":
         """Take over a ChatCrystal data folder, which is left as it is. It can be repeated."""
         from crystal_mcp.chatcrystal import migration
@@ -206,6 +213,8 @@ class Crystal:
             raise InvalidInput(
                 "Search by meaning is off. Run `crystal config set embedding.provider local`."
             )
+        if not notes_only:
+            self.resume("embedding")
         await self.embedder.catch_up(background=False, progress=progress, notes_only=notes_only)
         return (await self.status()).vectors
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from typing import TYPE_CHECKING
 
-from crystal_mcp import usage
+from crystal_mcp import pauses, usage
 from crystal_mcp.config import Config, Embedding
 from crystal_mcp.embedding import local
 from crystal_mcp.embedding.plan import Plan, plan_for
@@ -68,7 +68,12 @@ class Embedder:
     ) -> None:
         """Embed all that lacks a vector. `progress` is told how many passages are done."""
         plan = self.plan
-        if not plan or not await self._store.read(vectors.has_work, plan):
+
+        def is_wanted() -> bool:
+            is_paused = background and pauses.holds(self._config.folder, "embedding")
+            return self.plan == plan and not is_paused
+
+        if not plan or not is_wanted() or not await self._store.read(vectors.has_work, plan):
             return
         threads = ThreadPoolExecutor(
             1 if background else os.cpu_count(), "embed", _give_way if background else None
@@ -80,7 +85,7 @@ class Embedder:
                 await self._store.write(vectors.adopt, plan.name)
             await self._model(plan, fetch=True)
             done = 0
-            while self.plan == plan and (count := await self._batch(plan, threads)) is not None:
+            while is_wanted() and (count := await self._batch(plan, threads)) is not None:
                 if progress:
                     progress(done := done + count)
                 if notes_only and not await self._store.read(reading.awaiting_vectors):

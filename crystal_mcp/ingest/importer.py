@@ -8,7 +8,9 @@ from dataclasses import replace
 
 from msgspec import json
 
+from crystal_mcp import pauses
 from crystal_mcp.config import Config
+from crystal_mcp.errors import CrystalError
 from crystal_mcp.ingest import exclusions, underway, workers
 from crystal_mcp.ingest.job import Job, Outcome
 from crystal_mcp.ingest.plan import Plan
@@ -22,6 +24,7 @@ from crystal_mcp.store.pool import Store
 Progress = Callable[[Import], None]
 
 NO_NEWS = "no new message"
+CANCELLED = "The import was cancelled. What was read is kept, and `crystal import` carries on."
 JOB_BYTES = 16 << 20
 JOB_DOCUMENTS = 30
 WORTH_PROCESSES = 6 << 20
@@ -36,6 +39,7 @@ async def run(
     progress: Progress | None = None,
 ) -> Import:
     """Returns once all that was read can be found by keyword."""
+    pauses.end(store.folder, "import")
     # One import at a time, across processes: a second would only read the same files.
     async with underway.alone(store.folder) as publish:
         excluded = config.load().excluded_projects
@@ -49,7 +53,7 @@ async def run(
 
         async def work() -> None:
             async with (workers.in_process if large else workers.in_thread)(store.folder) as worker:
-                while jobs:
+                while jobs and not pauses.holds(store.folder, "import"):
                     job = replace(jobs.popleft(), excluded_projects=excluded)
                     publish(tally.report)
                     tally.add(job, await worker(job))
@@ -66,6 +70,8 @@ async def run(
                     group.create_task(work())
         except ExceptionGroup as failures:
             raise failures.exceptions[0] from None
+        if jobs:
+            raise CrystalError(CANCELLED)
         await mining.catch_up(store)
         imported = await store.write(_conclude, tally.changed)
         return replace(tally.report, imported=imported)

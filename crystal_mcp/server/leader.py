@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from itertools import count
 
-from crystal_mcp import channel
+from crystal_mcp import channel, pauses
 from crystal_mcp.api import Crystal
 from crystal_mcp.dashboard.hosting import Host
 from crystal_mcp.errors import CrystalError, ModelError
@@ -51,6 +51,7 @@ async def _lead(crystal: Crystal) -> None:
         asyncio.TaskGroup() as tasks,
     ):
         crystal.leading = True
+        pauses.end(folder, *pauses.WORKS)
         log.info("Leading: watching for new conversations.")
         watcher = Watcher(crystal)
         tasks.create_task(_persist(host.run))

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from watchfiles import Change, awatch
 
+from crystal_mcp import pauses
 from crystal_mcp.api import Crystal
 from crystal_mcp.ingest import importer, plan
 from crystal_mcp.models import Import
@@ -44,6 +45,9 @@ class Watcher:
 
     async def run(self) -> None:
         while True:
+            while self._is_paused():
+                self.caught_up.set()  # what was read can be embedded meanwhile
+                await asyncio.sleep(LOOK_SECONDS)
             places, stop = self._places(), asyncio.Event()
             listening = asyncio.create_task(self._listen(places, stop))
             try:
@@ -54,11 +58,11 @@ class Watcher:
                 await asyncio.wait([listening])
 
     async def _follow(self, places: Places, listening: asyncio.Task[None]) -> None:
-        """Returns when a folder appears or goes, or the settings name others."""
+        """Returns when a folder appears or goes, the settings name others, or a pause begins."""
         excluded = self._crystal.config.load().excluded_projects
         silent, rescans = _without_events({path for _, path in places}), _Rescans()
         looked = time.monotonic()
-        while True:
+        while not self._is_paused():
             changed, self._changed = self._changed, set()
             self._wake.clear()
             if time.monotonic() - looked > RESCAN_SECONDS_WITHOUT_EVENTS:
@@ -116,6 +120,9 @@ class Watcher:
                         self._wake.set()
         except Exception as error:  # such as too many watches, or a name that is not UTF-8
             log.warning("Cannot watch for changes (%s), so looking every few seconds.", error)
+
+    def _is_paused(self) -> bool:
+        return pauses.holds(self._crystal.config.folder, "import")
 
     def _is_news(self, path: str) -> bool:
         """Merely opening a database touches the files beside it, and crystal itself does that."""

@@ -130,6 +130,9 @@ def status(report: Status) -> None:
             ("Dashboard", report.dashboard.url if report.dashboard else "`crystal open` starts it"),
         ],
     )
+    for work in report.paused:
+        command = "import" if work == "import" else "embed"
+        console.print(f"The {work} is paused. `crystal {command}` resumes it.", style="yellow")
     if report.dashboard and report.dashboard.problem:
         console.print(plain(report.dashboard.problem, "yellow"))
     console.print()

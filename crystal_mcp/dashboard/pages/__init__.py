@@ -20,6 +20,9 @@ async def _nowhere(visit: Visit) -> Response:
 _VIEWS: list[tuple[str, str, View]] = [
     ("GET", "/", home.show),
     ("POST", "/import", home.import_now),
+    ("POST", "/import/cancel", home.cancel_import),
+    ("POST", "/embedding/cancel", home.cancel_embedding),
+    ("POST", "/embedding/resume", home.resume_embedding),
     ("POST", "/queue/cancel", home.cancel_queue),
     ("POST", "/queue/retry", home.retry_failed),
     ("GET", "/search", search.show),

@@ -35,6 +35,21 @@ async def import_now(visit: Visit) -> Response:
     return visit.done("imported", (await visit.crystal.import_conversations()).imported)
 
 
+async def cancel_import(visit: Visit) -> Response:
+    visit.crystal.pause("import")
+    return visit.done()
+
+
+async def cancel_embedding(visit: Visit) -> Response:
+    visit.crystal.pause("embedding")
+    return visit.done()
+
+
+async def resume_embedding(visit: Visit) -> Response:
+    visit.crystal.resume("embedding")
+    return visit.done()
+
+
 async def cancel_queue(visit: Visit) -> Response:
     return visit.done("cancelled", (await visit.crystal.summaries.cancel()).cancelled)
 
