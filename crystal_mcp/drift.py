@@ -2,9 +2,8 @@
 
 from collections.abc import Mapping
 
-from crystal_mcp import forgetting
 from crystal_mcp.sources.base import Source
-from crystal_mcp.store.db import Connection, column, one
+from crystal_mcp.store.db import Connection, column, fact, one, set_fact
 
 LATEST = 5
 FEW_RECORDS = 20
@@ -13,7 +12,15 @@ NOTABLE_SHARE = 0.2
 ADVICE = "Its format may have changed: upgrade crystal, which then reads the files again."
 
 
-def warnings(db: Connection, source: Source, skipped: Mapping[str, int]) -> list[str]:
+def excuse(db: Connection, source: str) -> None:
+    """Some of its transcripts were forgotten, so files without messages are no sign of anything."""
+    set_fact(db, f"forgot:{source}", 1)
+
+
+def warnings(
+    db: Connection, source: Source, skipped: Mapping[str, int], *, is_explained: bool
+) -> list[str]:
+    """`is_explained` if the source has said itself why its history cannot be read."""
     name, found = source.display_name, []
     # Those left out on purpose are no sign of anything.
     files = one(
@@ -34,7 +41,7 @@ def warnings(db: Connection, source: Source, skipped: Mapping[str, int]) -> list
     messages = one(db, "SELECT total(message_count) FROM sessions WHERE source = ?", source.name)
     if prompted and not any(prompted):
         found.append(f"The latest sessions of {name} have no prompt. {ADVICE}")
-    elif files and not messages and not forgetting.took_from(db, source.name):
+    elif files and not messages and not is_explained and not fact(db, f"forgot:{source.name}"):
         found.append(
             f"{name} has {files:,} transcript(s), but no prompt was found in them. {ADVICE}"
         )

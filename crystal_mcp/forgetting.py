@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 from msgspec import json
 
-from crystal_mcp import conversations, times
+from crystal_mcp import conversations, drift, times
 from crystal_mcp.errors import InvalidInput, NotFound
 from crystal_mcp.notes import reading, writing
 from crystal_mcp.search import index
 from crystal_mcp.search.filters import Filters
 from crystal_mcp.sources.base import Session
-from crystal_mcp.store.db import Connection, column, fact, one, set_fact
+from crystal_mcp.store.db import Connection, column, one
 from crystal_mcp.store.encoding import span
 
 _AMONG = "IN (SELECT value FROM json_each(?1))"
@@ -79,7 +79,7 @@ def erase(db: Connection, doomed: Doomed) -> None:
     )
     db.execute(f"DELETE FROM jobs WHERE kind != 'relate' AND target {_AMONG}", (sessions,))
     for source in column(db, f"SELECT DISTINCT source FROM sessions WHERE id {_AMONG}", sessions):
-        note_loss(db, source)
+        drift.excuse(db, source)
     # A cursor holds the title and any queued prompt. A session's other files have its id in a key.
     db.execute(
         f"""UPDATE transcripts SET cursor = NULL WHERE (source, key) IN (
@@ -109,15 +109,6 @@ def bars(db: Connection, session: Session) -> bool:
     bury = "INSERT OR IGNORE INTO tombstones VALUES ('conversation', ?, ?)"
     db.execute(bury, (session.id, times.now()))
     return True
-
-
-def note_loss(db: Connection, source: str) -> None:
-    set_fact(db, f"forgot:{source}", 1)
-
-
-def took_from(db: Connection, source: str) -> bool:
-    """Whether any of a source's transcripts may be missing from the store on purpose."""
-    return bool(fact(db, f"forgot:{source}"))
 
 
 def erase_note(db: Connection, id: int) -> None:

@@ -88,6 +88,7 @@ def of_source(db: Connection, source: Source, places: list[Path]) -> SourceStatu
         json.decode(problem, type=Problem)
         for problem in column(db, noted.format("problem"), source.name)
     ]
+    own = source.warnings(places)
     return SourceStatus(
         source.name,
         source.display_name,
@@ -95,5 +96,5 @@ def of_source(db: Connection, source: Source, places: list[Path]) -> SourceStatu
         one(db, count, source.name),
         dict(skipped),
         [problem for problem in problems if os.access(problem.path, os.F_OK)],
-        source.warnings(places) + drift.warnings(db, source, skipped),
+        own + drift.warnings(db, source, skipped, is_explained=bool(own)),
     )

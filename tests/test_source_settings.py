@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 
 import pytest
 
@@ -70,6 +71,14 @@ async def test_forgetting_explains_the_zero_of_its_own_source_only(crystal, home
     told = await warnings(crystal)
     assert "Claude Code has 1 transcript(s)" in told
     assert "Codex" not in told
+
+
+async def test_encrypted_history_is_not_taken_for_a_new_format(crystal, home, shared):
+    shutil.copytree(shared / "samples/trae/encrypted-2026", home, dirs_exist_ok=True)
+
+    told = await warnings(crystal)
+    assert "Trae encrypts" in told
+    assert "upgrade" not in told
 
 
 async def test_a_format_that_drifts_after_good_years_is_noticed(crystal, home):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import PurePath
 from typing import NamedTuple
 
-from crystal_mcp import forgetting, projects, times
+from crystal_mcp import drift, forgetting, projects, times
 from crystal_mcp.redact import redact
 from crystal_mcp.sources.base import Excerpt, Session
 from crystal_mcp.sources.thread import LONGEST_TITLE, as_title
@@ -56,7 +56,7 @@ def save(db: Connection, excerpt: Prepared, reading: Reading) -> int | None:
     session = excerpt.session
     excluded = "SELECT 1 FROM tombstones WHERE kind = 'excluded' AND uid IN (?, ?)"
     if is_forgotten := forgetting.bars(db, session):
-        forgetting.note_loss(db, reading.source)
+        drift.excuse(db, reading.source)
     if is_forgotten or one(db, excluded, session.id, session.parent_id):
         reading.barred = True
         return None
