@@ -75,6 +75,8 @@ def test_error_lines_are_bounded_for_any_text(text, limit):
 OUTPUTS = {
     "python": 'Traceback (most recent call last):\n  File "a.py", line 3\n    raise KeyError(k)\n'
     "»KeyError: 'price'",
+    "python assert": 'Traceback:\n  File "a.py", line 3\n    assert got == want, f"got {got}"\n'
+    "»AssertionError: rounded down to 2.67",
     "pytest": "FAILED tests/test_a.py::test_sum\nE   »ValueError: bad currency\n1 failed in 0.1s",
     "go": "# shop\n»./cart.go:9:2: undefined: Total\nFAIL\tshop [build failed]",
     "go cycle": "package shop\n\t»imports shop from a.go: import cycle not allowed",

@@ -156,9 +156,10 @@ def without_location(error_line: str) -> str:
 def _candidates(output: str) -> list[tuple[int, str]]:
     found: list[tuple[int, str]] = []
     go_test_failed = "--- FAIL" in output  # passing tests log in the same form
-    after_panic = False
+    after_panic, previous = False, ""
     for raw in _COLOUR.sub("", output).splitlines():
         raw = raw.strip()[:LONGEST_LINE]
+        is_source, previous = previous.startswith('File "'), raw
         if after_panic and raw:  # Rust gives the reason on a line of its own
             found.append((0, raw))
         after_panic = "panicked at" in raw and raw.endswith(":")
@@ -172,7 +173,8 @@ def _candidates(output: str) -> list[tuple[int, str]]:
         if line.startswith("Caused by: "):  # Java ends with the root cause
             found.append((-len(found), line))
         elif kind is not None:
-            found.append((kind, line))
+            # The code that a Python traceback quotes says less than the error that ends it.
+            found.append((max(kind, is_source), line))
     return found
 
 
