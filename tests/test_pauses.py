@@ -6,7 +6,8 @@ import pytest
 
 from crystal_mcp.demo.transcripts import ClaudeSession
 from crystal_mcp.errors import CrystalError
-from crystal_mcp.ingest import importer
+from crystal_mcp.ingest import importer, underway
+from crystal_mcp.models import Progress
 from crystal_mcp.server import watcher
 from tests.editors import found_in_time, watching
 from tests.stdio import Server, wait_until
@@ -25,6 +26,15 @@ async def test_a_cancelled_import_stops_and_the_next_one_carries_on(crystal, hom
     assert "paused" in found.notices[0]
     assert await listed(crystal) == ids
     assert (await crystal.status()).paused == ()
+
+
+async def test_the_published_progress_follows_each_finished_job(crystal, home):
+    ClaudeSession(home).user("Hello.")
+    seen = []
+    await crystal.import_conversations(
+        progress=lambda _: seen.append(underway.progress(crystal.config.folder))
+    )
+    assert seen == [Progress(1, 1)]
 
 
 async def test_the_watcher_rests_during_a_pause_and_then_catches_up(crystal, home, monkeypatch):

@@ -1,25 +1,30 @@
-"""Leads an import: takes the lock, shares out the jobs, and reports."""
+"""Leads an import: takes the lock, shares out the jobs, and reports.
+
+What reads and mines is loaded only when there is work, so that an unchanged import is quick.
+"""
 
 import asyncio
 import os
 from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from msgspec import json
 
 from crystal_mcp import pauses
 from crystal_mcp.config import Config
 from crystal_mcp.errors import CrystalError
-from crystal_mcp.ingest import exclusions, underway, workers
-from crystal_mcp.ingest.job import Job, Outcome
+from crystal_mcp.ingest import exclusions, underway
 from crystal_mcp.ingest.plan import Plan
-from crystal_mcp.memory import mining
 from crystal_mcp.models import Import
 from crystal_mcp.sources.values import well_formed
 from crystal_mcp.store import documents
 from crystal_mcp.store.db import Connection, one, set_fact
 from crystal_mcp.store.pool import Store
+
+if TYPE_CHECKING:
+    from crystal_mcp.ingest.job import Job, Outcome
 
 Progress = Callable[[Import], None]
 
@@ -47,23 +52,27 @@ async def run(
         plan = await store.read(make_plan)
         # Left by an import that was killed, or by `reindex`.
         stale = await store.read(documents.stale)
-        jobs = deque(_jobs(plan, stale))
+        jobs = deque(_jobs(plan, stale) if plan.tasks or stale else ())
         tally = _Tally(plan, len(stale))
         large = len(stale) > JOB_DOCUMENTS or sum(t.unread for t in plan.tasks) > WORTH_PROCESSES
 
         async def work() -> None:
+            from crystal_mcp.ingest import workers
+
             async with (workers.in_process if large else workers.in_thread)(store.folder) as worker:
                 while jobs and not pauses.holds(store.folder, "import"):
                     job = replace(jobs.popleft(), excluded_projects=excluded)
-                    publish(tally.report)
                     tally.add(job, await worker(job))
+                    publish(tally.report)
                     if progress:
                         progress(tally.report)
 
+        if jobs:
+            publish(tally.report)
         if large:
             await store.write(set_fact, "importing", 1)
         # One more than the cores, since each spends part of its time waiting to write.
-        count = min(len(jobs), (os.cpu_count() or 1) + 1, MOST_PROCESSES) if large else 1
+        count = min(len(jobs), (os.cpu_count() or 1) + 1, MOST_PROCESSES if large else 1)
         try:
             async with asyncio.TaskGroup() as group:
                 for _ in range(count):
@@ -72,7 +81,10 @@ async def run(
             raise failures.exceptions[0] from None
         if jobs:
             raise CrystalError(CANCELLED)
-        await mining.catch_up(store)
+        if await store.read(one, "SELECT 1 FROM unmined LIMIT 1"):
+            from crystal_mcp.memory import mining
+
+            await mining.catch_up(store)
         imported = await store.write(_conclude, tally.changed)
         return replace(tally.report, imported=imported)
 
@@ -89,7 +101,7 @@ class _Tally:
             skipped_transcripts={"unchanged": plan.unchanged} if plan.unchanged else {},
         )
 
-    def add(self, job: Job, outcome: Outcome) -> None:
+    def add(self, job: "Job", outcome: "Outcome") -> None:
         report = self.report
         self.changed |= outcome.changed
         self.changed.update(job.stale_documents)
@@ -108,7 +120,9 @@ class _Tally:
         )
 
 
-def _jobs(plan: Plan, stale: list[int]) -> Iterator[Job]:
+def _jobs(plan: Plan, stale: list[int]) -> Iterator["Job"]:
+    from crystal_mcp.ingest.job import Job
+
     for first in range(0, len(stale), JOB_DOCUMENTS):
         yield Job(stale_documents=stale[first : first + JOB_DOCUMENTS])
     # Small imports are cut finer, or one process would get all the work.
