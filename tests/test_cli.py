@@ -1,7 +1,9 @@
 import os
+import signal
 import subprocess
 import sys
 
+import psutil
 import pytest
 
 from crystal_mcp.demo.transcripts import ClaudeSession
@@ -128,3 +130,36 @@ def test_a_search_loads_no_framework_and_leaves_the_model_to_a_server(session, c
         server.open()
         wait_until(lambda: cli("status")["server"])
         assert not modules_after_a_search() & {*heavy, "numpy", "onnxruntime"}
+
+
+@pytest.mark.parametrize(
+    "words", [["forget", "--project", "shop"], ["config", "set", "llm.model"], ["setup", "-ccodex"]]
+)
+def test_one_ctrl_c_ends_a_question(session, words):
+    ours, theirs = pytest.importorskip("pty").openpty()
+    with subprocess.Popen(
+        [*CRYSTAL, *words, *["--no-ollama"] * ("setup" in words)],
+        stdin=theirs,
+        stdout=theirs,
+        stderr=theirs,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        shown = b""
+        while not shown.endswith((b"]: ", b"model: ")):
+            shown += os.read(ours, 4096)
+        # Python misses a signal that falls between its prompt and its read.
+        wait_until(lambda: psutil.Process(process.pid).status() == psutil.STATUS_SLEEPING)
+        process.send_signal(signal.SIGINT)
+        try:
+            assert process.wait(10) == 130
+        finally:
+            process.kill()
+            os.close(ours)
+            os.close(theirs)
+
+
+def test_an_import_with_nothing_to_do_loads_no_parser_or_miner(session):
+    command = [sys.executable, "-X", "importtime", "-m", "crystal_mcp", "import"]
+    loaded = subprocess.run(command, capture_output=True, text=True, check=True).stderr.split()
+    assert "crystal_mcp.ingest.importer" in loaded
+    assert not {"crystal_mcp.ingest.job", "crystal_mcp.memory.mining"} & set(loaded)

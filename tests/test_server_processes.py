@@ -3,7 +3,10 @@
 import asyncio
 import json
 import os
+import signal
+import subprocess
 import sys
+import time
 from contextlib import AsyncExitStack, ExitStack, closing
 from pathlib import Path
 
@@ -18,7 +21,7 @@ from crystal_mcp.demo.transcripts import ClaudeSession, CodexSession
 from crystal_mcp.locks import holding
 from crystal_mcp.server import front
 from crystal_mcp.store.db import connect, one
-from tests.stdio import Server, is_gone, wait_until
+from tests.stdio import CRYSTAL, Server, is_gone, wait_until
 from tests.stored import write_large_history
 
 
@@ -135,3 +138,17 @@ def test_a_detached_server_imports_until_it_is_stopped(cli, home):
     assert "Stopped" in stopped
     wait_until(lambda: is_gone(process))
     assert "not running" in cli("serve", "stop")
+
+
+def test_ctrl_c_as_the_workers_start_shows_no_traceback(home):
+    write_large_history(home)
+    with subprocess.Popen(
+        [*CRYSTAL, "import"],
+        stderr=subprocess.PIPE,
+        start_new_session=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        wait_until(lambda: len(psutil.Process(process.pid).children()) > 1)
+        time.sleep(0.05)  # into their imports
+        os.killpg(process.pid, signal.SIGINT)
+        assert process.stderr.read().strip() == b"Stopped. What was finished is kept."

@@ -5,6 +5,13 @@ import sys
 
 
 def main() -> None:
+    try:
+        _dispatch()
+    except KeyboardInterrupt:  # before click is there to catch it
+        sys.exit(130)
+
+
+def _dispatch() -> None:
     gc.set_threshold(20_000)  # imports make many objects and little garbage
     if sys.argv[1:] == ["mcp"]:  # a client is waiting, and click takes 30 ms to load
         from crystal_mcp.config import Config

@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import signal
 import sys
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import AbstractAsyncContextManager, contextmanager
@@ -101,6 +102,22 @@ def present_line(data: object, line: str) -> None:
         print_json(data)
 
 
+@contextmanager
+def interruptible() -> Iterator[None]:
+    """For waiting on the user. Under asyncio, Ctrl-C would take effect only at the next await."""
+    deferring = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, deferring)
+
+
+@interruptible()
+def piped_text() -> str:
+    return sys.stdin.buffer.read().decode("utf-8-sig", "replace")
+
+
+@interruptible()
 def confirm(question: str, *, unattended: bool = False) -> None:
     """Stops the command unless the user agrees. `unattended` is the answer if nobody is there."""
     if is_interactive() and sys.stdin.isatty():

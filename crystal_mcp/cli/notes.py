@@ -8,7 +8,17 @@ from typing import Any, get_args
 import click
 
 from crystal_mcp.api import Crystal
-from crystal_mcp.cli.base import F, confirm, notify, operation, present, present_line, yes_option
+from crystal_mcp.cli.base import (
+    F,
+    confirm,
+    interruptible,
+    notify,
+    operation,
+    piped_text,
+    present,
+    present_line,
+    yes_option,
+)
 from crystal_mcp.errors import InvalidInput
 from crystal_mcp.notes import editing
 from crystal_mcp.notes.models import Note, OutcomeType
@@ -35,10 +45,11 @@ def _field_options(command: F) -> F:
 
 def _given(fields: dict[str, Any]) -> dict[str, object]:
     if fields["summary"] == "-":
-        fields["summary"] = sys.stdin.buffer.read().decode("utf-8-sig", "replace")
+        fields["summary"] = piped_text()
     return {name: value for name, value in fields.items() if value not in (None, ())}
 
 
+@interruptible()
 def _from_editor(note: Note) -> dict[str, object]:
     text = shown = editing.as_text(note)
     while True:

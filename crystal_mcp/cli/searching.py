@@ -6,7 +6,7 @@ import sys
 import click
 
 from crystal_mcp.api import Crystal
-from crystal_mcp.cli.base import filter_options, notify, operation, present
+from crystal_mcp.cli.base import filter_options, notify, operation, piped_text, present
 from crystal_mcp.search.filters import KINDS, Filters
 
 
@@ -40,7 +40,7 @@ class AnyTextCommand(click.Command):
 
 def text_or_stdin(words: tuple[str, ...]) -> str:
     if words == ("-",) or not (words or sys.stdin.isatty()):
-        return sys.stdin.buffer.read().decode("utf-8-sig", "replace")
+        return piped_text()
     return " ".join(words)
 
 

@@ -5,7 +5,7 @@ from click.shell_completion import get_completion_class
 
 from crystal_mcp import settings
 from crystal_mcp.api import Crystal
-from crystal_mcp.cli.base import notify, operation, present, present_line
+from crystal_mcp.cli.base import interruptible, notify, operation, present, present_line
 from crystal_mcp.config import VARIABLES
 
 _key = click.argument(
@@ -42,7 +42,8 @@ async def set_(crystal: Crystal, key: str, value: str | None, confirm: bool) -> 
     Without VALUE it is asked for, which keeps a key out of the shell's history.
     """
     if value is None:
-        value = click.prompt(settings.known_key(key), hide_input="key" in key.lower(), err=True)
+        with interruptible():
+            value = click.prompt(settings.known_key(key), hide_input="key" in key.lower(), err=True)
     await _change(crystal, key, value, confirm)
 
 

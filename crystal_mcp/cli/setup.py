@@ -11,6 +11,7 @@ from crystal_mcp.cli.base import (
     confirm,
     for_people,
     harmless,
+    interruptible,
     is_interactive,
     notify,
     operation,
@@ -144,6 +145,7 @@ def _propose(outcome: Outcome) -> None:
         views.setup.proposal(outcome)
 
 
+@interruptible()
 def _accepts(offer: str, yes: bool) -> bool:
     can_ask = is_interactive() and sys.stdin.isatty()
     return yes or (can_ask and click.confirm(harmless(offer), default=True, err=True))

@@ -38,6 +38,7 @@ async def in_process(folder: Path) -> AsyncIterator[Worker]:
         *(sys.executable, "-P", "-c", f"from {__name__} import serve; serve()"),
         stdin=asyncio.subprocess.PIPE,
         stdout=asyncio.subprocess.PIPE,
+        start_new_session=True,  # or Ctrl-C would reach it before it can ignore that
     )
 
     async def work(job: Job) -> Outcome:
