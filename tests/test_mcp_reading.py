@@ -107,3 +107,9 @@ async def test_a_failure_is_plain_text_that_says_what_to_do(client):
 
     assert result.is_error
     assert result.content[0].text.startswith("There is no conversation 'nothing'. Take an id")
+
+
+async def test_a_bad_limit_is_named_as_such(client):
+    arguments = {"id": "any", "limit": 0}
+    result = await client.call_tool("get_conversation", arguments, raise_on_error=False)
+    assert "`limit` must be at least 1" in result.content[0].text

@@ -8,7 +8,10 @@ SHORTEST_LESSON = 8
 
 ADVICE = {
     "summary": "Say in a full sentence what happened and what was learnt (summary).",
-    "experience_core": "Add a root_cause, resolution, decisions, reusable_patterns or pitfalls.",
+    "experience_core": (
+        "Add a root_cause, resolution, decisions, reusable_patterns or pitfalls, "
+        "in more than a word."
+    ),
     "root_cause_or_resolution": "A fix needs its root_cause or its resolution.",
     "pitfalls_and_resolution_or_pattern": (
         "A pitfall needs pitfalls, and a resolution or reusable_patterns on how to avoid it."

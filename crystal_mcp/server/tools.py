@@ -88,7 +88,7 @@ class Tools:
         transcript = await self._crystal.conversation(
             id,
             position=position,
-            before=0 if offset else min(before, limit - 1),
+            before=0 if offset else min(before, max(limit - 1, 0)),
             limit=min(limit, 100),
         )
         return replies.window(transcript, position, find, offset)
