@@ -5,6 +5,7 @@ import asyncio
 import pytest
 
 from crystal_mcp.demo.transcripts import ClaudeSession, CodexSession
+from crystal_mcp.errors import InvalidInput
 from crystal_mcp.notes import writing
 from crystal_mcp.store.db import column
 from tests.stdio import wait_until
@@ -135,3 +136,12 @@ async def test_a_session_in_two_folders_leaves_its_title_in_neither_cursor(cryst
     ClaudeSession(home, session.id, "/home/dev/moved").append(session.path.read_bytes())
     await forget(crystal, conversations=[session.id])
     assert await crystal.store.read(column, "SELECT cursor FROM transcripts") == [None, None]
+
+
+async def test_a_name_that_two_projects_share_erases_neither(crystal, home):
+    debugging(home, cwd="/home/dev/acme/api")
+    kept = debugging(home, cwd="/home/dev/globex/api")
+    with pytest.raises(InvalidInput, match="/home/dev/globex/api"):
+        await forget(crystal, project="API")
+    await forget(crystal, project="/home/dev/acme/api")
+    assert await listed(crystal) == {kept.id}
