@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from crystal_mcp import channel, hook, times
+from crystal_mcp import channel, hook, pauses, times
 from crystal_mcp.api import Crystal
 from crystal_mcp.clients import checks, suggestions
 from crystal_mcp.clients.findings import Finding
@@ -151,7 +151,10 @@ async def language_model(crystal: Crystal) -> AsyncIterator[Finding]:
 
 
 async def server(crystal: Crystal) -> AsyncIterator[Finding]:
-    if pid := await channel.pid_behind(crystal.config.folder / channel.LEADER):
+    pid = await channel.pid_behind(crystal.config.folder / channel.LEADER)
+    if pid and pauses.holds(crystal.config.folder, "import"):
+        yield Finding("Server", "warning", "Importing is paused.", "Run `crystal import`.")
+    elif pid:
         yield Finding("Server", "ok", f"Process {pid} is watching for new conversations.")
     else:
         yield Finding("Server", "off", "Not running. Each client starts its own.")

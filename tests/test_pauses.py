@@ -4,6 +4,7 @@ import asyncio
 
 import pytest
 
+from crystal_mcp import doctor
 from crystal_mcp.demo.transcripts import ClaudeSession
 from crystal_mcp.errors import CrystalError
 from crystal_mcp.ingest import importer, underway
@@ -62,9 +63,11 @@ async def test_paused_embedding_waits_to_be_asked(crystal, home, fake_models):
     assert (await crystal.status()).paused == ()
 
 
-async def test_a_pause_does_not_outlast_the_server(crystal, home):
+async def test_a_new_server_ends_a_pause_and_doctor_tells_of_the_next(crystal, home):
     session = ClaudeSession(home).user("Zeppelin")
     crystal.pause("import")
     with Server() as server:
         server.open()
         assert wait_until(lambda: server.search("zeppelin")) == [session.id]
+        crystal.pause("import")
+        assert [finding.state async for finding in doctor.server(crystal)] == ["warning"]
