@@ -9,9 +9,9 @@ from crystal_mcp import conversations, drift, times
 from crystal_mcp.errors import InvalidInput, NotFound
 from crystal_mcp.notes import reading, writing
 from crystal_mcp.search import index
-from crystal_mcp.search.filters import Filters
+from crystal_mcp.search.filters import Filters, refuse_namesakes
 from crystal_mcp.sources.base import Session
-from crystal_mcp.store.db import Connection, column, one, rows
+from crystal_mcp.store.db import Connection, column, one
 from crystal_mcp.store.encoding import span
 
 _AMONG = "IN (SELECT value FROM json_each(?1))"
@@ -39,7 +39,7 @@ def preview(
     roots = {one(db, whole, conversations.resolve(db, uid)) for uid in conversation_ids}
     doomed = set(notes)
     if project:
-        _refuse_namesakes(db, project)
+        refuse_namesakes(db, project.project)
         in_project = (
             f"SELECT id FROM sessions c WHERE conversation_id = id AND {project.on_conversations()}"
         )
@@ -124,19 +124,6 @@ def erase_note(db: Connection, id: int) -> None:
             writing.retire(db, outdated)  # or it would pass for current again
         index.delete_document(db, document)
         db.execute("DELETE FROM tags WHERE NOT EXISTS (SELECT 1 FROM note_tags WHERE tag_id = id)")
-
-
-def _refuse_namesakes(db: Connection, project: Filters) -> None:
-    """Two clients may each have an `api`, and a search may cover both, but erasing may not."""
-    select = """SELECT project_key, max(cwd) FROM (
-            SELECT project_key, project_name, cwd FROM sessions WHERE conversation_id = id
-            UNION SELECT project_key, project_name, cwd FROM notes
-        ) WHERE project_name = ? COLLATE NOCASE AND project_key IS NOT NULL GROUP BY 1 ORDER BY 2"""
-    if len(found := rows(db, select, project.project)) > 1:
-        choices = "".join(f"\n  {key}  {folder or ''}" for key, folder in found)
-        raise InvalidInput(
-            f"Several projects are called {project.project!r}. Give a key or a folder:{choices}"
-        )
 
 
 def _drawn_from(db: Connection, uids: list[str]) -> list[int]:

@@ -142,7 +142,7 @@ async def test_chatgpt_tools_reasoning_and_marks_are_told_from_words(crystal, lo
         content = {"content_type": kind} | content
         return {"author": {"role": role}, "recipient": recipient, "content": content}
 
-    entity, source = '\ue200entity\ue202["people","Ada"]\ue201', "\ue200cite\ue202t0\ue201"
+    entity, source = '\ue200entity\ue202["people","Support"]\ue201', "\ue200cite\ue202t0\ue201"
     cited = f"\ue203Ask {entity}\ue204【7†source】{source}."
     hidden = {"metadata": {"is_visually_hidden_from_conversation": True}}
     messages = [
@@ -162,7 +162,7 @@ async def test_chatgpt_tools_reasoning_and_marks_are_told_from_words(crystal, lo
         ("thinking", "Sums"),
         ("tool_call", "print(6 * 7)"),
         ("tool_result", "42"),
-        ("assistant", "Ask Ada."),
+        ("assistant", "Ask Support."),
     ]
 
 

@@ -10,6 +10,7 @@ from crystal_mcp import projects, times
 from crystal_mcp.errors import InvalidInput
 from crystal_mcp.sources import known_name
 from crystal_mcp.sources.values import well_formed
+from crystal_mcp.store.db import Connection, rows
 
 KINDS = ("conversation", "note")
 
@@ -100,6 +101,19 @@ class Filters:
         used = vars(self) | {"only_keys": None if self.project else self.keys}
         return " AND ".join(
             ["true", *(sql for n, sql in conditions.items() if used[n] is not None)]
+        )
+
+
+def refuse_namesakes(db: Connection, name: str | None) -> None:
+    """Two clients may each have an `api`. A search may cover both; erasing or sharing may not."""
+    select = """SELECT project_key, max(cwd) FROM (
+            SELECT project_key, project_name, cwd FROM sessions WHERE conversation_id = id
+            UNION SELECT project_key, project_name, cwd FROM notes
+        ) WHERE project_name = ? COLLATE NOCASE AND project_key IS NOT NULL GROUP BY 1 ORDER BY 2"""
+    if len(found := rows(db, select, name)) > 1:
+        choices = "".join(f"\n  {key}  {folder or ''}" for key, folder in found)
+        raise InvalidInput(
+            f"Several projects are called {name!r}. Give a key or a folder:{choices}"
         )
 
 

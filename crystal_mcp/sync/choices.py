@@ -7,7 +7,7 @@ from typing import get_args
 
 from crystal_mcp.errors import InvalidInput, NotFound
 from crystal_mcp.memory import whereabouts
-from crystal_mcp.search.filters import Filters
+from crystal_mcp.search.filters import Filters, refuse_namesakes
 from crystal_mcp.store.db import Connection, one, rows
 from crystal_mcp.sync import excluded, outbox
 from crystal_mcp.sync.models import GLOBAL, Audience, Choice
@@ -41,6 +41,7 @@ def named(db: Connection, project: str | None) -> dict[str, str]:
         return {GLOBAL: GLOBAL}
     if Filters.typed(project=project).keys:
         return _of_folder(db, project)
+    refuse_namesakes(db, project)
     select = """SELECT key, min(name) FROM (
             SELECT project_key AS key, project_name AS name FROM sessions
             UNION SELECT project_key, project_name FROM notes
@@ -49,7 +50,7 @@ def named(db: Connection, project: str | None) -> dict[str, str]:
     found = {key: name or key for key, name in rows(db, select, project)}
     if not found:
         raise NotFound(f"No project is called {project!r}. Give its folder, such as `.`.")
-    if len(found) > 1:
+    if len(found) > 1:  # one of them is known only from another machine
         raise InvalidInput(
             f"Several projects are called {project!r}. Give a folder, or one of these keys: "
             f"{', '.join(found)}."
