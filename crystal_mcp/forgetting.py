@@ -11,6 +11,7 @@ from crystal_mcp.notes import reading, writing
 from crystal_mcp.search import index
 from crystal_mcp.search.filters import Filters, refuse_namesakes
 from crystal_mcp.sources.base import Session
+from crystal_mcp.store import tombstones
 from crystal_mcp.store.db import Connection, column, one
 from crystal_mcp.store.encoding import span
 
@@ -96,26 +97,24 @@ def erase(db: Connection, doomed: Doomed) -> None:
 
 def bars(db: Connection, session: Session) -> bool:
     """Whether import must pass over a session: a forgotten one, its subagent or a later fork."""
-    buried = "SELECT 1 FROM tombstones WHERE (kind, uid) = (?, ?)"
-    if one(db, buried, "conversation", session.id):
+    if tombstones.has(db, "conversation", session.id):
         return True
     if not (
-        one(db, buried, "conversation", session.parent_id)
-        or one(db, buried, "lineage", session.lineage)
+        tombstones.has(db, "conversation", session.parent_id)
+        or tombstones.has(db, "lineage", session.lineage)
     ):
         return False
     # Its first prompt or its subagents may have been stored before anything showed what it is.
     early = column(db, "SELECT uid FROM sessions WHERE uid = ?1 OR parent_uid = ?1", session.id)
     erase(db, Doomed(early, [], []))
-    bury = "INSERT OR IGNORE INTO tombstones VALUES ('conversation', ?, ?)"
-    db.execute(bury, (session.id, times.now()))
+    tombstones.add(db, "conversation", session.id)
     return True
 
 
 def erase_note(db: Connection, id: int) -> None:
     if found := one(db, "SELECT uuid, document_id FROM notes WHERE id = ?", id):
         uuid, document = found
-        db.execute("INSERT OR IGNORE INTO tombstones VALUES ('note', ?, ?)", (uuid, times.now()))
+        tombstones.add(db, "note", uuid)
         mark = "UPDATE summaries SET status = 'forgotten' WHERE note_id = ? RETURNING session_id"
         for session in column(db, mark, id):
             db.execute("DELETE FROM jobs WHERE kind != 'relate' AND target = ?", (session,))

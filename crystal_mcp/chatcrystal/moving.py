@@ -17,7 +17,7 @@ from crystal_mcp.memory.writeback import hashed_run_key
 from crystal_mcp.notes import relations, writing
 from crystal_mcp.sources.base import Session
 from crystal_mcp.sources.values import as_text
-from crystal_mcp.store import sessions
+from crystal_mcp.store import sessions, tombstones
 from crystal_mcp.store.db import Connection, connect, one, transaction
 from crystal_mcp.summaries import state
 
@@ -95,7 +95,7 @@ class _Mover:
             return HERE
         if reading.is_demo(row["conversation_id"]):
             return DEMO
-        if self._is_buried("note", uuid):
+        if tombstones.has(self._db, "note", uuid):
             return FORGOTTEN
         if reason := self._left_out(conversation):
             return reason
@@ -169,13 +169,10 @@ class _Mover:
         uid = as_text(conversation["id"])
         if reading.is_demo(uid):
             return DEMO
-        if self._is_buried("conversation", uid):
+        if tombstones.has(self._db, "conversation", uid):
             return FORGOTTEN
         session = Session(uid, cwd=reading.folder_of(conversation))
         return EXCLUDED if exclusions.covers(self._excluded, session) else None
-
-    def _is_buried(self, kind: str, uid: str) -> bool:
-        return bool(one(self._db, "SELECT 1 FROM tombstones WHERE (kind, uid) = (?, ?)", kind, uid))
 
     def _insert(self, into: str, *values: Any) -> str:
         self._db.execute(f"INSERT OR IGNORE INTO {into}", values)

@@ -4,8 +4,9 @@ from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 
-from crystal_mcp import projects, times
+from crystal_mcp import projects
 from crystal_mcp.sources.base import Session
+from crystal_mcp.store import tombstones
 from crystal_mcp.store.db import Connection, fact, set_fact
 
 REASON = "conversation in an excluded project"
@@ -31,7 +32,7 @@ def covers(patterns: Sequence[str], session: Session) -> bool:
 def note(db: Connection, uids: Iterable[str]) -> None:
     """So that a title or a subagent, which may name no folder, stays out as well."""
     for uid in uids:
-        db.execute("INSERT OR IGNORE INTO tombstones VALUES ('excluded', ?, ?)", (uid, times.now()))
+        tombstones.add(db, "excluded", uid)
         db.execute("UPDATE sessions SET title = NULL WHERE uid = ? AND NOT message_count", (uid,))
 
 

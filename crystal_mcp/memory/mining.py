@@ -8,6 +8,7 @@ from crystal_mcp.memory.fixes import Fix
 from crystal_mcp.memory.signatures import is_specific, signature
 from crystal_mcp.notes import reading, writing
 from crystal_mcp.notes.models import Content, Evidence, Origin, Snippet
+from crystal_mcp.store import tombstones
 from crystal_mcp.store.db import Connection, one, rows
 from crystal_mcp.store.encoding import row_id, unpack
 from crystal_mcp.store.pool import Store
@@ -88,7 +89,7 @@ def _keep(db: Connection, content: Content, origin: Origin) -> None:
     error = signature(content.error_signatures[0])
     subject = error if is_specific(error) else f"{error} {origin.at}"
     uuid = str(uuid5(NAMESPACE_URL, f"crystal:fix:{origin.project_key}:{subject}"))
-    if one(db, "SELECT 1 FROM tombstones WHERE (kind, uid) = ('note', ?)", uuid):
+    if tombstones.has(db, "note", uuid):
         return
     if not (known := one(db, "SELECT id, at FROM notes WHERE uuid = ?", uuid)):
         writing.create(db, content, origin, uuid)

@@ -11,6 +11,7 @@ from crystal_mcp.errors import InvalidInput, NotFound
 from crystal_mcp.notes import alike, reading
 from crystal_mcp.notes.models import Relation, RelationType
 from crystal_mcp.search.filters import Filters
+from crystal_mcp.store import tombstones
 from crystal_mcp.store.db import Connection, column, one, rows
 
 TYPES: tuple[RelationType, ...] = get_args(RelationType)
@@ -72,10 +73,7 @@ def link(db: Connection, source: int, target: int, type: str, description: str |
         raise InvalidInput("A note cannot be linked to itself. Give two different ids.")
     for id in source, target:
         reading.content(db, id)
-    db.execute(
-        "DELETE FROM tombstones WHERE (kind, uid) = ('relation', ?)",
-        (uid_of(db, source, target, type),),
-    )
+    tombstones.remove(db, "relation", uid_of(db, source, target, type))
     if not (added := add(db, source, target, type, 1.0, description, "manual")):
         raise InvalidInput(f"Notes {source} and {target} are already linked by {type}.")
     return added
@@ -98,7 +96,7 @@ def add(
     mirrored = "SELECT 1 FROM relations WHERE (source_id, target_id, type) = (?, ?, ?)"
     if (
         not uid
-        or one(db, "SELECT 1 FROM tombstones WHERE (kind, uid) = ('relation', ?)", uid)
+        or tombstones.has(db, "relation", uid)
         or (type in _SYMMETRIC and one(db, mirrored, target, source, type))
     ):
         return None
@@ -135,8 +133,7 @@ def remove(db: Connection, id: int) -> None:
     delete = "DELETE FROM relations WHERE id = ? RETURNING source_id, target_id, type"
     if not (0 < id < 2**63 and (ends := one(db, delete, id))):
         raise NotFound(f"There is no relation {id}. Take an id from a note's relations.")
-    bury = "INSERT OR IGNORE INTO tombstones VALUES ('relation', ?, ?)"
-    db.execute(bury, (uid_of(db, *ends), times.now()))
+    tombstones.add(db, "relation", uid_of(db, *ends))
 
 
 def graph(db: Connection, filters: Filters) -> Graph:

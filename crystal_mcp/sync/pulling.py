@@ -4,8 +4,9 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from crystal_mcp import forgetting, times
+from crystal_mcp import forgetting
 from crystal_mcp.errors import CrystalError
+from crystal_mcp.store import tombstones
 from crystal_mcp.store.db import Connection, column, fact, one, rows, set_fact
 from crystal_mcp.sync import conversations, notes, outbox, relations
 from crystal_mcp.sync.entries import Arrival, Entry, local_uuid, shared_name
@@ -38,7 +39,7 @@ def merge(db: Connection, valid: Checked, me: str) -> int:
         for arrival, held in valid:
             kind = arrival.entry.kind
             uid = held.uuid if kind == "note" else arrival.entry.subject
-            if kind in ("note", "conversation") and _is_forgotten(db, kind, uid):
+            if kind in ("note", "conversation") and tombstones.has(db, kind, uid):
                 replies.append(Change(f"forgotten {kind}", uid))  # the server has yet to hear
                 continue
             if kind == "forgotten conversation":
@@ -70,18 +71,9 @@ def drop_teammates(db: Connection, owner: str | None = None, project: str | None
         row for row in rows(db, select, project) if owner in (None, shared_name(row[1], "")[0])
     ]
     forgetting.erase(db, forgetting.Doomed([], [id for id, _ in theirs], []))
-    unbury = "DELETE FROM tombstones WHERE (kind, uid) = ('note', ?)"
-    db.executemany(unbury, [(uuid,) for _, uuid in theirs])
+    for _, uuid in theirs:
+        tombstones.remove(db, "note", uuid)
     return len(theirs)
-
-
-def _is_forgotten(db: Connection, kind: str, uid: str) -> bool:
-    return bool(one(db, "SELECT 1 FROM tombstones WHERE (kind, uid) = (?, ?)", kind, uid))
-
-
-def _bury(db: Connection, kind: str, uid: str) -> bool:
-    db.execute("INSERT OR IGNORE INTO tombstones VALUES (?, ?, ?)", (kind, uid, times.now()))
-    return bool(db.changes())
 
 
 def _forget_note(db: Connection, _: Arrival, uuid: str, __: str) -> bool:
@@ -89,7 +81,7 @@ def _forget_note(db: Connection, _: Arrival, uuid: str, __: str) -> bool:
         # The machine that forgot it has retired what it superseded, and sends that revision.
         db.execute("UPDATE notes SET superseded_by = NULL WHERE superseded_by = ?", ids)
         forgetting.erase(db, forgetting.Doomed([], ids, []))
-    return _bury(db, "note", uuid) or bool(ids)
+    return tombstones.add(db, "note", uuid) or bool(ids)
 
 
 def _notes_that_go_with(db: Connection, uid: str) -> list[Change]:
@@ -102,16 +94,20 @@ def _notes_that_go_with(db: Connection, uid: str) -> list[Change]:
 
 
 def _forget_conversation(db: Connection, _: Arrival, uid: str, __: str) -> bool:
-    is_news = not _is_forgotten(db, "conversation", uid)
+    is_news = not tombstones.has(db, "conversation", uid)
     forgetting.erase(db, forgetting.Doomed([uid], [], []))
-    _bury(db, "conversation", uid)
+    tombstones.add(db, "conversation", uid)
     return is_news
 
 
 def _withdraw(db: Connection, arrival: Arrival, project: str, me: str) -> bool:
     """Only once: when the log is read again, the notes may be back, with edits yet to be sent."""
     owner, id = arrival.entry.owner, arrival.entry.body
-    return owner != me and _bury(db, "withdrawn", id) and drop_teammates(db, owner, project) > 0
+    return (
+        owner != me
+        and tombstones.add(db, "withdrawn", id)
+        and drop_teammates(db, owner, project) > 0
+    )
 
 
 def _subject(entry: Entry, _: str) -> str:

@@ -8,9 +8,9 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 from msgspec import Meta, Struct, convert, json
 
-from crystal_mcp import times
 from crystal_mcp.notes import relations
 from crystal_mcp.notes.models import RelationType
+from crystal_mcp.store import tombstones
 from crystal_mcp.store.db import Connection, one, rows
 from crystal_mcp.sync import choices, outgoing
 from crystal_mcp.sync.entries import Arrival, Clock, Entry, local_uuid, shared_name
@@ -84,7 +84,7 @@ def merge(db: Connection, _: Arrival, received: Received, __: str) -> bool:
     if link.clock < clock:
         return False
     uid = relations.uid_of(db, source.id, target.id, link.type)
-    db.execute("DELETE FROM tombstones WHERE (kind, uid) = ('relation', ?)", (uid,))
+    tombstones.remove(db, "relation", uid)
     stands, said = link.clock % 2, (link.confidence, link.description, link.created_by)
     # A link that comes back unchanged keeps its id, which the user may be holding.
     if not (stands and stored and (stored.source, *stored[3:]) == (source.id, *said)):
@@ -93,7 +93,7 @@ def merge(db: Connection, _: Arrival, received: Received, __: str) -> bool:
         if stands:
             relations.add(db, source.id, target.id, link.type, *said)
         else:
-            db.execute("INSERT INTO tombstones VALUES ('relation', ?, ?)", (uid, times.now()))
+            tombstones.add(db, "relation", uid)
     _remember(db, uid, link.clock, _stored(db, source, target, link.type))
     return link.clock > clock
 
@@ -130,7 +130,7 @@ def _settle(db: Connection, source: _End, target: _End, type: str) -> tuple[int,
     if stored:
         if stored.created_at != created_at:
             clock += 1 + clock % 2
-    elif one(db, "SELECT 1 FROM tombstones WHERE (kind, uid) = ('relation', ?)", uid):
+    elif tombstones.has(db, "relation", uid):
         clock = max(clock + clock % 2, 2)
     else:  # it is new here, or went with a note that was unshared
         clock = 0
