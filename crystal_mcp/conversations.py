@@ -5,7 +5,7 @@ import shlex
 from dataclasses import replace
 from typing import Any
 
-from crystal_mcp import times
+from crystal_mcp import powershell, times
 from crystal_mcp.errors import InvalidInput, NotFound
 from crystal_mcp.models import Conversation, Message, Page, Subagent, Transcript
 from crystal_mcp.search.filters import Filters
@@ -46,12 +46,23 @@ def resolve(db: Connection, uid: str) -> int:
     return int(found[0])
 
 
+def whole(db: Connection, uid: str) -> int:
+    """As `resolve`, but a subagent's id leads to its conversation."""
+    return int(one(db, "SELECT conversation_id FROM sessions WHERE id = ?", resolve(db, uid)))
+
+
+def holding(db: Connection, uid: str | None) -> int | None:
+    """The conversation of the session with exactly this id, if it is stored."""
+    id: int | None = one(db, "SELECT conversation_id FROM sessions WHERE uid = ?", uid)
+    return id
+
+
 def by_id(db: Connection, id: int) -> Conversation:
     return _conversation(one(db, _SELECT + " WHERE id = ?", id))
 
 
 def resume_of(db: Connection, uid: str | None) -> str | None:
-    id = one(db, "SELECT conversation_id FROM sessions WHERE uid = ?", uid)
+    id = holding(db, uid)
     return by_id(db, id).resume if id else None
 
 
@@ -112,8 +123,8 @@ def _widened(db: Connection, filters: Filters) -> Filters:
     exact = "SELECT 1 FROM sessions WHERE project_name = ? COLLATE NOCASE LIMIT 1"
     if not filters.project or filters.keys or one(db, exact, filters.project):
         return filters
-    holding = "SELECT DISTINCT project_key FROM sessions WHERE instr(lower(project_name), lower(?))"
-    return replace(filters, keys=tuple(column(db, holding, filters.project)))
+    partly = "SELECT DISTINCT project_key FROM sessions WHERE instr(lower(project_name), lower(?))"
+    return replace(filters, keys=tuple(column(db, partly, filters.project)))
 
 
 def _conversation(row: tuple[Any, ...]) -> Conversation:
@@ -156,14 +167,10 @@ def _resume(source: str, uid: str, cwd: str | None) -> str | None:
     command = tool and tool.resume_command(uid)
     if not command or uid.startswith("-"):
         return None
-    if os.name == "nt":  # PowerShell, where only a quote is special between quotes
-        words = [w if shlex.quote(w) == w else _single_quoted(w) for w in command]
-        return (f"cd -LiteralPath {_single_quoted(cwd)}; " if cwd else "") + " ".join(words)
+    if os.name == "nt":
+        words = [w if shlex.quote(w) == w else powershell.quoted(w) for w in command]
+        return (f"cd -LiteralPath {powershell.quoted(cwd)}; " if cwd else "") + " ".join(words)
     return (f"cd {shlex.quote(cwd)} && " if cwd else "") + shlex.join(command)
-
-
-def _single_quoted(text: str) -> str:
-    return "'" + "".join(c * 2 if c in "'‘’‚‛" else c for c in text) + "'"
 
 
 def _message(conversation_id: str, row: tuple[Any, ...]) -> Message:

@@ -36,8 +36,7 @@ def preview(
         raise InvalidInput("Say what to forget: a note, a conversation or a project.")
     for id in notes:
         reading.content(db, id)
-    whole = "SELECT conversation_id FROM sessions WHERE id = ?"
-    roots = {one(db, whole, conversations.resolve(db, uid)) for uid in conversation_ids}
+    roots = {conversations.whole(db, uid) for uid in conversation_ids}
     doomed = set(notes)
     if project:
         refuse_namesakes(db, project.project)

@@ -243,6 +243,13 @@ def test_on_windows_a_path_with_a_space_is_quoted_for_powershell(monkeypatch):
     assert launch.runs_crystal(launch.words_of(line), "hook")
 
 
+@pytest.mark.parametrize("quote", "'‘’‚‛")
+def test_no_quote_of_powershell_s_ends_a_hook_s_folder_early(monkeypatch, quote):
+    monkeypatch.setattr(sys, "platform", "win32")
+    line = launch.hook_line(Path(f"C:/a{quote}b"), "powershell")
+    assert line.endswith(f" 'C:/a{quote}{quote}b'")
+
+
 def test_trae_gets_no_space_in_its_command(home, monkeypatch):
     monkeypatch.setattr(launch, "program", lambda: ["/my tools/crystal"])
     [trae] = install(home, "trae")

@@ -59,7 +59,9 @@ class Summaries:
         """Queue one conversation. `keep` gets a note even of one that the model would filter."""
         self._need_model()
         kind: jobs.Kind = "keep" if keep else "summarize"
-        return await self._store.write(lambda db: _queued(db, jobs.add(db, kind, [_whole(db, id)])))
+        return await self._store.write(
+            lambda db: _queued(db, jobs.add(db, kind, [conversations.whole(db, id)]))
+        )
 
     async def estimate_all(self) -> Estimate:
         self._need_model()
@@ -140,7 +142,7 @@ class Summaries:
 
     async def prepared(self, id: str, budget: int) -> str:
         """The transcript as a model gets it, for an agent that writes the note itself."""
-        found = await self._store.read(lambda db: material.gather(db, _whole(db, id)))
+        found = await self._store.read(lambda db: material.gather(db, conversations.whole(db, id)))
         return transcript.prepare(found.turns, min(budget, self._config.load().llm.max_input_chars))
 
     async def submit(self, id: str, note: Mapping[str, object]) -> Note:
@@ -150,13 +152,15 @@ class Summaries:
         draft = validated(note)
 
         def save(db: Connection) -> Note:
-            found = material.gather(db, _whole(db, id))
+            found = material.gather(db, conversations.whole(db, id))
             return reading.get(db, state.save(db, found, content_of(db, draft, found)))
 
         return await self._store.write(save)
 
     async def note_of(self, id: str) -> int:
-        if note := await self._store.read(lambda db: state.note_of(db, _whole(db, id))):
+        if note := await self._store.read(
+            lambda db: state.note_of(db, conversations.whole(db, id))
+        ):
             return note
         raise NotFound(f"Conversation {id} has no note. Summarize it first.")
 
@@ -166,12 +170,6 @@ class Summaries:
                 "No language model is set. Choose one with `crystal config set llm.provider NAME`, "
                 "or ask your agent to use crystal's summarize tool, which needs none."
             )
-
-
-def _whole(db: Connection, uid: str) -> int:
-    """The conversation, even if the id is a subagent's."""
-    select = "SELECT conversation_id FROM sessions WHERE id = ?"
-    return int(one(db, select, conversations.resolve(db, uid)))
 
 
 def _queued(db: Connection, count: int) -> Queued:

@@ -11,6 +11,7 @@ from crystal_mcp import times
 from crystal_mcp.chatcrystal import reading
 from crystal_mcp.chatcrystal.reading import Database, Row
 from crystal_mcp.config import Config
+from crystal_mcp.conversations import holding
 from crystal_mcp.errors import InvalidInput
 from crystal_mcp.ingest import exclusions
 from crystal_mcp.memory.writeback import hashed_run_key
@@ -113,9 +114,7 @@ class _Mover:
                 id,
             ),
         )
-        session = one(
-            db, "SELECT conversation_id FROM sessions WHERE uid = ?", origin.conversation_uid
-        )
+        session = holding(db, origin.conversation_uid)
         if session and not state.note_of(db, session):
             state.mark(db, session, "summarized", None, note=id)
         return TAKEN

@@ -14,10 +14,21 @@ from crystal_mcp.cli.base import (
     progress,
     source_option,
 )
+from crystal_mcp.models import Import
 from crystal_mcp.server import rehearsal
 from crystal_mcp.sources import enabled_sources
 
 NEXT_STEP = "Keyword search is ready. A server adds search by meaning, and so does `crystal embed`."
+
+
+async def fill_store(
+    crystal: Crystal, path: Path | None = None, source: str | None = None
+) -> Import:
+    async with rehearsal.meanwhile(crystal.config.folder):
+        with progress("Importing") as advance:
+            return await crystal.import_conversations(
+                path, source, lambda so_far: advance(so_far.current, so_far.total)
+            )
 
 
 @click.command("import")
@@ -29,11 +40,7 @@ async def import_(crystal: Crystal, path: Path | None, source: str | None) -> No
 
     PATH is a transcript or a folder of them. Without it, each tool's own folders are read.
     """
-    async with rehearsal.meanwhile(crystal.config.folder):
-        with progress("Importing") as advance:
-            report = await crystal.import_conversations(
-                path, source, lambda so_far: advance(so_far.current, so_far.total)
-            )
+    report = await fill_store(crystal, path, source)
     present(report, lambda views: views.archive.import_report(report))
     if path and path.is_file() and report.problems:
         raise click.ClickException(f"Cannot read all of {path}: {report.problems[0].reason}")

@@ -16,14 +16,12 @@ from crystal_mcp.cli.base import (
     notify,
     operation,
     present,
-    progress,
 )
+from crystal_mcp.cli.importing import fill_store
 from crystal_mcp.clients import plan, suggestions, table
 from crystal_mcp.clients.outcome import Outcome, summarized
 from crystal_mcp.clients.plan import Step
 from crystal_mcp.clients.table import Client
-from crystal_mcp.models import Import
-from crystal_mcp.server import rehearsal
 
 HOOKS_OFFER = (
     "Add the hooks? They give an agent a short brief at the start of a session,\n"
@@ -92,7 +90,7 @@ async def setup(
     if not remove:
         outcome.next_steps = _next_steps(clients, steps)
         if not no_import:
-            outcome.imported = await _fill_store(crystal)
+            outcome.imported = await fill_store(crystal)
         if predecessor and _accepts(f"Take over ChatCrystal's data in {predecessor}?", yes):
             moved = await crystal.migrate(predecessor)
             taken = moved.counts["notes"].get("taken over", 0)
@@ -116,14 +114,6 @@ async def doctor(crystal: Crystal) -> None:
     present(report, lambda views: views.setup.findings(report.findings))
     if not report.healthy:
         raise click.exceptions.Exit(1)
-
-
-async def _fill_store(crystal: Crystal) -> Import:
-    async with rehearsal.meanwhile(crystal.config.folder):
-        with progress("Importing") as advance:
-            return await crystal.import_conversations(
-                progress=lambda so_far: advance(so_far.current, so_far.total)
-            )
 
 
 def _next_steps(clients: list[Client], steps: list[Step]) -> list[str]:

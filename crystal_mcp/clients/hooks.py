@@ -3,12 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from crystal_mcp.clients import launch
 from crystal_mcp.clients.files import Values, section
 from crystal_mcp.clients.table import Hooks, shell_of
-from crystal_mcp.sources.values import dig
+from crystal_mcp.sources.values import dig, listed
 
 
 @dataclass(frozen=True)
@@ -24,8 +23,8 @@ class Installed:
 def installed(hooks: Hooks, values: Values) -> Iterator[Installed]:
     events = values.get("hooks")
     for event, groups in events.items() if isinstance(events, dict) else ():
-        for i, group in enumerate(_items(groups)):
-            for j, handler in enumerate(_items(dig(group, "hooks")) if hooks.grouped else [group]):
+        for i, group in enumerate(listed(groups)):
+            for j, handler in enumerate(listed(dig(group, "hooks")) if hooks.grouped else [group]):
                 words = launch.words_of(dig(handler, _command_key(hooks)))
                 if launch.runs_crystal(words, "hook"):
                     yield Installed(event, (i, j), group, handler, words)
@@ -67,7 +66,3 @@ def _command_key(hooks: Hooks) -> str:
     if not hooks.keyed_by_shell:
         return "command"
     return "bash" if shell_of(hooks) == "posix" else "powershell"
-
-
-def _items(value: object) -> list[Any]:
-    return value if isinstance(value, list) else []

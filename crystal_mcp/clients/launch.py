@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import Path, PureWindowsPath
 
+from crystal_mcp import powershell
 from crystal_mcp.clients.table import Shell
 
 _PLAIN = re.compile(r"[\w./:-]+")
@@ -37,7 +38,7 @@ def hook_line(data_folder: Path, shell: Shell) -> str:
         words = [word.replace("\\", "/") for word in words]
     if shell == "posix" or all(map(_PLAIN.fullmatch, words)):
         return shlex.join(words)
-    return "& " + " ".join("'" + re.sub("['‘’]", r"\g<0>\g<0>", word) + "'" for word in words)
+    return "& " + " ".join(map(powershell.quoted, words))
 
 
 def words_of(line: object) -> list[str]:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from crystal_mcp.conversations import holding
 from crystal_mcp.memory import errors, files, names, provenance
 from crystal_mcp.memory.models import RecallMode, RecallOptions, RecallTask
 from crystal_mcp.memory.relevance import RELEVANT, Floor
@@ -12,7 +13,7 @@ from crystal_mcp.models import Hit
 from crystal_mcp.notes import reading
 from crystal_mcp.notes.models import Note
 from crystal_mcp.search.filters import Filters
-from crystal_mcp.store.db import Connection, column, one
+from crystal_mcp.store.db import Connection, column
 
 if TYPE_CHECKING:
     from crystal_mcp.search.rank import Ranker
@@ -120,8 +121,8 @@ def choose(
         told = [*provenance.family(db, session), *(c.note.conversation_id for c in project)]
         allowed = ranker.catalog.passing(db, where.filters("conversation"))
         for uid in told:
-            if id := one(db, "SELECT conversation_id FROM sessions WHERE uid = ?", uid):
-                allowed &= ranker.catalog.shown_as != id
+            if conversation := holding(db, uid):
+                allowed &= ranker.catalog.shown_as != conversation
         familiar = _familiar(db, where, task.branch, paths[:MOST_FILES])
         conversations = precedents.find(
             ranker, allowed, signatures, familiar, floor, options.conversation_limit

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Self
 from pydantic import BaseModel, Field, ValidationError, model_validator
 
 from crystal_mcp.errors import InvalidInput
+from crystal_mcp.memory.diffs import squeezed
 from crystal_mcp.notes.models import Content, Evidence, OutcomeType, Snippet
 from crystal_mcp.store.db import Connection
 from crystal_mcp.summaries.material import Material, quotable
@@ -110,12 +111,8 @@ def _unseen(codes: list[str], db: Connection, session: int) -> set[str]:
     words = {code: max(re.findall(r"\w+", code), key=len, default="") for code in codes}
     for text in quotable(db, session) if words else ():
         for code in [code for code, word in words.items() if word in text]:
-            if _squeezed(code) in _squeezed(text):
+            if squeezed(code) in squeezed(text):
                 del words[code]
         if not words:
             break
     return set(words)
-
-
-def _squeezed(code: str) -> str:
-    return "".join(code.split())

@@ -5,9 +5,10 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from crystal_mcp import forgetting
+from crystal_mcp.conversations import holding
 from crystal_mcp.errors import CrystalError
 from crystal_mcp.store import tombstones
-from crystal_mcp.store.db import Connection, column, fact, one, rows, set_fact
+from crystal_mcp.store.db import Connection, column, fact, rows, set_fact
 from crystal_mcp.sync import conversations, notes, outbox, relations
 from crystal_mcp.sync.entries import Arrival, Entry, local_uuid, shared_name
 from crystal_mcp.sync.outbox import Change
@@ -86,7 +87,7 @@ def _forget_note(db: Connection, _: Arrival, uuid: str, __: str) -> bool:
 
 def _notes_that_go_with(db: Connection, uid: str) -> list[Change]:
     """This machine may have notes on it that the one which forgot it never saw."""
-    if not one(db, "SELECT conversation_id FROM sessions WHERE uid = ?", uid):
+    if not holding(db, uid):
         return []
     ids = forgetting.preview(db, [], [uid], None).notes
     shared = "SELECT uuid FROM notes JOIN sync_projects ON key = shared_under WHERE id = ?"
