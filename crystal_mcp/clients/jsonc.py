@@ -7,7 +7,8 @@ from typing import Any
 
 from crystal_mcp.clients.edits import Edit
 
-_GAP = re.compile(r"(?:[ \t\r\n]+|//[^\r\n]*|/\*.*?\*/)*+", re.DOTALL)
+# Not `*+`: early releases of Python 3.11 let it keep what a failed repeat had consumed.
+_GAP = re.compile(r"(?:[ \t\r\n]+|//[^\r\n]*|/\*.*?\*/)*", re.DOTALL)
 _INDENT = re.compile(r"[ \t]*")
 _SPACE = " \t\r\n"
 _CLOSERS = {"{": "}", "[": "]"}
