@@ -25,6 +25,35 @@ KEPT_VARIABLES = ("PATH", "SYSTEMROOT", "LANG", "SSL_CERT_FILE", "SSL_CERT_DIR",
 MACHINE = dict(os.environ)
 
 
+def pytest_addoption(parser):
+    parser.addoption("--long", action="store_true", help="run faults and fuzzing at full length")
+    parser.addoption("--seed", type=int, default=1, help="what faults and fuzzing draw from")
+
+
+@pytest.fixture(scope="session")
+def long(pytestconfig):
+    return pytestconfig.getoption("long")
+
+
+@pytest.fixture(scope="session")
+def seed(pytestconfig):
+    return pytestconfig.getoption("seed")
+
+
+@pytest.fixture
+def figure(request):
+    """Takes a line to print when the run ends."""
+    return lambda line: request.node.user_properties.append(("figure", line))
+
+
+def pytest_terminal_summary(terminalreporter):
+    reports = terminalreporter.getreports("passed") + terminalreporter.getreports("failed")
+    lines = [line for each in reports for name, line in each.user_properties if name == "figure"]
+    if lines:
+        terminalreporter.section(f"figures, seed {terminalreporter.config.getoption('seed')}")
+        terminalreporter.line("\n".join(lines))
+
+
 @pytest.fixture(autouse=True)
 def home(tmp_path, monkeypatch):
     home = tmp_path / "home"
