@@ -10,8 +10,8 @@ from pathlib import Path
 import apsw
 from filelock import FileLock, Timeout
 
-from crystal_mcp.config import make_private_folder
 from crystal_mcp.errors import InvalidInput, StoreError
+from crystal_mcp.files import make_private_folder
 from crystal_mcp.store.db import FILE_NAME, MIGRATIONS, Connection, connect, copy_to, one
 
 FOLDER_NAME = "backups"

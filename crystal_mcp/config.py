@@ -16,6 +16,7 @@ import msgspec
 from msgspec import Meta, Struct, field
 
 from crystal_mcp.errors import InvalidInput
+from crystal_mcp.files import write_private
 
 PREFIX = "CRYSTAL_"
 
@@ -162,24 +163,6 @@ class Config:
             return dotenv_values(file, encoding="utf-8-sig", interpolate=False)
         except (OSError, ValueError) as error:
             raise InvalidInput(f"Cannot read {file}: {error}. Save it as UTF-8.") from None
-
-
-def make_private_folder(folder: Path) -> None:
-    try:
-        folder.mkdir(0o700, parents=True, exist_ok=True)
-    except OSError as error:
-        raise InvalidInput(
-            f"Cannot create {folder}: {error.strerror}. Set {PREFIX}DATA_DIR to a writable folder."
-        ) from None
-
-
-def write_private(file: Path, content: bytes) -> None:
-    """Replace `file` in one step, readable by this user alone."""
-    make_private_folder(file.parent)
-    temporary = file.with_name(f"{file.name}.{os.urandom(4).hex()}.tmp")
-    temporary.touch(0o600)
-    temporary.write_bytes(content)
-    temporary.replace(file)
 
 
 def _default_folder(environ: Mapping[str, str]) -> Path:

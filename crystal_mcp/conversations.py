@@ -5,13 +5,14 @@ import shlex
 from dataclasses import replace
 from typing import Any
 
-from crystal_mcp import powershell, times
+from crystal_mcp import times
 from crystal_mcp.errors import InvalidInput, NotFound
 from crystal_mcp.models import Conversation, Message, Page, Subagent, Transcript
-from crystal_mcp.search.filters import Filters
 from crystal_mcp.sources import find_source
 from crystal_mcp.store.db import Connection, column, one, rows
 from crystal_mcp.store.encoding import LAST_POSITION, span, unpack
+from crystal_mcp.store.filters import Filters
+from crystal_mcp.text import powershell
 
 STATUSES = ("imported", "summarizing", "summarized", "filtered", "error")
 SHORTEST_PREFIX = 6

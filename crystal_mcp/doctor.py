@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from crystal_mcp import channel, hook, pauses, times
+from crystal_mcp import hook, times
 from crystal_mcp.api import Crystal
 from crystal_mcp.clients import checks, suggestions
 from crystal_mcp.clients.findings import Finding
@@ -17,8 +17,9 @@ from crystal_mcp.config import PREFIX
 from crystal_mcp.embedding import local
 from crystal_mcp.errors import CrystalError, ModelError
 from crystal_mcp.llm.providers import PROVIDERS, check_settings, model_name
-from crystal_mcp.sources.values import dig
+from crystal_mcp.processes import channel, pauses
 from crystal_mcp.store.db import FILE_NAME, column
+from crystal_mcp.text.values import dig
 
 MOST_PROBLEMS = 5
 RECENT_DAYS = 7

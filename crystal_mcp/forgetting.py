@@ -5,15 +5,14 @@ from dataclasses import dataclass
 
 from msgspec import json
 
-from crystal_mcp import conversations, drift, times
+from crystal_mcp import conversations, times
 from crystal_mcp.errors import InvalidInput, NotFound
 from crystal_mcp.notes import reading, writing
-from crystal_mcp.search import index
-from crystal_mcp.search.filters import Filters, refuse_namesakes
 from crystal_mcp.sources.base import Session
-from crystal_mcp.store import tombstones
+from crystal_mcp.store import drift, index, tombstones
 from crystal_mcp.store.db import Connection, column, one
 from crystal_mcp.store.encoding import span
+from crystal_mcp.store.filters import Filters, refuse_namesakes
 
 _AMONG = "IN (SELECT value FROM json_each(?1))"
 

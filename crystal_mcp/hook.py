@@ -12,10 +12,12 @@ import threading
 from contextlib import suppress
 from typing import Any
 
-from crystal_mcp import channel, times
-from crystal_mcp.config import PREFIX, Config, write_private
+from crystal_mcp import times
+from crystal_mcp.config import PREFIX, Config
+from crystal_mcp.files import write_private
 from crystal_mcp.memory.moment import Moment
-from crystal_mcp.sources.values import as_text, dig, well_formed
+from crystal_mcp.processes import channel
+from crystal_mcp.text.values import as_text, dig, well_formed
 
 FAILURE_FILE = "hook-failure.json"
 SECONDS = 3

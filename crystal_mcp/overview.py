@@ -4,37 +4,17 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
-from typing import get_args
 
 from msgspec import json
 
 from crystal_mcp import conversations
-from crystal_mcp.errors import InvalidInput
-from crystal_mcp.models import Conversation
-from crystal_mcp.notes.models import OutcomeType
+from crystal_mcp.models import Conversation, OutcomeType
 from crystal_mcp.notes.reading import CURRENT
 from crystal_mcp.notes.relations import Edge
-from crystal_mcp.search.filters import Filters
 from crystal_mcp.store.db import Connection, column, one, rows
+from crystal_mcp.store.filters import Filters
 
-OUTCOMES: tuple[OutcomeType, ...] = get_args(OutcomeType)
 MOST_NODES = 2000
-
-
-@dataclass(frozen=True, kw_only=True)
-class WithOutcome(Filters):
-    """Narrows notes to fixes, pitfalls, patterns or decisions too."""
-
-    outcome: str
-
-    def __post_init__(self) -> None:
-        if self.outcome not in OUTCOMES:
-            raise InvalidInput(
-                f"There is no kind {self.outcome!r}. Use one of: {', '.join(OUTCOMES)}."
-            )
-
-    def on_notes(self) -> str:
-        return super().on_notes() + " AND n.content ->> 'outcome_type' = :outcome"
 
 
 @dataclass(frozen=True)

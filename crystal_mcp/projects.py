@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from os.path import realpath
 from pathlib import Path
 
-from crystal_mcp.sources.values import well_formed
+from crystal_mcp.text.values import well_formed
 
 _WINDOWS_PATH = re.compile(r"[A-Za-z]:[/\\]|\\\\")
 _REMOTE = re.compile(r'^\s*\[remote "([^"]+)"\][^[]*?^\s*url\s*=\s*"?([^"\s]+)', re.M | re.I)

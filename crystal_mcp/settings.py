@@ -9,14 +9,14 @@ import msgspec
 
 from crystal_mcp import status
 from crystal_mcp.config import VARIABLES, Config, Draft, Embedding, Llm, Settings, left_behind
+from crystal_mcp.embedding import vectors
 from crystal_mcp.embedding.plan import plan_for
 from crystal_mcp.errors import InvalidInput, NeedsConfirming
 from crystal_mcp.llm.providers import PROVIDERS, model_name
-from crystal_mcp.search import vectors
 from crystal_mcp.sources import enabled_sources, known_name, source_named
-from crystal_mcp.sources.values import dig
 from crystal_mcp.store.db import Connection, one
 from crystal_mcp.summaries import jobs
+from crystal_mcp.text.values import dig
 
 SERVICES = ("llm", "embedding")
 _CREDENTIALS_IN_ADDRESS = re.compile(r"(?<=://).*@|\?.*")

@@ -6,17 +6,19 @@ from pathlib import Path
 
 from msgspec import json
 
-from crystal_mcp import __version__, drift, pauses
+from crystal_mcp import __version__
 from crystal_mcp.config import Config
+from crystal_mcp.embedding import vectors
 from crystal_mcp.embedding.plan import plan_for
 from crystal_mcp.ingest import underway
 from crystal_mcp.models import Problem, RecentNote, SourceStatus, Stats, Status, Vectors
 from crystal_mcp.notes import reading
-from crystal_mcp.search import vectors
-from crystal_mcp.search.filters import Filters
+from crystal_mcp.processes import pauses
 from crystal_mcp.sources import enabled_sources
 from crystal_mcp.sources.base import Source
+from crystal_mcp.store import drift
 from crystal_mcp.store.db import Connection, column, fact, one
+from crystal_mcp.store.filters import Filters
 from crystal_mcp.sync import status as sync_status
 
 RECENT_NOTES = 5

@@ -3,7 +3,7 @@
 from datetime import UTC, datetime, timedelta
 
 from crystal_mcp.demo.transcripts import ClaudeSession
-from crystal_mcp.memory.models import Memory, RecallOptions, RecallTask, Task
+from crystal_mcp.models.memory import Memory, RecallOptions, RecallTask, Task
 
 SHOP = "/home/dev/shop"
 BLOG = "/home/dev/blog"

@@ -8,6 +8,7 @@ import httpx
 
 from crystal_mcp.dashboard.access import Access
 from crystal_mcp.dashboard.hosting import Host
+from crystal_mcp.server.http import McpEndpoint
 
 
 def client_of(port, folder):
@@ -18,7 +19,7 @@ def client_of(port, folder):
 @asynccontextmanager
 async def served(crystal):
     """Gives a client with the token, and the host. No watcher or queue runs."""
-    host = Host(crystal)
+    host = Host(crystal, McpEndpoint)
     async with asyncio.TaskGroup() as tasks:
         hosting = tasks.create_task(host.run())
         while not crystal.dashboard:

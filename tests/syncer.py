@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from crystal_mcp.api import Crystal
 from crystal_mcp.config import Config
-from crystal_mcp.sync.models import SyncError
+from crystal_mcp.models.sync import SyncError
 
 
 async def main():

@@ -10,8 +10,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from crystal_mcp.clients import edits, files, jsonc, toml
+from crystal_mcp.clients import files
 from crystal_mcp.clients.files import Refused
+from crystal_mcp.text import edits, jsonc, toml
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs modes and links")
 

@@ -6,11 +6,11 @@ import apsw
 import pytest
 
 from crystal_mcp.ingest import plan
-from crystal_mcp.search.filters import Filters
 from crystal_mcp.sources import enabled_sources
 from crystal_mcp.sources.editors import chats
 from crystal_mcp.sources.editors.cursor import survey
 from crystal_mcp.sources.reading import database
+from crystal_mcp.store.filters import Filters
 from tests.editors import (
     AT,
     DECOY,

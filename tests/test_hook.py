@@ -4,8 +4,9 @@ import sys
 
 import pytest
 
-from crystal_mcp import channel, hook
+from crystal_mcp import hook
 from crystal_mcp.demo.transcripts import ClaudeSession
+from crystal_mcp.processes import channel
 from tests.remembered import BLOG, DATES, REFUSED, REFUSED_AGAIN, SHOP, fixed, write
 from tests.stdio import Server, wait_until
 

@@ -10,9 +10,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from crystal_mcp.demo.transcripts import ClaudeSession, CodexSession
-from crystal_mcp.search import passages
 from crystal_mcp.sources.base import Message
-from crystal_mcp.store import documents
+from crystal_mcp.store import documents, passages
 from crystal_mcp.store.db import column, connect
 from crystal_mcp.store.messages import Merge
 from crystal_mcp.store.rows import to_row

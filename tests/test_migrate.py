@@ -7,7 +7,7 @@ import pytest
 
 from crystal_mcp.demo.transcripts import ClaudeSession
 from crystal_mcp.errors import InvalidInput
-from crystal_mcp.memory.models import Memory, RecallTask, Task
+from crystal_mcp.models.memory import Memory, RecallTask, Task
 from tests.stored import found
 
 WHEN = "2026-04-20 10:00:00"

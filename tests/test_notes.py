@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from crystal_mcp.errors import InvalidInput, NotFound
+from crystal_mcp.models.notes import Content
 from crystal_mcp.notes import content, editing
-from crystal_mcp.notes.models import Content
 from tests.summarizing import NOTE, create, debugging, notes_of, summarize_all, write_note
 from tests.test_stored_secrets import SECRET, TOKEN
 

@@ -8,7 +8,7 @@ import pytest
 
 from crystal_mcp.demo.transcripts import ClaudeSession, CodexSession
 from crystal_mcp.projects import Project, identify, remote_identity
-from crystal_mcp.search.filters import Filters
+from crystal_mcp.store.filters import Filters
 
 SHOP = Project("git:19c51d425432129fcdcd9277", "shop-api")
 

@@ -3,8 +3,8 @@ import tarfile
 import pytest
 from msgspec import json
 
-from crystal_mcp import usage
 from crystal_mcp.demo.transcripts import ClaudeSession
+from crystal_mcp.llm import usage
 from tests.remembered import BLOG, DATES, REFUSED, REFUSED_AGAIN, SHOP, fixed, ids, recall, write
 
 DRY = "Find out why the connection pool runs dry"

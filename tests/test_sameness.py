@@ -3,8 +3,8 @@ import random
 import pytest
 
 from crystal_mcp.memory.sameness import merged, says_the_same
+from crystal_mcp.models.notes import Content
 from crystal_mcp.notes.content import encode
-from crystal_mcp.notes.models import Content
 from tests.memory_pairs import DIFFERENT, REWORDED
 
 

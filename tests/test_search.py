@@ -4,9 +4,9 @@ from hypothesis import strategies as st
 
 from crystal_mcp.demo.transcripts import ClaudeSession, CodexSession
 from crystal_mcp.errors import InvalidInput
-from crystal_mcp.search.filters import Filters
 from crystal_mcp.search.query import Query
 from crystal_mcp.search.snippets import WIDTH, highlights
+from crystal_mcp.store.filters import Filters
 from tests.stored import contents, found
 
 

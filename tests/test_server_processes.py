@@ -15,10 +15,10 @@ import pytest
 from fastmcp import Client
 from fastmcp.client.transports import StdioTransport
 
-from crystal_mcp import channel
 from crystal_mcp.config import Config
 from crystal_mcp.demo.transcripts import ClaudeSession, CodexSession
-from crystal_mcp.locks import holding
+from crystal_mcp.processes import channel
+from crystal_mcp.processes.locks import holding
 from crystal_mcp.server import front
 from crystal_mcp.store.db import connect, one
 from tests.stdio import CRYSTAL, Server, is_gone, wait_until

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from crystal_mcp.memory.signatures import error_lines, is_specific, shows_failure, signature
+from crystal_mcp.text.signatures import error_lines, is_specific, shows_failure, signature
 
 names = st.text("abcdefghijklmnopqrstuvwxyz_-", min_size=1, max_size=8)
 paths = st.builds(
@@ -147,5 +147,5 @@ def test_an_error_is_found_after_a_megabyte_of_repetition(piece):
 
 
 def test_signatures_load_nothing_heavy():
-    code = "import sys, crystal_mcp.memory.signatures; assert 'apsw' not in sys.modules"
+    code = "import sys, crystal_mcp.text.signatures; assert 'apsw' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True)

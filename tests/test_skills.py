@@ -8,7 +8,7 @@ from dataclasses import fields
 import pytest
 
 from crystal_mcp import assets
-from crystal_mcp.memory import models
+from crystal_mcp.models import memory as models
 from tests.stdio import Server
 from tests.test_installed import wheel
 

@@ -5,8 +5,8 @@ from contextlib import closing
 import apsw
 import pytest
 
-from crystal_mcp import channel
 from crystal_mcp.errors import StoreError
+from crystal_mcp.processes import channel
 from crystal_mcp.store import db as database
 from crystal_mcp.store.db import connect, fact, set_fact
 

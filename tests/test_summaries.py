@@ -5,7 +5,7 @@ import pytest
 from crystal_mcp import times
 from crystal_mcp.demo.transcripts import ClaudeSession, CodexSession
 from crystal_mcp.errors import InvalidInput
-from crystal_mcp.search.filters import Filters
+from crystal_mcp.store.filters import Filters
 from tests.stdio import Server, wait_until
 from tests.stored import found
 from tests.summarizing import NOTE, REVERT, debugging, drained, notes_of, summarize_all, write_note

@@ -11,13 +11,13 @@ from crystal_mcp import doctor, times
 from crystal_mcp.dashboard import pages
 from crystal_mcp.demo.transcripts import ClaudeSession
 from crystal_mcp.errors import InvalidInput, NotFound
-from crystal_mcp.memory.models import Memory, RecallTask, Task
 from crystal_mcp.memory.moment import Moment
+from crystal_mcp.models.memory import Memory, RecallTask, Task
+from crystal_mcp.models.notes import Content, Evidence, Origin
+from crystal_mcp.models.sync import Exchanged, SyncError
 from crystal_mcp.notes import relations, writing
-from crystal_mcp.notes.models import Content, Evidence, Origin
 from crystal_mcp.projects import identify
 from crystal_mcp.sync import address
-from crystal_mcp.sync.models import Exchanged, SyncError
 from tests.postgres import (
     PASSWORD,
     forget,

@@ -6,8 +6,8 @@ import pytest
 
 from crystal_mcp.demo.transcripts import ClaudeSession
 from crystal_mcp.errors import InvalidInput
+from crystal_mcp.models.sync import SyncError
 from crystal_mcp.projects import identify
-from crystal_mcp.sync.models import SyncError
 from tests.postgres import MEMBERS, forget, id_of, repository, settle, share, titles, write
 
 ADD = """INSERT INTO crystal.entries (kind, owner, subject, part, project, body)

@@ -3,7 +3,7 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from crystal_mcp.search import terms
+from crystal_mcp.text import terms
 
 PIECES = ["_", "the", "Running", "flushed", "HTTP", "a", "7", "0" * 40, "c++", "é", " ", "#"]
 

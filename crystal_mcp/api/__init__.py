@@ -10,7 +10,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
-from crystal_mcp import channel, pauses
 from crystal_mcp.api.limits import LONGEST_PAGE, MOST_HITS, bounded
 from crystal_mcp.config import Config
 from crystal_mcp.errors import InvalidInput
@@ -24,22 +23,23 @@ from crystal_mcp.models import (
     Transcript,
     Vectors,
 )
-from crystal_mcp.search.filters import Filters
+from crystal_mcp.processes import channel, pauses
 from crystal_mcp.sources import enabled_sources, source_named
-from crystal_mcp.sources.values import well_formed
 from crystal_mcp.store.db import Connection, set_fact
+from crystal_mcp.store.filters import Filters
 from crystal_mcp.store.pool import Store
+from crystal_mcp.text.values import well_formed
 
 if TYPE_CHECKING:
+    from crystal_mcp.api.check import Check
     from crystal_mcp.api.memory import Memories
+    from crystal_mcp.api.migration import Migration
     from crystal_mcp.api.notes import Notes
     from crystal_mcp.api.overview import Overview
     from crystal_mcp.api.summaries import Summaries
     from crystal_mcp.api.sync import Sync
-    from crystal_mcp.chatcrystal.migration import Migration
     from crystal_mcp.embedding.embedder import Embedder
     from crystal_mcp.forgetting import Doomed
-    from crystal_mcp.llm.check import Check
     from crystal_mcp.search.searcher import Searcher
 
 T = TypeVar("T")
@@ -201,7 +201,7 @@ class Crystal:
 
     async def migrate(self, folder: Path | None = None) -> "Migration":
         """Take over a ChatCrystal data folder, which is left as it is. It can be repeated."""
-        from crystal_mcp.chatcrystal import migration
+        from crystal_mcp.api import migration
 
         return await migration.run(self, folder)
 
@@ -220,8 +220,9 @@ class Crystal:
 
     async def reindex(self, progress: Callable[[Import], None] | None = None) -> Import:
         """Rebuild the keyword indexes from the store alone, and queue every vector again."""
+        from crystal_mcp.embedding import vectors
         from crystal_mcp.ingest import importer, plan
-        from crystal_mcp.search import index, vectors
+        from crystal_mcp.store import index
 
         def clear(db: Connection) -> None:
             index.clear(db)
@@ -264,7 +265,7 @@ class Crystal:
         return await self.store.write(settings.change, self.config, changes, confirm)
 
     async def test_models(self) -> "Check":
-        from crystal_mcp.llm import check
+        from crystal_mcp.api import check
 
         return await check.run(self.config, self.embedder)
 

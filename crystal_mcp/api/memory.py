@@ -11,7 +11,9 @@ from crystal_mcp.api.limits import LONGEST_PAGE, MOST_HITS, bounded
 from crystal_mcp.errors import InvalidInput
 from crystal_mcp.memory import briefing, recall, relevance, whereabouts
 from crystal_mcp.memory.briefing import Line
-from crystal_mcp.memory.models import (
+from crystal_mcp.memory.moment import Moment
+from crystal_mcp.memory.whereabouts import Whereabouts
+from crystal_mcp.models.memory import (
     Memory,
     Recall,
     RecallMode,
@@ -21,11 +23,9 @@ from crystal_mcp.memory.models import (
     Task,
     WriteMode,
 )
-from crystal_mcp.memory.moment import Moment
-from crystal_mcp.memory.whereabouts import Whereabouts
-from crystal_mcp.notes.models import Scope
-from crystal_mcp.sources.values import well_formed
+from crystal_mcp.models.notes import Scope
 from crystal_mcp.store.db import Connection
+from crystal_mcp.text.values import well_formed
 
 if TYPE_CHECKING:
     from crystal_mcp.api import Crystal
@@ -137,7 +137,7 @@ class Memories:
 
     async def fix(self, output: str, folder: Path) -> Recall:
         """What solved an error before, from its message or a command's whole output."""
-        from crystal_mcp.memory.signatures import error_lines
+        from crystal_mcp.text.signatures import error_lines
 
         if not (text := well_formed(output).strip()):
             raise InvalidInput("Give the error, or pipe in the output of the command that failed.")
@@ -199,7 +199,7 @@ def _matches(
 
 
 def _task_of(moment: Moment) -> RecallTask:
-    from crystal_mcp.memory.signatures import error_lines
+    from crystal_mcp.text.signatures import error_lines
 
     if moment.kind == "prompt":
         return RecallTask(moment.text)

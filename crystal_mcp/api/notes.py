@@ -8,10 +8,7 @@ from typing import TYPE_CHECKING
 from crystal_mcp import projects, times
 from crystal_mcp.api.limits import LONGEST_PAGE, bounded
 from crystal_mcp.models import Page
-from crystal_mcp.notes import content as contents
-from crystal_mcp.notes import export, reading, relations, writing
-from crystal_mcp.notes.export import Export
-from crystal_mcp.notes.models import (
+from crystal_mcp.models.notes import (
     Content,
     Embedded,
     Note,
@@ -21,10 +18,13 @@ from crystal_mcp.notes.models import (
     SourceType,
     Tag,
 )
+from crystal_mcp.notes import content as contents
+from crystal_mcp.notes import export, reading, relations, writing
+from crystal_mcp.notes.export import Export
 from crystal_mcp.notes.relations import Graph
-from crystal_mcp.search.filters import Filters
-from crystal_mcp.sources.values import well_formed
 from crystal_mcp.store.db import Connection
+from crystal_mcp.store.filters import Filters
+from crystal_mcp.text.values import well_formed
 
 if TYPE_CHECKING:
     from crystal_mcp.api import Crystal

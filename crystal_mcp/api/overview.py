@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 from crystal_mcp import overview
 from crystal_mcp.api.memory import GIT_SECONDS
 from crystal_mcp.memory import items, validity
-from crystal_mcp.memory.models import Validity
 from crystal_mcp.models import Conversation
+from crystal_mcp.models.memory import Validity
 from crystal_mcp.notes import reading
-from crystal_mcp.search.filters import Filters
+from crystal_mcp.store.filters import Filters
 
 if TYPE_CHECKING:
     from crystal_mcp.api import Crystal

@@ -7,16 +7,17 @@ from dataclasses import dataclass
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from crystal_mcp import conversations, usage
+from crystal_mcp import conversations
 from crystal_mcp.errors import InvalidInput, NotFound
+from crystal_mcp.llm import usage
 from crystal_mcp.llm.providers import label
+from crystal_mcp.llm.usage import Usage
+from crystal_mcp.models.notes import Note, Relation
 from crystal_mcp.notes import reading
-from crystal_mcp.notes.models import Note, Relation
 from crystal_mcp.store.db import Connection, column, one
 from crystal_mcp.store.encoding import span
 from crystal_mcp.summaries import jobs, material, state, transcript
 from crystal_mcp.summaries.jobs import Queue
-from crystal_mcp.usage import Usage
 
 if TYPE_CHECKING:
     from crystal_mcp.api import Crystal

@@ -8,11 +8,11 @@ from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
 from crystal_mcp.errors import InvalidInput
-from crystal_mcp.sources.values import well_formed
+from crystal_mcp.models.sync import Audience, Choice, Exchanged, Outgoing, SyncError, SyncStatus
 from crystal_mcp.store.db import Connection, set_fact
 from crystal_mcp.sync import address, choices, status
 from crystal_mcp.sync.address import Address
-from crystal_mcp.sync.models import Audience, Choice, Exchanged, Outgoing, SyncError, SyncStatus
+from crystal_mcp.text.values import well_formed
 
 if TYPE_CHECKING:
     from crystal_mcp.api import Crystal

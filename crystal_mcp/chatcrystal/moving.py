@@ -13,14 +13,14 @@ from crystal_mcp.chatcrystal.reading import Database, Row
 from crystal_mcp.config import Config
 from crystal_mcp.conversations import holding
 from crystal_mcp.errors import InvalidInput
-from crystal_mcp.ingest import exclusions
+from crystal_mcp.ingest import exclusions, sessions
 from crystal_mcp.memory.writeback import hashed_run_key
 from crystal_mcp.notes import relations, writing
 from crystal_mcp.sources.base import Session
-from crystal_mcp.sources.values import as_text
-from crystal_mcp.store import sessions, tombstones
+from crystal_mcp.store import tombstones
 from crystal_mcp.store.db import Connection, connect, one, transaction
 from crystal_mcp.summaries import state
+from crystal_mcp.text.values import as_text
 
 TAKEN, HERE, DEMO, FORGOTTEN = "taken over", "already here", "demo", "forgotten here"
 EXCLUDED, DAMAGED, ORPHANED = "excluded", "empty or damaged", "orphaned"

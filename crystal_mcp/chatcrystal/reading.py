@@ -11,11 +11,12 @@ import apsw
 
 from crystal_mcp import projects, times
 from crystal_mcp.errors import InvalidInput
-from crystal_mcp.notes.models import Content, Origin, OutcomeType, Snippet, SourceType
+from crystal_mcp.models import OutcomeType
+from crystal_mcp.models.notes import Content, Origin, Snippet, SourceType
 from crystal_mcp.sources.base import Excerpt, Session
 from crystal_mcp.sources.terminal import claude_text
 from crystal_mcp.sources.thread import Thread
-from crystal_mcp.sources.values import as_text, decoded, dig
+from crystal_mcp.text.values import as_text, decoded, dig
 
 Row = defaultdict[str, Any]
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from crystal_mcp.config import Embedding, Llm, Settings
 from crystal_mcp.llm.providers import PROVIDERS, is_local
 from crystal_mcp.sources import all_sources
-from crystal_mcp.sources.values import as_text, dig
+from crystal_mcp.text.values import as_text, dig
 
 ITS_SOURCES = ("claude-code", "codex", "cursor", "trae", "copilot")
 

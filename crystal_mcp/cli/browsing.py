@@ -5,7 +5,7 @@ import click
 from crystal_mcp.api import Crystal
 from crystal_mcp.cli.base import filter_options, operation, present
 from crystal_mcp.conversations import STATUSES
-from crystal_mcp.search.filters import Filters
+from crystal_mcp.store.filters import Filters
 
 WINDOW = 12
 

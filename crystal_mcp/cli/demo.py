@@ -13,7 +13,7 @@ from crystal_mcp.cli.base import notify, progress
 from crystal_mcp.config import Config
 from crystal_mcp.demo import history, repository
 from crystal_mcp.errors import ModelError
-from crystal_mcp.memory.models import Memory, RecallTask, Task
+from crystal_mcp.models.memory import Memory, RecallTask, Task
 
 SEARCHES = {
     "an error that only a command's output had": "DuplicatePreparedStatement",

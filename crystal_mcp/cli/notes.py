@@ -20,10 +20,11 @@ from crystal_mcp.cli.base import (
     yes_option,
 )
 from crystal_mcp.errors import InvalidInput
+from crystal_mcp.models import OutcomeType
+from crystal_mcp.models.notes import Note
 from crystal_mcp.notes import editing
-from crystal_mcp.notes.models import Note, OutcomeType
 from crystal_mcp.notes.relations import TYPES
-from crystal_mcp.search.filters import Filters
+from crystal_mcp.store.filters import Filters
 
 _id = click.argument("id", type=int)
 

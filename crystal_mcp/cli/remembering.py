@@ -7,7 +7,7 @@ import click
 from crystal_mcp.api import Crystal
 from crystal_mcp.cli.base import operation, present
 from crystal_mcp.cli.searching import AnyTextCommand, text_or_stdin
-from crystal_mcp.memory.models import RecallTask
+from crystal_mcp.models.memory import RecallTask
 
 
 @click.command(cls=AnyTextCommand)

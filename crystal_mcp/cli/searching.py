@@ -7,7 +7,7 @@ import click
 
 from crystal_mcp.api import Crystal
 from crystal_mcp.cli.base import filter_options, notify, operation, piped_text, present
-from crystal_mcp.search.filters import KINDS, Filters
+from crystal_mcp.store.filters import KINDS, Filters
 
 
 class AnyTextCommand(click.Command):

@@ -6,10 +6,10 @@ import sys
 
 import click
 
-from crystal_mcp import channel
 from crystal_mcp.cli.base import notify
 from crystal_mcp.config import PREFIX, Config
 from crystal_mcp.errors import CrystalError
+from crystal_mcp.processes import channel
 from crystal_mcp.server import daemon
 
 

@@ -7,8 +7,8 @@ import click
 from crystal_mcp.api import Crystal
 from crystal_mcp.cli.base import F, notify, operation, present, present_line
 from crystal_mcp.errors import InvalidInput, NotFound
+from crystal_mcp.models.sync import Exchanged, Outgoing, SyncError
 from crystal_mcp.sync.address import without_urls
-from crystal_mcp.sync.models import Exchanged, Outgoing, SyncError
 
 _dry_run = click.option(
     "--dry-run", is_flag=True, help="List what would be sent, and send nothing."

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from crystal_mcp.clients.files import Values
 from crystal_mcp.clients.hooks import Installed
-from crystal_mcp.sources.values import dig
+from crystal_mcp.text.values import dig
 
 DEFAULT_SECONDS = 600
 

@@ -11,8 +11,9 @@ from typing import Any
 
 from tomlkit.exceptions import TOMLKitError
 
-from crystal_mcp.clients import edits, jsonc, toml
 from crystal_mcp.errors import CrystalError
+from crystal_mcp.files import PRIVATE, replace_file
+from crystal_mcp.text import edits, jsonc, toml
 
 Values = dict[str, Any]
 
@@ -98,25 +99,12 @@ def apply(change: Change) -> None:
         if change.after is None:
             change.path.unlink()
         else:
-            _replace(real(change.path), change.after)
+            file = real(change.path)
+            file.parent.mkdir(parents=True, exist_ok=True)
+            mode = file.stat().st_mode if file.exists() else PRIVATE  # clients keep keys in these
+            replace_file(file, change.after, mode)
     except OSError as error:
         raise Refused(f"Cannot write {change.path}: {error.strerror}.") from None
-
-
-def _replace(file: Path, after: bytes) -> None:
-    file.parent.mkdir(parents=True, exist_ok=True)
-    temporary = file.with_name(f".{file.name}.{os.urandom(4).hex()}.tmp")
-    temporary.touch(0o600, exist_ok=False)  # clients keep keys in these files
-    try:
-        with temporary.open("wb") as draft:
-            draft.write(after)
-            draft.flush()
-            os.fsync(draft.fileno())
-        if file.exists():
-            temporary.chmod(file.stat().st_mode)
-        temporary.replace(file)
-    finally:
-        temporary.unlink(missing_ok=True)
 
 
 def _text(path: Path, raw: bytes | None) -> str:

@@ -7,7 +7,7 @@ from pathlib import Path
 from crystal_mcp.clients import launch
 from crystal_mcp.clients.files import Values, section
 from crystal_mcp.clients.table import Hooks, shell_of
-from crystal_mcp.sources.values import dig, listed
+from crystal_mcp.text.values import dig, listed
 
 
 @dataclass(frozen=True)

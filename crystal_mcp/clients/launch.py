@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import Path, PureWindowsPath
 
-from crystal_mcp import powershell
 from crystal_mcp.clients.table import Shell
+from crystal_mcp.text import powershell
 
 _PLAIN = re.compile(r"[\w./:-]+")
 

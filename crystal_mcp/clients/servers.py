@@ -8,7 +8,7 @@ from crystal_mcp.clients import launch
 from crystal_mcp.clients.files import Refused, Values, section
 from crystal_mcp.clients.table import Servers
 from crystal_mcp.config import PREFIX
-from crystal_mcp.sources.values import dig
+from crystal_mcp.text.values import dig
 
 NAME = "crystal"
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
-from crystal_mcp.config import make_private_folder, write_private
+from crystal_mcp.files import make_private_folder, write_private
 
 # Cookies ignore ports, so on plain `localhost` every other local server would be sent ours.
 HOST = "crystal.localhost"

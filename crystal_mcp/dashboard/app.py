@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from socket import socket
+from typing import Protocol
 
 import uvicorn
 from starlette.applications import Starlette
@@ -11,18 +12,28 @@ from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
 from crystal_mcp.api import Crystal, caller
-from crystal_mcp.dashboard import mcp, pages
+from crystal_mcp.dashboard import pages
 from crystal_mcp.dashboard.access import Access
 from crystal_mcp.dashboard.guard import LARGEST_BODY, Guard
 from crystal_mcp.dashboard.rest import endpoints
 
 
+class Guest(Protocol):
+    """Another application that is served on the same port, behind the same guard."""
+
+    path: str
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None: ...
+
+    async def run(self) -> None: ...
+
+
 class Site:
     """Slow to import and to build, so the leader does both in a thread."""
 
-    def __init__(self, crystal: Crystal, access: Access) -> None:
-        self._mcp = mcp.McpEndpoint(crystal)
-        routes = [Route(mcp.PATH, self._mcp), *endpoints.routes(crystal), *pages.routes(crystal)]
+    def __init__(self, crystal: Crystal, access: Access, guest: Guest) -> None:
+        self._guest = guest
+        routes = [Route(guest.path, guest), *endpoints.routes(crystal), *pages.routes(crystal)]
         app = Starlette(routes=routes, max_body_size=LARGEST_BODY)
         self._guarded = Guard(app, access, pages.locked)
         self._config = uvicorn.Config(
@@ -43,7 +54,7 @@ class Site:
         caller.is_elsewhere.set(True)  # every request's task inherits it
         server = _Server(self._config)
         async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self._mcp.run())
+            tasks.create_task(self._guest.run())
             try:
                 await server.serve(sockets)
             finally:

@@ -5,6 +5,7 @@ import errno
 import logging
 import os
 import socket
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from typing import TYPE_CHECKING
 
@@ -14,7 +15,7 @@ from crystal_mcp.errors import InvalidInput
 from crystal_mcp.models import Dashboard
 
 if TYPE_CHECKING:
-    from crystal_mcp.dashboard.app import Site
+    from crystal_mcp.dashboard.app import Guest, Site
 
 LOOK_SECONDS = 1
 # A leader that was killed may lose its lock a moment before its port.
@@ -24,8 +25,8 @@ log = logging.getLogger(__name__)
 
 
 class Host:
-    def __init__(self, crystal: Crystal) -> None:
-        self._crystal = crystal
+    def __init__(self, crystal: Crystal, new_guest: Callable[[Crystal], "Guest"]) -> None:
+        self._crystal, self._new_guest = crystal, new_guest
         self._access = Access(crystal.config.folder)
 
     async def address(self) -> Dashboard | None:
@@ -59,7 +60,7 @@ class Host:
     def _build(self) -> "Site":
         from crystal_mcp.dashboard.app import Site
 
-        return Site(self._crystal, self._access)
+        return Site(self._crystal, self._access, self._new_guest(self._crystal))
 
     async def _until_port_is_not(self, port: int) -> None:
         while True:

@@ -8,13 +8,13 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from typing import TYPE_CHECKING
 
-from crystal_mcp import pauses, usage
 from crystal_mcp.config import Config, Embedding
-from crystal_mcp.embedding import local
+from crystal_mcp.embedding import local, vectors
 from crystal_mcp.embedding.plan import Plan, plan_for
 from crystal_mcp.errors import ModelError
+from crystal_mcp.llm import usage
 from crystal_mcp.notes import reading, relations
-from crystal_mcp.search import vectors
+from crystal_mcp.processes import pauses
 from crystal_mcp.store.db import set_fact
 from crystal_mcp.store.pool import Store
 

@@ -5,8 +5,8 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from crystal_mcp.config import make_private_folder
 from crystal_mcp.errors import ModelError
+from crystal_mcp.files import make_private_folder
 
 DEFAULT = "Xenova/all-MiniLM-L6-v2"
 FILES = ("tokenizer.json", "onnx/model_quantized.onnx")

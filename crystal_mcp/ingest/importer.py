@@ -12,16 +12,16 @@ from typing import TYPE_CHECKING
 
 from msgspec import json
 
-from crystal_mcp import pauses
 from crystal_mcp.config import Config
 from crystal_mcp.errors import CrystalError
 from crystal_mcp.ingest import exclusions, underway
 from crystal_mcp.ingest.plan import Plan
 from crystal_mcp.models import Import
-from crystal_mcp.sources.values import well_formed
+from crystal_mcp.processes import pauses
 from crystal_mcp.store import documents
 from crystal_mcp.store.db import Connection, one, set_fact
 from crystal_mcp.store.pool import Store
+from crystal_mcp.text.values import well_formed
 
 if TYPE_CHECKING:
     from crystal_mcp.ingest.job import Job, Outcome

@@ -12,16 +12,15 @@ from apsw import ConstraintError
 from msgspec import json
 
 from crystal_mcp.errors import InvalidInput, StoreError
-from crystal_mcp.ingest import exclusions, plan
+from crystal_mcp.ingest import exclusions, plan, sessions
 from crystal_mcp.ingest.plan import Task
+from crystal_mcp.ingest.sessions import Prepared, Reading
 from crystal_mcp.models import Problem
-from crystal_mcp.search import index
 from crystal_mcp.sources import source_named
 from crystal_mcp.sources.base import Batch
-from crystal_mcp.sources.values import well_formed
-from crystal_mcp.store import sessions
+from crystal_mcp.store import index
 from crystal_mcp.store.db import Connection, connect, one, transaction
-from crystal_mcp.store.sessions import Prepared, Reading
+from crystal_mcp.text.values import well_formed
 
 MESSAGES_AT_ONCE = 5_000
 BYTES_AT_ONCE = 4 << 20

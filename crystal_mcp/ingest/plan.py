@@ -13,8 +13,8 @@ from crystal_mcp.redact import redact
 from crystal_mcp.sources import all_sources
 from crystal_mcp.sources.base import Source, SourceFile
 from crystal_mcp.sources.reading.database import WAL
-from crystal_mcp.sources.values import well_formed
 from crystal_mcp.store.db import Connection, one, rows
+from crystal_mcp.text.values import well_formed
 
 Places = Iterable[tuple[Source, Iterable[Path]]]
 

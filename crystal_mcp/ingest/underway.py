@@ -9,7 +9,7 @@ from pathlib import Path
 
 from msgspec import json
 
-from crystal_mcp.config import write_private
+from crystal_mcp.files import write_private
 from crystal_mcp.models import Import, Progress
 
 LOCK = "import.lock"
@@ -19,11 +19,12 @@ FILE = "import.json"
 @asynccontextmanager
 async def alone(folder: Path) -> AsyncIterator[Callable[[Import], None]]:
     """Waits for its turn, and gives the function that publishes progress."""
-    from crystal_mcp.locks import holding
+    from crystal_mcp.processes.locks import holding
 
     def publish(report: Import) -> None:
         with suppress(OSError):  # not worth an import's failing
-            write_private(folder / FILE, json.encode(Progress(report.current, report.total)))
+            progress = json.encode(Progress(report.current, report.total))
+            write_private(folder / FILE, progress, durable=False)
 
     async with holding(folder / LOCK, retry_seconds=0.05):
         try:

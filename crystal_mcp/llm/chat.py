@@ -14,8 +14,8 @@ from crystal_mcp.errors import ModelError
 from crystal_mcp.llm import failures
 from crystal_mcp.llm.connection import connect, guarded
 from crystal_mcp.llm.providers import PROVIDERS, check_settings
+from crystal_mcp.llm.usage import estimate
 from crystal_mcp.llm.window import Window, ollama_window
-from crystal_mcp.usage import estimate
 
 if TYPE_CHECKING:
     from crystal_mcp.llm.agents import Agents, Attempt

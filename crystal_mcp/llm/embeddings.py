@@ -11,7 +11,7 @@ from crystal_mcp.errors import ModelError
 from crystal_mcp.llm import failures
 from crystal_mcp.llm.connection import connect, decode, guarded
 from crystal_mcp.llm.providers import PROVIDERS, model_name, ollama_url
-from crystal_mcp.usage import estimate
+from crystal_mcp.llm.usage import estimate
 
 TIMEOUT_SECONDS = 120.0
 BATCH = 100  # The most that Google takes in a request.

@@ -8,7 +8,7 @@ from msgspec import Struct
 from crystal_mcp.config import Llm
 from crystal_mcp.llm.connection import decode
 from crystal_mcp.llm.providers import model_name, ollama_url
-from crystal_mcp.usage import CHARS_PER_TOKEN, estimate
+from crystal_mcp.llm.usage import CHARS_PER_TOKEN, estimate
 
 ANSWER_TOKENS = 2048
 SHRINK = 0.7

@@ -8,8 +8,8 @@ from crystal_mcp.memory import provenance
 from crystal_mcp.memory.moment import Moment
 from crystal_mcp.memory.recall import Chosen
 from crystal_mcp.memory.whereabouts import Whereabouts
+from crystal_mcp.models.notes import Note
 from crystal_mcp.notes import reading
-from crystal_mcp.notes.models import Note
 from crystal_mcp.store.db import Connection, column, named
 
 LONGEST = 2000

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from crystal_mcp.memory import routine
 from crystal_mcp.memory.diffs import LONGEST_SIDE, Change, Hunk, net
 from crystal_mcp.memory.episodes import Episode, Run
-from crystal_mcp.memory.signatures import file_named, signature, without_location
+from crystal_mcp.text.signatures import file_named, signature, without_location
 
 # In positions: how far back the agent's own edits count as fresh, and how far after the
 # passing run its account of the fix may come.

@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from difflib import SequenceMatcher, unified_diff
 from typing import NamedTuple
 
+from crystal_mcp.text.trimming import squeezed
+
 LONGEST_SIDE = 700
 MOST_COMPARED_LINES = 400
 
@@ -35,11 +37,6 @@ class Hunk(NamedTuple):
         before, after = self.before.splitlines(), self.after.splitlines()
         diff = list(unified_diff(before, after, n=LONGEST_SIDE, lineterm=""))
         return Change(self.path, "\n".join(diff[3:]))
-
-
-def squeezed(text: str) -> str:
-    """Text without white space, which formatters change."""
-    return "".join(text.split())
 
 
 def hunks(diff: str, path: str = "") -> list[Hunk]:

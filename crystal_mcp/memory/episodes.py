@@ -7,8 +7,8 @@ from functools import cached_property
 from typing import NamedTuple
 
 from crystal_mcp.memory.commands import Command, Step
-from crystal_mcp.memory.signatures import error_lines, shows_failure
 from crystal_mcp.store.encoding import unpack
+from crystal_mcp.text.signatures import error_lines, shows_failure
 
 # In positions. Past this, the agent has moved on, and the edits between are other work.
 LONGEST_EPISODE = 120

@@ -3,29 +3,13 @@
 import re
 from collections.abc import Collection, Iterable
 
-from crystal_mcp.memory.signatures import error_lines, is_specific, signature
 from crystal_mcp.store.db import Connection, rows
 
-MOST_SIGNATURES = 10
 SHORTEST_PART = 16
-
-
-def signatures_of(errors: Iterable[str]) -> list[str]:
-    """Each text is one error, or a whole output with some errors in it."""
-    lines = (
-        line for text in errors for line in (error_lines(text) if "\n" in text.strip() else [text])
-    )
-    return list(dict.fromkeys(filter(is_specific, map(signature, lines))))[:MOST_SIGNATURES]
 
 
 def lasting_words(signature: str) -> list[str]:
     return re.findall(r"\w+", re.sub(r"<\w+>", " ", signature))
-
-
-def note_signatures(db: Connection, note: int, errors: Iterable[str]) -> None:
-    db.execute("DELETE FROM note_signatures WHERE note_id = ?", (note,))
-    signatures = {found for error in errors for found in signatures_of([error])}
-    db.executemany("INSERT INTO note_signatures VALUES (?, ?)", [(s, note) for s in signatures])
 
 
 def holds(whole: str, part: str) -> bool:

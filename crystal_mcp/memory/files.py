@@ -1,8 +1,8 @@
 """Finds the notes and conversations of a project that touched a file."""
 
 from crystal_mcp.memory.whereabouts import Whereabouts
-from crystal_mcp.search.filters import SAME_FILE
 from crystal_mcp.store.db import Connection, named
+from crystal_mcp.store.filters import SAME_FILE
 
 # Search takes any path that ends alike. Here `README.md` must not find `docs/README.md`.
 _TOUCHED = rf"""file_name = :name AND {SAME_FILE} AND length(:file) >= CASE

@@ -1,7 +1,7 @@
 """Decides whether a memory says enough to be worth keeping. It counts, and so knows no language."""
 
-from crystal_mcp.notes.models import Content
-from crystal_mcp.search.terms import CJK_RUN
+from crystal_mcp.models.notes import Content
+from crystal_mcp.text.terms import CJK_RUN
 
 SHORTEST_SUMMARY = 24
 SHORTEST_LESSON = 8

@@ -5,14 +5,14 @@ from uuid import NAMESPACE_URL, uuid5
 
 from crystal_mcp.memory import fixes
 from crystal_mcp.memory.fixes import Fix
-from crystal_mcp.memory.signatures import is_specific, signature
+from crystal_mcp.models.notes import Content, Evidence, Origin, Snippet
 from crystal_mcp.notes import reading, writing
-from crystal_mcp.notes.models import Content, Evidence, Origin, Snippet
 from crystal_mcp.store import tombstones
 from crystal_mcp.store.db import Connection, one, rows
 from crystal_mcp.store.encoding import row_id, unpack
 from crystal_mcp.store.pool import Store
 from crystal_mcp.summaries.material import origin_of
+from crystal_mcp.text.signatures import is_specific, signature
 
 SESSIONS_AT_ONCE = 100
 MOST_EVIDENCE = 20

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from crystal_mcp.memory.whereabouts import Whereabouts
 from crystal_mcp.notes.reading import CURRENT
-from crystal_mcp.search.terms import query_terms
 from crystal_mcp.store.db import Connection, named, one
+from crystal_mcp.text.terms import query_terms
 
 MOST_NAMES = 10
 SHORTEST = 10

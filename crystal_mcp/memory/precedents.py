@@ -5,16 +5,17 @@ from itertools import islice
 
 from crystal_mcp.memory import errors
 from crystal_mcp.memory.relevance import Floor
-from crystal_mcp.memory.signatures import signature
 from crystal_mcp.models import Hit
-from crystal_mcp.search import hits, index
+from crystal_mcp.search import hits
 from crystal_mcp.search.catalog import Mask, integers
-from crystal_mcp.search.index import Place
 from crystal_mcp.search.query import Literal, folded
 from crystal_mcp.search.rank import Match, Ranker
-from crystal_mcp.search.terms import query_terms
+from crystal_mcp.store import index
 from crystal_mcp.store.db import one
 from crystal_mcp.store.encoding import POSITION_BITS
+from crystal_mcp.store.index import Place
+from crystal_mcp.text.signatures import signature
+from crystal_mcp.text.terms import query_terms
 
 CANDIDATES = 10
 MOST_ERRORS = 3

@@ -2,7 +2,7 @@
 
 import re
 
-from crystal_mcp.notes.models import Note
+from crystal_mcp.models.notes import Note
 from crystal_mcp.store.db import Connection, column, one, rows
 from crystal_mcp.store.encoding import span, unpack
 

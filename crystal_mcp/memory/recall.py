@@ -5,15 +5,15 @@ from typing import TYPE_CHECKING
 
 from crystal_mcp.conversations import holding
 from crystal_mcp.memory import errors, files, names, provenance
-from crystal_mcp.memory.models import RecallMode, RecallOptions, RecallTask
 from crystal_mcp.memory.relevance import RELEVANT, Floor
-from crystal_mcp.memory.signatures import error_lines
 from crystal_mcp.memory.whereabouts import Whereabouts
 from crystal_mcp.models import Hit
+from crystal_mcp.models.memory import RecallMode, RecallOptions, RecallTask
+from crystal_mcp.models.notes import Note
 from crystal_mcp.notes import reading
-from crystal_mcp.notes.models import Note
-from crystal_mcp.search.filters import Filters
 from crystal_mcp.store.db import Connection, column
+from crystal_mcp.store.filters import Filters
+from crystal_mcp.text.signatures import error_lines, signatures_of
 
 if TYPE_CHECKING:
     from crystal_mcp.search.rank import Ranker
@@ -49,7 +49,7 @@ class Chosen:
 
 def query_of(task: RecallTask) -> str:
     """An error's paths, ports and ids are left out: as rare words they would outweigh the rest."""
-    lines = (" ".join(errors.lasting_words(s)) for s in errors.signatures_of(task.error_signatures))
+    lines = (" ".join(errors.lasting_words(s)) for s in signatures_of(task.error_signatures))
     return "\n".join([task.goal[:LONGEST_GOAL], *lines]).strip()
 
 
@@ -73,7 +73,7 @@ def choose(
                 choices[id] = Choice(reading.get(db, id))
             choices[id].add(score, reason)
 
-    signatures = errors.signatures_of([*task.error_signatures, *error_lines(task.goal)])
+    signatures = signatures_of([*task.error_signatures, *error_lines(task.goal)])
     same_error = errors.notes_about(db, signatures, where.keys)
     for id in list(same_error)[: options.project_limit + options.global_limit + CANDIDATES]:
         score, likeness = (1, "the same") if same_error[id] else (0.7, "a similar")

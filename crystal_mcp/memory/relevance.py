@@ -73,8 +73,8 @@ STRONG = Floor(0.9, 0.7, 0.5, most_terms=12, unasked=True)
 
 
 def _share(ranker: "Ranker", match: "Match") -> float:
-    from crystal_mcp.search import index
-    from crystal_mcp.search.terms import query_terms
+    from crystal_mcp.store import index
+    from crystal_mcp.text.terms import query_terms
 
     share = max(match.passage_coverage, match.coverage if match.note_id else 0)
     asked = ranker.query.terms

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from crystal_mcp.memory.diffs import Hunk
-from crystal_mcp.memory.signatures import file_named, is_specific, signature
+from crystal_mcp.text.signatures import file_named, is_specific, signature
 
 _NOTHING_TO_LEARN = re.compile(
     r"CONFLICT \(|could not apply|[Mm]erge conflict|not (?:properly )?formatted|\(go(?:fu?mp?t"

@@ -11,8 +11,8 @@ from typing import Any
 
 from crystal_mcp.memory import wording
 from crystal_mcp.memory.wording import NOT
+from crystal_mcp.models.notes import Content
 from crystal_mcp.notes.content import distinct
-from crystal_mcp.notes.models import Content
 
 LEAST_OVERLAP = 0.45
 

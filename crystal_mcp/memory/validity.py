@@ -9,10 +9,11 @@ from typing import NamedTuple
 
 from crystal_mcp.memory import checkout
 from crystal_mcp.memory.checkout import WorkingFile
-from crystal_mcp.memory.diffs import Change, Hunk, hunks, squeezed
+from crystal_mcp.memory.diffs import Change, Hunk, hunks
 from crystal_mcp.memory.git import Commit, Git, OutOfTime, Unreadable
-from crystal_mcp.memory.models import State, Validity
+from crystal_mcp.models.memory import State, Validity
 from crystal_mcp.projects import repository_of
+from crystal_mcp.text.trimming import squeezed
 
 MOST_FILES = 12
 # With no diff to look for, a file's first commit within this time is taken to record the work.

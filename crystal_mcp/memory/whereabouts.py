@@ -6,8 +6,8 @@ from pathlib import Path
 from msgspec import json
 
 from crystal_mcp import projects
-from crystal_mcp.search.filters import Filters
 from crystal_mcp.store.db import Connection, column, one
+from crystal_mcp.store.filters import Filters
 
 
 @dataclass(frozen=True)

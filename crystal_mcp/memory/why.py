@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from crystal_mcp import conversations, times
 from crystal_mcp.memory import files
 from crystal_mcp.memory.whereabouts import Whereabouts
+from crystal_mcp.models.notes import Note
 from crystal_mcp.notes import reading
-from crystal_mcp.notes.models import Note
 from crystal_mcp.store.db import Connection, one
 from crystal_mcp.store.encoding import row_id, span
 

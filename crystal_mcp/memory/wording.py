@@ -8,7 +8,7 @@ import re
 from functools import lru_cache
 from itertools import combinations, pairwise, takewhile
 
-from crystal_mcp.search.terms import CJK_RUN, query_terms
+from crystal_mcp.text.terms import CJK_RUN, query_terms
 
 LONGEST_REORDERED = 60
 """In words. Comparing two orders takes cubic time."""

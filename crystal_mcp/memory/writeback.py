@@ -7,14 +7,14 @@ from typing import Any
 from crystal_mcp import times
 from crystal_mcp.errors import InvalidInput
 from crystal_mcp.memory import gate, provenance, sameness
-from crystal_mcp.memory.models import Decision, Memory, Receipt, Task, WriteMode
 from crystal_mcp.memory.whereabouts import Whereabouts
+from crystal_mcp.models.memory import Decision, Memory, Receipt, Task, WriteMode
+from crystal_mcp.models.notes import Content, Evidence, Note, Origin, Scope, searched_parts
 from crystal_mcp.notes import alike, reading, writing
 from crystal_mcp.notes import content as contents
-from crystal_mcp.notes.models import Content, Evidence, Note, Origin, Scope
 from crystal_mcp.redact import redact
 from crystal_mcp.store.db import Connection, one
-from crystal_mcp.store.encoding import fingerprint
+from crystal_mcp.text.fingerprints import fingerprint
 
 CANDIDATES = 5
 LARGEST_MERGE = 8000
@@ -132,7 +132,7 @@ def _twin(db: Connection, content: Content, scope: Scope, where: Whereabouts) ->
     peers = """n.source_type IN ('agent-writeback', 'manual-note') AND n.scope = ?
         AND n.author IS NULL AND (n.scope = 'global' OR n.project_key IS ?
             OR n.project_key IN (SELECT value FROM json_each(?)))"""
-    about = " ".join(contents.searched_parts(content))
+    about = " ".join(searched_parts(content))
     keys = json.dumps(where.keys)
     for id in alike.by_words(db, about, CANDIDATES, peers, scope, where.key, keys):
         other = reading.content(db, id)

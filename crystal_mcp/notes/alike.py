@@ -3,9 +3,9 @@
 from msgspec import json
 
 from crystal_mcp.notes.reading import CURRENT
-from crystal_mcp.search.terms import query_terms
 from crystal_mcp.store.db import Connection, column, rows
 from crystal_mcp.store.encoding import POSITION_BITS
+from crystal_mcp.text.terms import query_terms
 
 TELLING_TERMS = 12
 _OPENING = f"({{}}.document_id << {POSITION_BITS} | 1)"

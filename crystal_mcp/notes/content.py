@@ -1,4 +1,4 @@
-"""What a note may hold, and the text of it that is searched."""
+"""What a note may hold."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -8,15 +8,13 @@ import msgspec
 from msgspec import json
 
 from crystal_mcp.errors import InvalidInput
-from crystal_mcp.notes.models import Content
+from crystal_mcp.models.notes import Content
 
 T = TypeVar("T")
 
 LARGEST = 200_000
 LONGEST_TITLE = 200
 LONGEST_TAG = 60
-
-decode = json.Decoder(Content).decode
 
 
 def encode(content: Content) -> str:
@@ -26,7 +24,7 @@ def encode(content: Content) -> str:
 def cleaned(content: Content) -> Content:
     """The way in for every note, whoever wrote it: redacted, trimmed, and without repeats."""
     from crystal_mcp.redact import redact
-    from crystal_mcp.sources.values import well_formed
+    from crystal_mcp.text.values import well_formed
 
     def clean(value: Any) -> Any:
         if isinstance(value, str):
@@ -73,20 +71,3 @@ def tag_names(typed: Iterable[str]) -> list[str]:
 
 def distinct(items: Iterable[T]) -> list[T]:
     return list(dict.fromkeys(items))
-
-
-def searched_parts(content: Content) -> list[str]:
-    """The first part says what the note is about, so its vector stands for the note."""
-    parts = [
-        f"{content.title}\n{content.summary}",
-        content.root_cause,
-        content.resolution,
-        *content.key_conclusions,
-        *content.decisions,
-        *content.pitfalls,
-        *content.reusable_patterns,
-        *content.error_signatures,
-        " ".join(content.tags + content.files_touched),
-        *(f"{snippet.description}\n{snippet.code}" for snippet in content.code_snippets),
-    ]
-    return [part.strip() for part in parts if part and part.strip()]

@@ -3,7 +3,7 @@
 import re
 
 from crystal_mcp.errors import InvalidInput
-from crystal_mcp.notes.models import Content
+from crystal_mcp.models.notes import Content
 
 TEXTS = {
     "title": "Title",

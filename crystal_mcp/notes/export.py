@@ -9,8 +9,8 @@ from itertools import chain, zip_longest
 from pathlib import Path
 
 from crystal_mcp.errors import InvalidInput
+from crystal_mcp.models.notes import Note, Relation
 from crystal_mcp.notes import reading, relations
-from crystal_mcp.notes.models import Note, Relation
 from crystal_mcp.store.db import Connection
 
 MANIFEST = ".crystal-export.json"

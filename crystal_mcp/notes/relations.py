@@ -8,11 +8,11 @@ from msgspec import json
 
 from crystal_mcp import times
 from crystal_mcp.errors import InvalidInput, NotFound
+from crystal_mcp.models.notes import Relation, RelationType
 from crystal_mcp.notes import alike, reading
-from crystal_mcp.notes.models import Relation, RelationType
-from crystal_mcp.search.filters import Filters
 from crystal_mcp.store import tombstones
 from crystal_mcp.store.db import Connection, column, one, rows
+from crystal_mcp.store.filters import Filters
 
 TYPES: tuple[RelationType, ...] = get_args(RelationType)
 LEAST_CONFIDENCE = 0.5
@@ -90,7 +90,7 @@ def add(
 ) -> Relation | None:
     """None if the link exists, was removed by the user, or has lost one of its notes."""
     from crystal_mcp.redact import redact
-    from crystal_mcp.sources.values import well_formed
+    from crystal_mcp.text.values import well_formed
 
     uid = uid_of(db, source, target, type)
     mirrored = "SELECT 1 FROM relations WHERE (source_id, target_id, type) = (?, ?, ?)"

@@ -8,11 +8,10 @@ from msgspec import json
 
 from crystal_mcp import times
 from crystal_mcp.errors import InvalidInput
+from crystal_mcp.models.notes import Content, Origin, searched_parts
 from crystal_mcp.notes import content as contents
 from crystal_mcp.notes import reading
-from crystal_mcp.notes.models import Content, Origin
-from crystal_mcp.search import index
-from crystal_mcp.store import documents
+from crystal_mcp.store import documents, index
 from crystal_mcp.store.db import Connection, one
 
 
@@ -121,4 +120,4 @@ def mark_changed(db: Connection, id: int, document: int, content: Content) -> No
     for tag in content.tags:
         db.execute("INSERT OR IGNORE INTO tags (name) VALUES (?)", (tag,))
         db.execute("INSERT INTO note_tags SELECT ?, id FROM tags WHERE name = ?", (id, tag))
-    documents.mark_stale(db, document, 0, len(contents.searched_parts(content)))
+    documents.mark_stale(db, document, 0, len(searched_parts(content)))

@@ -6,9 +6,9 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from crystal_mcp.search.filters import Filters
 from crystal_mcp.store.db import Connection, one
 from crystal_mcp.store.encoding import POSITION_BITS
+from crystal_mcp.store.filters import Filters
 
 Ids = NDArray[np.int64]
 Scores = NDArray[np.float64]

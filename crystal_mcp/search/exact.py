@@ -4,12 +4,12 @@ from collections.abc import Iterator, Mapping
 from itertools import islice
 from typing import NamedTuple
 
-from crystal_mcp.search import index
 from crystal_mcp.search.catalog import Ids, integers
-from crystal_mcp.search.index import Place
 from crystal_mcp.search.query import Literal, folded
+from crystal_mcp.store import index
 from crystal_mcp.store.db import Connection, one
 from crystal_mcp.store.encoding import POSITION_BITS
+from crystal_mcp.store.index import Place
 
 RARE = 10
 """A string in more conversations than this is no lead, unless the user quoted it."""

@@ -9,9 +9,9 @@ from math import log
 import numpy as np
 
 from crystal_mcp.search.catalog import Catalog, Ids, Scores, integers
-from crystal_mcp.search.index import GROUP
 from crystal_mcp.store.db import Connection, one, rows
 from crystal_mcp.store.encoding import POSITION_BITS
+from crystal_mcp.store.index import GROUP
 
 K1, B = 1.2, 0.75
 MOST_TERMS = 200

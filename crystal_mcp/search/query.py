@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from crystal_mcp.errors import InvalidInput
-from crystal_mcp.memory.signatures import error_lines, without_location
-from crystal_mcp.search.terms import CJK_RUN, query_terms
-from crystal_mcp.sources.values import well_formed
+from crystal_mcp.text.signatures import error_lines, without_location
+from crystal_mcp.text.terms import CJK_RUN, query_terms
+from crystal_mcp.text.values import well_formed
 
 LONGEST_QUERY = 100_000
 LONGEST_LITERAL = 400

@@ -7,9 +7,9 @@ import numpy as np
 
 from crystal_mcp.search import exact, keyword, nearest
 from crystal_mcp.search.catalog import Catalog, Ids, Mask, Scores
-from crystal_mcp.search.index import Place
 from crystal_mcp.search.query import Literal, Query
 from crystal_mcp.store.db import Connection
+from crystal_mcp.store.index import Place
 
 MEANING = 0.75
 MEANING_OF_CJK = 0.3  # the default model barely understands it

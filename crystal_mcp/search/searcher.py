@@ -8,12 +8,12 @@ from crystal_mcp.errors import ModelError
 from crystal_mcp.models import Found
 from crystal_mcp.search import hits
 from crystal_mcp.search.catalog import Catalog, CatalogCache
-from crystal_mcp.search.filters import Filters
 from crystal_mcp.search.keyword import TermCounts
 from crystal_mcp.search.nearest import Signs
 from crystal_mcp.search.query import Query
 from crystal_mcp.search.rank import Ranker
 from crystal_mcp.store.db import Connection, fact
+from crystal_mcp.store.filters import Filters
 from crystal_mcp.store.pool import Store
 
 T = TypeVar("T")

@@ -8,11 +8,12 @@ import sys
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
-from crystal_mcp import channel
 from crystal_mcp.api import Crystal
-from crystal_mcp.config import PREFIX, Config, make_private_folder
+from crystal_mcp.config import PREFIX, Config
 from crystal_mcp.errors import CrystalError
+from crystal_mcp.files import make_private_folder
 from crystal_mcp.models import Dashboard
+from crystal_mcp.processes import channel
 
 LOG_FILE = "serve.log"
 WAIT_SECONDS = 30
@@ -24,7 +25,7 @@ async def pid(config: Config) -> int | None:
 
 
 async def run(config: Config, ready: Callable[[], Awaitable[None]]) -> None:
-    from crystal_mcp.locks import Taken, holding
+    from crystal_mcp.processes.locks import Taken, holding
     from crystal_mcp.server import leader
 
     logging.basicConfig(format=leader.LOG_FORMAT)
@@ -108,7 +109,7 @@ async def entrance(config: Config) -> tuple[Dashboard, str]:
 
 async def stop(config: Config) -> bool:
     """Returns once it has stopped, or False if none was running."""
-    from crystal_mcp.locks import holding
+    from crystal_mcp.processes.locks import holding
 
     if not await pid(config):
         return False

@@ -16,8 +16,8 @@ from pathlib import Path
 from typing import Any, BinaryIO, cast
 
 from crystal_mcp import __version__
-from crystal_mcp.config import write_private
 from crystal_mcp.errors import CrystalError
+from crystal_mcp.files import write_private
 
 OPENINGS = ("initialize", "server/discover")
 LISTS = ("tools/list", "prompts/list", "resources/list", "resources/templates/list")

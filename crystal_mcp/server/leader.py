@@ -6,11 +6,12 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from itertools import count
 
-from crystal_mcp import channel, pauses
 from crystal_mcp.api import Crystal
 from crystal_mcp.dashboard.hosting import Host
 from crystal_mcp.errors import CrystalError, ModelError
-from crystal_mcp.locks import holding
+from crystal_mcp.processes import channel, pauses
+from crystal_mcp.processes.locks import holding
+from crystal_mcp.server.http import McpEndpoint
 from crystal_mcp.server.watcher import Watcher
 
 LOG_FORMAT = "%(asctime)s crystal %(levelname)s %(message)s"
@@ -37,7 +38,7 @@ async def candidacy(crystal: Crystal) -> AsyncIterator[None]:
 
 
 async def _lead(crystal: Crystal) -> None:
-    folder, host = crystal.config.folder, Host(crystal)
+    folder, host = crystal.config.folder, Host(crystal, McpEndpoint)
     operations: dict[str, channel.Operation] = {
         "search": crystal.search,
         "recall": crystal.memory.recall_here,

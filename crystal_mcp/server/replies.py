@@ -7,9 +7,9 @@ from typing import Any
 
 from msgspec import json, to_builtins
 
-from crystal_mcp.memory.models import Recall
 from crystal_mcp.models import Found, Message, Page, Transcript
-from crystal_mcp.notes.models import Note
+from crystal_mcp.models.memory import Recall
+from crystal_mcp.models.notes import Note
 from crystal_mcp.search.query import Query
 from crystal_mcp.search.snippets import best_stretch
 from crystal_mcp.summaries.drafts import INSTRUCTIONS, Draft

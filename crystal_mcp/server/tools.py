@@ -15,12 +15,12 @@ from mcp.types import TextContent, ToolAnnotations
 from crystal_mcp.api import Crystal, caller
 from crystal_mcp.api.limits import bounded
 from crystal_mcp.errors import CrystalError
-from crystal_mcp.memory.models import Memory, RecallMode, RecallOptions, RecallTask, Task, WriteMode
-from crystal_mcp.notes.models import RelationType, Scope
-from crystal_mcp.search.filters import Filters
+from crystal_mcp.models.memory import Memory, RecallMode, RecallOptions, RecallTask, Task, WriteMode
+from crystal_mcp.models.notes import RelationType, Scope
 from crystal_mcp.server import replies
 from crystal_mcp.server.replies import Reply
-from crystal_mcp.sources.values import dig
+from crystal_mcp.store.filters import Filters
+from crystal_mcp.text.values import dig
 
 NOTES_A_PAGE = 20
 INSTRUCTIONS = """\

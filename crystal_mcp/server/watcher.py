@@ -11,10 +11,10 @@ from pathlib import Path
 
 from watchfiles import Change, awatch
 
-from crystal_mcp import pauses
 from crystal_mcp.api import Crystal
 from crystal_mcp.ingest import importer, plan
 from crystal_mcp.models import Import
+from crystal_mcp.processes import pauses
 from crystal_mcp.sources import enabled_sources
 from crystal_mcp.sources.base import Source
 from crystal_mcp.sources.reading import database

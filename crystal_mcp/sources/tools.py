@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from crystal_mcp.sources.base import Action
-from crystal_mcp.sources.values import as_text, decoded
+from crystal_mcp.text.values import as_text, decoded
 
 
 class Toolset:

@@ -9,8 +9,8 @@ from typing import Any
 
 import apsw
 
-from crystal_mcp.config import make_private_folder
 from crystal_mcp.errors import StoreError
+from crystal_mcp.files import make_private_folder
 
 Connection = apsw.Connection
 

@@ -1,7 +1,6 @@
-"""How ids, hashes and message bodies are written in the store."""
+"""How ids and message bodies are written in the store."""
 
 import threading
-from hashlib import sha1
 
 import zstandard
 
@@ -32,11 +31,6 @@ def span(document: int, first: int = 0, last: int = LAST_POSITION) -> tuple[int,
     return row_id(document, first), row_id(document, last)
 
 
-def fingerprint(data: bytes) -> int:
-    """A 63-bit hash. SHA-1 is the fastest that Python has, as processors run it themselves."""
-    return int.from_bytes(sha1(data, usedforsecurity=False).digest()[:8]) >> 1
-
-
 def pack(text: str, utf8: bytes) -> str | bytes:
     return text if len(utf8) < SMALLEST_COMPRESSED else _codecs.compress(utf8)
 
@@ -47,7 +41,3 @@ def unpack(body: str | bytes) -> str:
 
 def unpack_utf8(body: str | bytes) -> bytes:
     return body.encode() if isinstance(body, str) else _codecs.decompress(body)
-
-
-def key_of(id: str) -> int:
-    return fingerprint(id.encode())

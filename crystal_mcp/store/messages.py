@@ -8,8 +8,9 @@ from msgspec import json
 from crystal_mcp.errors import InvalidInput
 from crystal_mcp.store.alignment import Stored, align
 from crystal_mcp.store.db import Connection, one, rows
-from crystal_mcp.store.encoding import LAST_POSITION, key_of, row_id, span, unpack
+from crystal_mcp.store.encoding import LAST_POSITION, row_id, span, unpack
 from crystal_mcp.store.rows import Row
+from crystal_mcp.text.fingerprints import key_of
 
 _COLUMNS = ", ".join(Row._fields)
 _VALUES = ", ".join("?" * len(Row._fields))

@@ -5,7 +5,8 @@ from typing import NamedTuple
 from crystal_mcp.redact import redact
 from crystal_mcp.sources.base import Action, Message, Role
 from crystal_mcp.sources.reading.outputs import shortened
-from crystal_mcp.store.encoding import fingerprint, key_of, pack
+from crystal_mcp.store.encoding import pack
+from crystal_mcp.text.fingerprints import fingerprint, key_of
 
 # Left as plain text, so that SQL can read it.
 PROSE = ("user", "assistant", "context")

@@ -7,10 +7,11 @@ from typing import Annotated, Any, Self
 from pydantic import BaseModel, Field, ValidationError, model_validator
 
 from crystal_mcp.errors import InvalidInput
-from crystal_mcp.memory.diffs import squeezed
-from crystal_mcp.notes.models import Content, Evidence, OutcomeType, Snippet
+from crystal_mcp.models import OutcomeType
+from crystal_mcp.models.notes import Content, Evidence, Snippet
 from crystal_mcp.store.db import Connection
 from crystal_mcp.summaries.material import Material, quotable
+from crystal_mcp.text.trimming import squeezed
 
 INSTRUCTIONS = """\
 Write a note that lets a developer reuse what this coding conversation established.

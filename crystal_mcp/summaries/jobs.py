@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from crystal_mcp import times, usage
+from crystal_mcp import times
+from crystal_mcp.llm import usage
 from crystal_mcp.store.db import Connection, column, fact, one, rows, set_fact
 from crystal_mcp.summaries import state
 

@@ -5,8 +5,8 @@ from typing import Annotated
 
 from pydantic import BaseModel, Field
 
+from crystal_mcp.models.notes import Relation, RelationType
 from crystal_mcp.notes import alike, reading, relations
-from crystal_mcp.notes.models import Relation, RelationType
 from crystal_mcp.store.db import Connection
 from crystal_mcp.summaries.drafts import Line
 

@@ -4,11 +4,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from crystal_mcp.errors import NotFound
-from crystal_mcp.memory.signatures import error_lines
-from crystal_mcp.notes.models import Origin, SourceType
+from crystal_mcp.models.notes import Origin, SourceType
 from crystal_mcp.store.db import Connection, one, rows
 from crystal_mcp.store.encoding import span, unpack
-from crystal_mcp.summaries.transcript import Said, Turn, shortened, split
+from crystal_mcp.summaries.transcript import Said, Turn, split
+from crystal_mcp.text.signatures import error_lines
+from crystal_mcp.text.trimming import shortened
 
 BRIEF = 200
 

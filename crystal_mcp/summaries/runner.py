@@ -4,11 +4,11 @@ import asyncio
 import logging
 from contextlib import aclosing
 
-from crystal_mcp import usage
 from crystal_mcp.config import Config
 from crystal_mcp.errors import CrystalError, ModelError
+from crystal_mcp.llm import usage
 from crystal_mcp.llm.failures import PromptTooLong
-from crystal_mcp.locks import holding
+from crystal_mcp.processes.locks import holding
 from crystal_mcp.store.db import Connection
 from crystal_mcp.store.pool import Store
 from crystal_mcp.summaries import jobs

@@ -1,8 +1,8 @@
 """Which conversations have a note, which need one, and saving the outcome."""
 
 from crystal_mcp import times
+from crystal_mcp.models.notes import Content
 from crystal_mcp.notes import writing
-from crystal_mcp.notes.models import Content
 from crystal_mcp.store.db import Connection, column, one
 from crystal_mcp.summaries.material import Material
 

@@ -4,11 +4,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from crystal_mcp.text.trimming import shortened
+
 SUBSTANTIAL = 50
 PREVIEW = 80
 MOST_FAILURES = 4
 MOST_FILES = 12
-CUT = " […] "
 
 
 class Said(NamedTuple):
@@ -117,13 +118,6 @@ def shares(wanted: list[int], room: int) -> list[int]:
         given[index] = min(wanted[index], room // (len(wanted) - served))
         room -= given[index]
     return given
-
-
-def shortened(text: str, size: int) -> str:
-    if len(text) <= size or size < 2 * len(CUT):
-        return text[:size]
-    tail = (size - len(CUT)) // 2
-    return text[: size - len(CUT) - tail] + CUT + text[-tail:]
 
 
 def _gap(first: int, last: int) -> str:

@@ -4,12 +4,12 @@ from typing import TypeVar
 
 from pydantic import BaseModel
 
-from crystal_mcp import usage
 from crystal_mcp.config import Config
 from crystal_mcp.errors import ModelError
+from crystal_mcp.llm import usage
 from crystal_mcp.llm.chat import Chat
 from crystal_mcp.llm.providers import label
-from crystal_mcp.notes.models import Relation
+from crystal_mcp.models.notes import Relation
 from crystal_mcp.redact import redact
 from crystal_mcp.store.db import Connection
 from crystal_mcp.store.pool import Store

@@ -7,10 +7,10 @@ from typing import get_args
 
 from crystal_mcp.errors import InvalidInput, NotFound
 from crystal_mcp.memory import whereabouts
-from crystal_mcp.search.filters import Filters, refuse_namesakes
+from crystal_mcp.models.sync import GLOBAL, Audience, Choice
 from crystal_mcp.store.db import Connection, one, rows
+from crystal_mcp.store.filters import Filters, refuse_namesakes
 from crystal_mcp.sync import excluded, outbox
-from crystal_mcp.sync.models import GLOBAL, Audience, Choice
 
 
 def listed(db: Connection, condition: str = "audience != 'nobody'") -> list[Choice]:

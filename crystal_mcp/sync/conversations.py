@@ -9,10 +9,10 @@ from typing import Annotated, Any, Literal, NamedTuple
 from msgspec import Meta, Struct, json
 
 from crystal_mcp import projects, times
-from crystal_mcp.ingest import exclusions
+from crystal_mcp.ingest import exclusions, sessions
 from crystal_mcp.sources import source_named
 from crystal_mcp.sources.base import Action, Message, Role, Session
-from crystal_mcp.store import documents, sessions
+from crystal_mcp.store import documents
 from crystal_mcp.store.db import Connection, one, rows
 from crystal_mcp.store.encoding import LAST_POSITION, row_id, span, unpack
 from crystal_mcp.store.rows import Row, to_row

@@ -14,7 +14,8 @@ from filelock import FileLock
 
 from crystal_mcp import times
 from crystal_mcp.config import Config
-from crystal_mcp.search import index
+from crystal_mcp.models.sync import Choice, Exchanged, Outgoing, SyncError
+from crystal_mcp.store import index
 from crystal_mcp.store.db import Connection, connect, fact, set_fact, transaction
 from crystal_mcp.sync import (
     address,
@@ -28,7 +29,6 @@ from crystal_mcp.sync import (
 )
 from crystal_mcp.sync.address import Address
 from crystal_mcp.sync.entries import Entry
-from crystal_mcp.sync.models import Choice, Exchanged, Outgoing, SyncError
 from crystal_mcp.sync.outbox import Change
 from crystal_mcp.sync.postgres import Server, connected
 from crystal_mcp.sync.status import LOCK_NAME

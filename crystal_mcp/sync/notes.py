@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 from msgspec import Struct, json
 
 from crystal_mcp.memory import provenance
+from crystal_mcp.models.notes import Content, Evidence, SourceType, decode
+from crystal_mcp.models.sync import GLOBAL
 from crystal_mcp.notes import content as contents
 from crystal_mcp.notes import reading, writing
-from crystal_mcp.notes.models import Content, Evidence, SourceType
 from crystal_mcp.store import documents
 from crystal_mcp.store.db import Connection, one, rows
 from crystal_mcp.sync import choices, outgoing, revisions
 from crystal_mcp.sync.entries import Arrival, Clock, Entry, Time, label, local_uuid, shared_name
-from crystal_mcp.sync.models import GLOBAL
 
 
 class State(Struct, omit_defaults=True):
@@ -77,7 +77,7 @@ def unsent(db: Connection, uuid: str, me: str) -> list[Entry]:
         WHERE note_id = ?1 AND NOT sent AND ?2 IN (?3, ifnull(author, ?2)) ORDER BY number"""
     entries = []
     for clock, stamp, reason, written_at, saved in rows(db, select, note, me, owner):
-        content = contents.decode(saved)
+        content = decode(saved)
         revision = Revision(
             clock,
             reason.partition(" by ")[0],  # a note's number means nothing elsewhere

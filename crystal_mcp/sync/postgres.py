@@ -12,9 +12,9 @@ from typing import Any
 from msgspec import json
 
 from crystal_mcp.errors import InvalidInput
+from crystal_mcp.models.sync import Choice, SyncError
 from crystal_mcp.sync.address import MALFORMED, Address
 from crystal_mcp.sync.entries import Arrival, Entry
-from crystal_mcp.sync.models import Choice, SyncError
 
 try:
     import psycopg

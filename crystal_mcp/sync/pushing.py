@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
+from crystal_mcp.models.sync import Outgoing
 from crystal_mcp.store.db import Connection, one
 from crystal_mcp.sync import choices, conversations, notes, outbox, relations
 from crystal_mcp.sync.entries import Entry, shared_name
-from crystal_mcp.sync.models import Outgoing
 from crystal_mcp.sync.outbox import Change
 
 

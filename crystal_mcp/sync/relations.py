@@ -8,8 +8,8 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 from msgspec import Meta, Struct, convert, json
 
+from crystal_mcp.models.notes import RelationType
 from crystal_mcp.notes import relations
-from crystal_mcp.notes.models import RelationType
 from crystal_mcp.store import tombstones
 from crystal_mcp.store.db import Connection, one, rows
 from crystal_mcp.sync import choices, outgoing

@@ -11,8 +11,8 @@ from pathlib import Path
 from textwrap import indent
 
 from crystal_mcp.memory.fixes import Fix, find
-from crystal_mcp.memory.signatures import signature
 from crystal_mcp.store.db import connect, rows
+from crystal_mcp.text.signatures import signature
 
 
 def part_of(conversation: str) -> str:

@@ -22,8 +22,9 @@ from uuid import uuid4
 
 import psutil
 
-from crystal_mcp import channel, projects
+from crystal_mcp import projects
 from crystal_mcp.notes import reading
+from crystal_mcp.processes import channel
 from crystal_mcp.store.db import column, connect, one
 from tests.bench import seeding
 from tests.bench.processes import bare_environment

@@ -18,9 +18,9 @@ from crystal_mcp.api import Crystal
 from crystal_mcp.config import Config
 from crystal_mcp.dashboard.access import Access
 from crystal_mcp.demo.transcripts import ClaudeSession
+from crystal_mcp.models.notes import Content, Origin
 from crystal_mcp.notes import relations, writing
-from crystal_mcp.notes.models import Content, Origin
-from crystal_mcp.overview import OUTCOMES
+from crystal_mcp.store.filters import OUTCOMES
 from tests.browsing import dashboard
 
 NOTES, ROUNDS = 10_000, 25

@@ -21,8 +21,8 @@ import psutil
 from crystal_mcp import times
 from crystal_mcp.config import Config
 from crystal_mcp.dashboard.rest.table import ROUTES
+from crystal_mcp.models.notes import Content, Origin
 from crystal_mcp.notes import relations, writing
-from crystal_mcp.notes.models import Content, Origin
 from crystal_mcp.server import daemon
 from crystal_mcp.store.db import connect, one, transaction
 from tests.bench.processes import bare_environment

@@ -4,10 +4,10 @@ import random
 from itertools import accumulate
 
 from crystal_mcp import times
-from crystal_mcp.memory.models import Memory
+from crystal_mcp.embedding import vectors
+from crystal_mcp.models.memory import Memory
+from crystal_mcp.models.notes import Content, Origin
 from crystal_mcp.notes import writing
-from crystal_mcp.notes.models import Content, Origin
-from crystal_mcp.search import vectors
 from crystal_mcp.store.db import rows, transaction
 
 DIMENSIONS = 384

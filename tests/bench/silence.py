@@ -14,7 +14,7 @@ from statistics import mean
 
 from crystal_mcp.api import Crystal
 from crystal_mcp.config import Config
-from crystal_mcp.memory.models import RecallOptions, RecallTask
+from crystal_mcp.models.memory import RecallOptions, RecallTask
 from tests.bench.retrieval import prepare, write_homes
 
 FIVE = RecallOptions(conversation_limit=5, max_tokens=5000)

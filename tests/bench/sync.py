@@ -14,8 +14,8 @@ from pathlib import Path
 
 from crystal_mcp.api import Crystal
 from crystal_mcp.config import Config
+from crystal_mcp.models.notes import Content
 from crystal_mcp.notes import content as contents
-from crystal_mcp.notes.models import Content
 from crystal_mcp.projects import identify
 from crystal_mcp.store.db import connect, transaction
 from crystal_mcp.sync import exchange

@@ -7,8 +7,8 @@ from rich.text import Text
 
 from crystal_mcp.cli.views import archive
 from crystal_mcp.cli.views.drawing import console, day, facts, plain
-from crystal_mcp.memory.models import Item, Recall
 from crystal_mcp.memory.why import Why
+from crystal_mcp.models.memory import Item, Recall
 
 _STATES = {"present": "green", "changed": "yellow", "gone": "red", "unknown": "dim"}
 _SIGNS = {"+": "green", "-": "red"}

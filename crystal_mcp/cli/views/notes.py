@@ -8,8 +8,8 @@ from rich.table import Column
 
 from crystal_mcp.cli.views.drawing import console, day, facts, paging, plain, table
 from crystal_mcp.models import Page
+from crystal_mcp.models.notes import Content, Note, Relation, Revision
 from crystal_mcp.notes.editing import LISTS
-from crystal_mcp.notes.models import Content, Note, Relation, Revision
 from crystal_mcp.summaries.jobs import Queue
 
 

@@ -3,7 +3,7 @@
 from rich.table import Column
 
 from crystal_mcp.cli.views.drawing import console, counted, day, plain, table
-from crystal_mcp.sync.models import Outgoing, SyncStatus
+from crystal_mcp.models.sync import Outgoing, SyncStatus
 
 
 def status(found: SyncStatus | None) -> None:

@@ -1,16 +1,16 @@
 """Notes: the list, one note, and all that a person can do to it."""
 
+from dataclasses import replace
 from typing import get_args
 
 from starlette.responses import Response
 
 from crystal_mcp.dashboard.pages.visit import PAGE_LENGTH, Visit
 from crystal_mcp.errors import NotFound
+from crystal_mcp.models.notes import Note, SourceType
 from crystal_mcp.notes.editing import LISTS, TEXTS
-from crystal_mcp.notes.models import Note, SourceType
-from crystal_mcp.overview import WithOutcome
-from crystal_mcp.search.filters import Filters
 from crystal_mcp.search.query import Query
+from crystal_mcp.store.filters import Filters
 
 MOST_CANDIDATES = 8
 
@@ -18,7 +18,7 @@ MOST_CANDIDATES = 8
 async def listing(visit: Visit) -> Response:
     crystal, filters = visit.crystal, visit.filters("project", "tag")
     if outcome := visit.text("kind"):
-        filters = WithOutcome(**vars(filters), outcome=outcome)
+        filters = replace(filters, outcome=outcome)
     page = await crystal.notes.page(
         filters,
         text=visit.text("q"),

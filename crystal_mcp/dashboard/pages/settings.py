@@ -41,7 +41,7 @@ async def save(visit: Visit) -> Response:
     except NeedsConfirming as error:
         warnings = error.warnings
     if tested in settings.SERVICES and not warnings:
-        await asyncio.to_thread(import_module, "crystal_mcp.llm.check")  # takes seconds
+        await asyncio.to_thread(import_module, "crystal_mcp.api.check")  # takes seconds
         check = getattr(await crystal.test_models(), tested)
     return await visit.show("settings_saved.html", notices=notices, warnings=warnings, check=check)
 

@@ -12,7 +12,7 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 from crystal_mcp.api import Crystal
 from crystal_mcp.dashboard.pages.rendering import render
 from crystal_mcp.errors import CrystalError, InvalidInput, NotFound, StoreError
-from crystal_mcp.search.filters import Filters
+from crystal_mcp.store.filters import Filters
 
 PAGE_LENGTH = 40
 FLASH = "flash"

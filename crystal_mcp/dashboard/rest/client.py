@@ -16,7 +16,7 @@ from crystal_mcp.dashboard.rest import shapes
 from crystal_mcp.dashboard.rest.route import FILTER_WORDS, PREFIX, Route
 from crystal_mcp.dashboard.rest.table import ROUTES, TOPICS
 from crystal_mcp.errors import CrystalError, InvalidInput, NeedsConfirming, NotFound
-from crystal_mcp.search.filters import Filters
+from crystal_mcp.store.filters import Filters
 
 _BY_OPERATION = {route.operation: route for route in ROUTES}
 _ERRORS = {400: InvalidInput, 404: NotFound}

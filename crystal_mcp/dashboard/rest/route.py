@@ -12,12 +12,12 @@ from typing import Any, Literal, get_args, get_type_hints
 
 import msgspec
 
-from crystal_mcp.search.filters import Filters
+from crystal_mcp.store.filters import Filters
 
 PREFIX = "/api"
 FILTER_WORDS = tuple(inspect.signature(Filters.typed).parameters)
 # The core names these without importing them, to start sooner.
-_LATE_TYPES = {"Check": "crystal_mcp.llm.check:Check", "Doomed": "crystal_mcp.forgetting:Doomed"}
+_LATE_TYPES = {"Check": "crystal_mcp.api.check:Check", "Doomed": "crystal_mcp.forgetting:Doomed"}
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from crystal_mcp.api.summaries import Summaries
 from crystal_mcp.config import Settings
 from crystal_mcp.dashboard.rest import shapes, streams
 from crystal_mcp.dashboard.rest.route import Route
-from crystal_mcp.notes.models import Content
+from crystal_mcp.models.notes import Content
 
 TOPICS: dict[str, type] = {"notes": Notes, "summaries": Summaries, "memory": Memories}
 """The attributes of a `Crystal` that have operations of their own."""

@@ -19,7 +19,7 @@ from crystal_mcp.sources.editors.chats import Chat
 from crystal_mcp.sources.editors.profile import STATE, project_of
 from crystal_mcp.sources.reading import database
 from crystal_mcp.sources.reading.records import DAMAGED, objects
-from crystal_mcp.sources.values import Record, loaded, string
+from crystal_mcp.text.values import Record, loaded, string
 
 
 def items(db: apsw.Connection, pattern: str) -> list[Any]:

@@ -9,7 +9,8 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from crystal_mcp.sources.reading.records import side_file
-from crystal_mcp.sources.values import decoded, dig, listed, string
+from crystal_mcp.text import jsonc
+from crystal_mcp.text.values import dig, listed, string, well_formed
 
 STATE = "state.vscdb"
 WINDOWS = "workspaceStorage"
@@ -20,7 +21,6 @@ DRAFT_BYTES = 8192
 _URI = re.compile(r"([a-z][\w+.-]+)://([^/]*)([^?#]*)", re.I)
 _DRIVE = re.compile(r"/?([A-Za-z]):(?=[/\\]|$)")
 _WINDOWS_HOME_ON_PATH = re.compile(r"(?:^|:)(/[^:]*/Users/[^/:]+)/AppData/")
-_STRING_OR_EXTRA = re.compile(r'("(?:\\.|[^"\\])*")|//[^\n]*|/\*.*?\*/|,(?=\s*[]}])', re.S)
 
 
 def homes(home: Path, environ: Mapping[str, str]) -> list[Path]:
@@ -61,7 +61,7 @@ def project_at(uri: object) -> str | None:
     if not path or not path.endswith((".code-workspace", "/workspace.json")):
         return path
     first = next(iter(listed(dig(_commented_json(Path(path)), "folders"))), None)
-    if folder := string(dig(first, "path")).replace("\\", "/"):
+    if folder := well_formed(string(dig(first, "path"))).replace("\\", "/"):
         absolute = folder if ntpath.isabs(folder) else f"{posixpath.dirname(path)}/{folder}"
         return path_of(posixpath.normpath(absolute))
     saved = path.endswith(".code-workspace")
@@ -85,8 +85,6 @@ def path_of(uri: object) -> str | None:
 
 def _commented_json(file: Path) -> object:
     try:
-        text = file.read_text("utf-8-sig", "replace")
-    except (OSError, ValueError):
+        return jsonc.loads(file.read_text("utf-8-sig", "replace"))
+    except (OSError, ValueError, RecursionError):
         return None
-    # Twice, since a comment may stand between a last comma and its bracket.
-    return decoded(_STRING_OR_EXTRA.sub(r"\1", _STRING_OR_EXTRA.sub(r"\1", text)).strip())

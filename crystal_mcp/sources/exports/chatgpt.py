@@ -12,7 +12,7 @@ from crystal_mcp.sources.exports.export import Export, live_branch, pending_call
 from crystal_mcp.sources.reading.records import DAMAGED, checked, unknown
 from crystal_mcp.sources.thread import IMAGE_ONLY, Thread
 from crystal_mcp.sources.tools import Toolset
-from crystal_mcp.sources.values import as_text, decoded, dig, listed, text_of_parts
+from crystal_mcp.text.values import as_text, decoded, dig, listed, text_of_parts
 
 _SPOKEN = ("text", "multimodal_text", "code", "execution_output", "system_error")
 _REASONING = ("thoughts", "reasoning_recap")

@@ -16,7 +16,7 @@ from crystal_mcp.sources.exports.export import Export, live_branch, pending_call
 from crystal_mcp.sources.reading.records import DAMAGED, all_checked, checked, json_file, unknown
 from crystal_mcp.sources.thread import IMAGE_ONLY, Thread
 from crystal_mcp.sources.tools import Toolset
-from crystal_mcp.sources.values import as_text, dig, text_of_parts
+from crystal_mcp.text.values import as_text, dig, text_of_parts
 
 ATTACHMENT_ONLY = "[attachment]"
 

@@ -13,7 +13,7 @@ from crystal_mcp.sources.base import Batch, Source, SourceFile, stamped
 from crystal_mcp.sources.exports import archive, stream
 from crystal_mcp.sources.reading.records import DAMAGED
 from crystal_mcp.sources.thread import Thread
-from crystal_mcp.sources.values import well_formed
+from crystal_mcp.text.values import well_formed
 
 BATCH_CHARACTERS = 4 << 20
 NO_PROMPT = "conversation with no prompt"

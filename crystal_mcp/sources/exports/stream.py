@@ -13,7 +13,7 @@ from typing import IO, Any
 import msgspec
 
 from crystal_mcp.errors import InvalidInput
-from crystal_mcp.sources.values import dig, repaired
+from crystal_mcp.text.values import dig, repaired
 
 CHUNK = 1 << 20
 LONGEST_CONVERSATION = 128 << 20

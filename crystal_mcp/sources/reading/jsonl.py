@@ -18,7 +18,7 @@ from msgspec import Struct
 
 from crystal_mcp.sources.base import Batch, Excerpt
 from crystal_mcp.sources.reading.records import DAMAGED
-from crystal_mcp.sources.values import Record, repaired
+from crystal_mcp.text.values import Record, repaired
 
 Line = TypeVar("Line")
 State = TypeVar("State", bound=Struct)

@@ -9,7 +9,7 @@ from zlib import crc32
 
 import msgspec
 
-from crystal_mcp.sources.values import Record, listed, loaded, mapping, string
+from crystal_mcp.text.values import Record, listed, loaded, mapping, string
 
 Shape = TypeVar("Shape")
 

@@ -17,7 +17,7 @@ from crystal_mcp.sources.reading.outputs import read_saved_output
 from crystal_mcp.sources.reading.records import unknown
 from crystal_mcp.sources.terminal import claude_text
 from crystal_mcp.sources.thread import Thread, as_title
-from crystal_mcp.sources.values import text_of_parts, well_formed
+from crystal_mcp.text.values import text_of_parts, well_formed
 
 _SUBAGENT_FILE = re.compile(r"([^/\\]+)[/\\]subagents[/\\](?:.*[/\\])?(agent-[^/\\]+)\.jsonl$")
 _SIDE_FOLDER = re.compile(r"[/\\](?:subagents|tool-results)[/\\]")

@@ -21,7 +21,7 @@ from crystal_mcp.sources.reading.jsonl import LogParser, first_records
 from crystal_mcp.sources.reading.records import unknown
 from crystal_mcp.sources.thread import IMAGE_ONLY, Thread, as_title
 from crystal_mcp.sources.tools import marked
-from crystal_mcp.sources.values import as_text, decoded, dig, text_of_parts, well_formed
+from crystal_mcp.text.values import as_text, decoded, dig, text_of_parts, well_formed
 
 TITLES = "session_index.jsonl"
 

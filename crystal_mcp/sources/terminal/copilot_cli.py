@@ -23,7 +23,7 @@ from crystal_mcp.sources.reading.records import (
 )
 from crystal_mcp.sources.thread import IMAGE_ONLY, Thread
 from crystal_mcp.sources.tools import Toolset
-from crystal_mcp.sources.values import as_text, dig, well_formed
+from crystal_mcp.text.values import as_text, dig, well_formed
 
 EVENTS = "events.jsonl"
 WORKSPACE = "workspace.yaml"

@@ -34,7 +34,7 @@ from crystal_mcp.sources.reading.records import (
 from crystal_mcp.sources.terminal.claude_text import without
 from crystal_mcp.sources.thread import IMAGE_ONLY, Thread
 from crystal_mcp.sources.tools import Toolset
-from crystal_mcp.sources.values import as_text, dig, mapping, text_of_parts, well_formed
+from crystal_mcp.text.values import as_text, dig, mapping, text_of_parts, well_formed
 
 _CHAT_FILE = re.compile(r"[/\\]chats[/\\](?:[^/\\]+[/\\])?[^/\\]+$")
 _HEADER = re.compile(rb'"projectHash"\s*:')

@@ -8,7 +8,7 @@ from crystal_mcp.sources.base import Batch, Source, SourceFile, stamped
 from crystal_mcp.sources.editors import chats, profile
 from crystal_mcp.sources.editors.copilot import events, files, sessions
 from crystal_mcp.sources.editors.items import ItemChats
-from crystal_mcp.sources.values import well_formed
+from crystal_mcp.text.values import well_formed
 
 EDITIONS = ("Code", "Code - Insiders", "VSCodium", "Code - OSS")
 SERVERS = (".vscode-server", ".vscode-server-insiders", ".vscodium-server")

@@ -6,7 +6,7 @@ from crystal_mcp.sources.base import Message
 from crystal_mcp.sources.editors.profile import path_of
 from crystal_mcp.sources.thread import Thread
 from crystal_mcp.sources.tools import Toolset, marked
-from crystal_mcp.sources.values import Record, dig, listed, mapping, string
+from crystal_mcp.text.values import Record, dig, listed, mapping, string
 
 INNER_EDIT = "vscode_editFile_internal"
 """Called by the tool that the model called, for the same edit."""

@@ -11,7 +11,7 @@ from crystal_mcp.sources.editors.profile import path_of, project_of
 from crystal_mcp.sources.reading.jsonl import all_records, first_records
 from crystal_mcp.sources.reading.records import DAMAGED, prose, unknown
 from crystal_mcp.sources.thread import Thread
-from crystal_mcp.sources.values import Record, dig, string, well_formed
+from crystal_mcp.text.values import Record, dig, string, well_formed
 
 
 def id_of(path: Path) -> str | None:

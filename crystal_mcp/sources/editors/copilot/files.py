@@ -11,7 +11,7 @@ from crystal_mcp.sources.editors.copilot import sessions
 from crystal_mcp.sources.editors.profile import project_of
 from crystal_mcp.sources.reading.jsonl import all_records
 from crystal_mcp.sources.reading.records import DAMAGED, has_key, json_file, unknown
-from crystal_mcp.sources.values import Record, mapping, string, well_formed
+from crystal_mcp.text.values import Record, mapping, string, well_formed
 
 WHOLE, SET, PUSH, UNSET = range(4)
 

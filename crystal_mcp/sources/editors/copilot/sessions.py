@@ -11,7 +11,7 @@ from crystal_mcp.sources.editors.copilot import calls
 from crystal_mcp.sources.editors.profile import path_of
 from crystal_mcp.sources.reading.records import DAMAGED, objects, prose
 from crystal_mcp.sources.thread import Thread
-from crystal_mcp.sources.values import Record, dig, listed, string, text_of_parts
+from crystal_mcp.text.values import Record, dig, listed, string, text_of_parts
 
 RICHER_THAN_EVENTS = 1
 

@@ -12,7 +12,7 @@ from crystal_mcp.sources.editors import chats, profile
 from crystal_mcp.sources.editors.cursor import agent_store, composers, survey, transcripts
 from crystal_mcp.sources.editors.cursor.tabs import TABS
 from crystal_mcp.sources.reading import database
-from crystal_mcp.sources.values import well_formed
+from crystal_mcp.text.values import well_formed
 
 
 class Cursor(Source):

@@ -13,7 +13,7 @@ from crystal_mcp.sources.editors.cursor.dialogue import Dialogue
 from crystal_mcp.sources.editors.profile import path_of
 from crystal_mcp.sources.reading import database
 from crystal_mcp.sources.reading.records import DAMAGED, side_file
-from crystal_mcp.sources.values import Record, dig, loaded, mapping, string
+from crystal_mcp.text.values import Record, dig, loaded, mapping, string
 
 NAME = "store.db"
 UNREADABLE = "encrypted or damaged message"

@@ -2,7 +2,7 @@
 
 from crystal_mcp.sources.thread import Thread
 from crystal_mcp.sources.tools import Toolset
-from crystal_mcp.sources.values import (
+from crystal_mcp.text.values import (
     Record,
     as_text,
     decoded,

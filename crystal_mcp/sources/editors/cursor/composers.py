@@ -15,7 +15,7 @@ from crystal_mcp.sources.editors.cursor import calls, forms, lists, survey
 from crystal_mcp.sources.editors.profile import path_of
 from crystal_mcp.sources.reading.records import DAMAGED, objects, prose, unknown
 from crystal_mcp.sources.thread import IMAGE_ONLY, Thread
-from crystal_mcp.sources.values import Record, dig, listed, loaded, mapping, string
+from crystal_mcp.text.values import Record, dig, listed, loaded, mapping, string
 
 USER, ASSISTANT = 1, 2
 MISSING = "missing or damaged message"

@@ -10,7 +10,7 @@ from crystal_mcp.sources.editors.chats import text_id
 from crystal_mcp.sources.editors.cursor import calls
 from crystal_mcp.sources.reading.records import DAMAGED, objects, prose, unknown
 from crystal_mcp.sources.thread import Thread
-from crystal_mcp.sources.values import Record, string
+from crystal_mcp.text.values import Record, string
 
 _OPEN, _CLOSE = "<user_query>", "</user_query>"
 _INJECTED = re.compile(r"\s*(?:<[a-z_]+[ >]|\[Previous conversation summary])")

@@ -10,7 +10,7 @@ import apsw
 from crystal_mcp.sources.editors import profile
 from crystal_mcp.sources.editors.items import items
 from crystal_mcp.sources.reading import database
-from crystal_mcp.sources.values import Record, dig, listed, loaded, mapping, string
+from crystal_mcp.text.values import Record, dig, listed, loaded, mapping, string
 
 _NO_FOLDER = "empty-window"
 _COLUMNS = ("workspaceId", "isSubagent", "value")

@@ -13,7 +13,7 @@ from msgspec import json
 
 from crystal_mcp.sources.base import SourceFile
 from crystal_mcp.sources.reading import database
-from crystal_mcp.sources.values import dig, listed, loaded, string
+from crystal_mcp.text.values import dig, listed, loaded, string
 
 ACTIVE_CHATS = 20
 """So many are looked at closely after each write: a reply can grow while its chat's row doesn't."""

@@ -10,7 +10,7 @@ from crystal_mcp.sources.editors.cursor import forms
 from crystal_mcp.sources.editors.items import ItemChats
 from crystal_mcp.sources.reading.records import objects, prose, unknown
 from crystal_mcp.sources.thread import Thread
-from crystal_mcp.sources.values import Record, string
+from crystal_mcp.text.values import Record, string
 
 
 def _read(tab: Record, session: Session, place: Path) -> Chat:

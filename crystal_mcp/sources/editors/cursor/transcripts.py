@@ -13,7 +13,7 @@ from crystal_mcp.sources.editors.cursor import forms
 from crystal_mcp.sources.editors.cursor.dialogue import Dialogue
 from crystal_mcp.sources.reading.jsonl import all_records, first_records
 from crystal_mcp.sources.reading.records import DAMAGED, side_file
-from crystal_mcp.sources.values import Record, dig, string, well_formed
+from crystal_mcp.text.values import Record, dig, string, well_formed
 
 FOLDER = "agent-transcripts"
 

@@ -3,7 +3,7 @@
 from crystal_mcp import times
 from crystal_mcp.sources.reading.records import all_checked
 from crystal_mcp.sources.terminal.codex import Line, RolloutParser
-from crystal_mcp.sources.values import listed
+from crystal_mcp.text.values import listed
 
 _PROSE_ITEMS = ("UserMessage", "AgentMessage", "Reasoning")
 

@@ -10,7 +10,7 @@ from crystal_mcp.sources.editors.items import ItemChats
 from crystal_mcp.sources.reading.records import objects, prose, unknown
 from crystal_mcp.sources.thread import LONGEST_TITLE, Thread, as_title
 from crystal_mcp.sources.tools import Toolset
-from crystal_mcp.sources.values import Record, as_text, dig, string
+from crystal_mcp.text.values import Record, as_text, dig, string
 
 PARTIAL = " (latest messages only)"
 

@@ -12,7 +12,7 @@ from crystal_mcp.sources.base import Batch, Message, Session
 from crystal_mcp.sources.reading.records import DAMAGED, checked, lineage_of, unknown
 from crystal_mcp.sources.thread import IMAGE_ONLY, Thread
 from crystal_mcp.sources.tools import Toolset, describe
-from crystal_mcp.sources.values import as_text, dig, text_of_parts
+from crystal_mcp.text.values import as_text, dig, text_of_parts
 
 _PLACEHOLDER_TITLE = re.compile(r"(?:New|Child) session - \d{4}-")
 _QUOTED_ARGUMENT = re.compile(r'"((?:\\"|[^"])*+)"')

@@ -11,7 +11,7 @@ from crystal_mcp.errors import InvalidInput
 from crystal_mcp.sources.base import Batch, SourceFile
 from crystal_mcp.sources.reading.database import WAL, reading, revision
 from crystal_mcp.sources.terminal.opencode.session import SessionReader
-from crystal_mcp.sources.values import decoded, loaded
+from crystal_mcp.text.values import decoded, loaded
 
 # A commit shows only some time after it is written, and file times are coarse.
 SETTLED_SECONDS = 2

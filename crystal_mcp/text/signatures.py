@@ -5,8 +5,10 @@ sees them, which keeps the time linear in the size of the output.
 """
 
 import re
+from collections.abc import Iterable
 
 LONGEST_LINE = 400
+MOST_SIGNATURES = 10
 
 _COLOUR = re.compile(r"\x1b(?:\[[0-9;?]{0,40}[A-Za-z]|\][^\x07\x1b\n]{0,400}(?:\x07|\x1b\\))")
 _TIME = (
@@ -184,3 +186,11 @@ def _bare(line: str) -> str:
 
 def _masked(pattern: re.Pattern[str], mask: str, text: str) -> str:
     return pattern.sub(lambda match: match[0] if match.lastgroup else mask, text)
+
+
+def signatures_of(errors: Iterable[str]) -> list[str]:
+    """Each text is one error, or a whole output with some errors in it."""
+    lines = (
+        line for text in errors for line in (error_lines(text) if "\n" in text.strip() else [text])
+    )
+    return list(dict.fromkeys(filter(is_specific, map(signature, lines))))[:MOST_SIGNATURES]

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from pathlib import PurePath
 from typing import NamedTuple
 
-from crystal_mcp import drift, forgetting, projects, times
+from crystal_mcp import forgetting, projects, times
 from crystal_mcp.redact import redact
 from crystal_mcp.sources.base import Excerpt, Session
 from crystal_mcp.sources.thread import LONGEST_TITLE, as_title
-from crystal_mcp.store import documents, families
+from crystal_mcp.store import documents, drift, families
 from crystal_mcp.store.db import Connection, one
 from crystal_mcp.store.encoding import span
 from crystal_mcp.store.messages import Merge

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from crystal_mcp.models import Hit
-from crystal_mcp.notes.models import Evidence, OutcomeType, Snippet
+from crystal_mcp.models import Hit, OutcomeType
+from crystal_mcp.models.notes import Evidence, Snippet
 
 TaskKind = Literal[
     "debug", "implement", "refactor", "migration", "config", "investigate", "optimization"

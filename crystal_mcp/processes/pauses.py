@@ -8,7 +8,7 @@ import os
 from pathlib import Path
 from typing import Literal, get_args
 
-from crystal_mcp.config import write_private
+from crystal_mcp.files import write_private
 
 Work = Literal["import", "embedding"]
 WORKS: tuple[Work, ...] = get_args(Work)

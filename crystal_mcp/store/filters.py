@@ -4,15 +4,17 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from crystal_mcp import projects, times
 from crystal_mcp.errors import InvalidInput
+from crystal_mcp.models import OutcomeType
 from crystal_mcp.sources import known_name
-from crystal_mcp.sources.values import well_formed
 from crystal_mcp.store.db import Connection, rows
+from crystal_mcp.text.values import well_formed
 
 KINDS = ("conversation", "note")
+OUTCOMES: tuple[OutcomeType, ...] = get_args(OutcomeType)
 
 # Either path may be the longer: agents record some as absolute and some as relative.
 SAME_FILE = r"""(substr('/' || replace(path, '\', '/'), -length(:file) - 1) = '/' || :file
@@ -28,6 +30,7 @@ _ON_CONVERSATIONS = {
     "since": "c.last_at >= :since",
     "until": "c.first_at <= :until",
     "tag": "false",
+    "outcome": "false",
     "file": f"""c.id IN (SELECT conversation_id FROM touched_files
         JOIN sessions ON sessions.id = document_id WHERE {SAME_FILE})""",
 }
@@ -39,6 +42,7 @@ _ON_NOTES = {
     "since": "n.at >= :since",
     "until": "n.at <= :until",
     "tag": "n.id IN (SELECT note_id FROM note_tags JOIN tags ON id = tag_id WHERE name = :tag)",
+    "outcome": "n.content ->> 'outcome_type' = :outcome",
     "file": f"n.document_id IN (SELECT document_id FROM touched_files WHERE {SAME_FILE})",
 }
 
@@ -55,6 +59,13 @@ class Filters:
     tag: str | None = None
     file: str | None = None
     scope: str | None = None
+    outcome: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.outcome and self.outcome not in OUTCOMES:
+            raise InvalidInput(
+                f"There is no kind {self.outcome!r}. Use one of: {', '.join(OUTCOMES)}."
+            )
 
     @classmethod
     def typed(

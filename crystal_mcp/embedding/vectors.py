@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from crystal_mcp.embedding.plan import Plan
-from crystal_mcp.search import index
-from crystal_mcp.search.passages import Passage
+from crystal_mcp.store import index
 from crystal_mcp.store.db import Connection, column, fact, one, rows, set_fact
 from crystal_mcp.store.encoding import POSITION_BITS, span
+from crystal_mcp.store.passages import Passage
 
 # A message says what it is about in its first pages. What follows is mostly a pasted log.
 _WORTH_A_VECTOR = "start < 4000"

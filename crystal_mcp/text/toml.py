@@ -7,7 +7,7 @@ from typing import Any
 import tomlkit
 from tomlkit.items import InlineTable
 
-from crystal_mcp.clients.edits import Edit
+from crystal_mcp.text.edits import Edit
 
 
 def loads(text: str) -> Any:

@@ -15,8 +15,8 @@ from typing import Any, TypeVar, get_type_hints
 from msgspec import Struct, convert, json
 
 from crystal_mcp import __version__
-from crystal_mcp.config import write_private
 from crystal_mcp.errors import CrystalError
+from crystal_mcp.files import write_private
 
 T = TypeVar("T")
 Operation = Callable[..., Awaitable[object]]

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from crystal_mcp.config import make_private_folder
 from crystal_mcp.errors import CrystalError, StoreError
+from crystal_mcp.files import make_private_folder
 
 
 class Taken(CrystalError):

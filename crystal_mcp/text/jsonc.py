@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
-from crystal_mcp.clients.edits import Edit
+from crystal_mcp.text.edits import Edit
 
 # Not `*+`: early releases of Python 3.11 let it keep what a failed repeat had consumed.
 _GAP = re.compile(r"(?:[ \t\r\n]+|//[^\r\n]*|/\*.*?\*/)*", re.DOTALL)

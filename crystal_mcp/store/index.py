@@ -10,13 +10,14 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from crystal_mcp.memory import errors
-from crystal_mcp.notes.content import decode, searched_parts
-from crystal_mcp.notes.models import Content
-from crystal_mcp.search import passages, terms
-from crystal_mcp.search.passages import TITLE, Passage
+from crystal_mcp.models.notes import Content, decode, searched_parts
+from crystal_mcp.store import passages
 from crystal_mcp.store.db import Connection, one, rows, transaction
-from crystal_mcp.store.encoding import fingerprint, row_id, span, split_id, unpack, unpack_utf8
+from crystal_mcp.store.encoding import row_id, span, split_id, unpack, unpack_utf8
+from crystal_mcp.store.passages import TITLE, Passage
+from crystal_mcp.text import terms
+from crystal_mcp.text.fingerprints import fingerprint
+from crystal_mcp.text.signatures import signatures_of
 
 GROUP = 8
 """Tool output is indexed in groups of this many positions, which share most of their words."""
@@ -217,7 +218,7 @@ def _apply(db: Connection, updates: list[_Update]) -> list[int]:
 def _apply_to_tables(db: Connection, update: _Update) -> None:
     document = update.document
     if update.note:
-        errors.note_signatures(db, update.note[0], update.note[2])
+        _save_signatures(db, update.note[0], update.note[2])
     db.executemany("DELETE FROM passages WHERE id = ?", [(id,) for id in update.outdated])
     db.executemany(
         "INSERT INTO passages VALUES (?, ?, ?, ?, ?, ?, ?)",
@@ -242,3 +243,9 @@ def _apply_to_tables(db: Connection, update: _Update) -> None:
         ) WHERE id = ?1""",
         (document, update.next_stale, not update.passages, *span(document)),
     )
+
+
+def _save_signatures(db: Connection, note: int, errors: Iterable[str]) -> None:
+    db.execute("DELETE FROM note_signatures WHERE note_id = ?", (note,))
+    signatures = {found for error in errors for found in signatures_of([error])}
+    db.executemany("INSERT INTO note_signatures VALUES (?, ?)", [(s, note) for s in signatures])

@@ -3,9 +3,11 @@
 from dataclasses import dataclass, field
 from typing import Generic, Literal, TypeVar
 
-from crystal_mcp.sync.models import SyncStatus
+from crystal_mcp.models.sync import SyncStatus
 
 T = TypeVar("T")
+
+OutcomeType = Literal["fix", "pitfall", "pattern", "decision"]
 
 
 @dataclass(frozen=True)

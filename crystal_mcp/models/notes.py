@@ -3,7 +3,10 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-OutcomeType = Literal["fix", "pitfall", "pattern", "decision"]
+from msgspec import json
+
+from crystal_mcp.models import OutcomeType
+
 Scope = Literal["project", "global"]
 SourceType = Literal["imported-conversation", "agent-writeback", "manual-note", "extracted-fix"]
 RelationType = Literal[
@@ -132,3 +135,23 @@ class Relation:
     created_at: str
     source_title: str
     target_title: str
+
+
+def searched_parts(content: Content) -> list[str]:
+    """The first part says what the note is about, so its vector stands for the note."""
+    parts = [
+        f"{content.title}\n{content.summary}",
+        content.root_cause,
+        content.resolution,
+        *content.key_conclusions,
+        *content.decisions,
+        *content.pitfalls,
+        *content.reusable_patterns,
+        *content.error_signatures,
+        " ".join(content.tags + content.files_touched),
+        *(f"{snippet.description}\n{snippet.code}" for snippet in content.code_snippets),
+    ]
+    return [part.strip() for part in parts if part and part.strip()]
+
+
+decode = json.Decoder(Content).decode

@@ -1,0 +1,41 @@
+"""Writes files and folders that only their owner can read, and never half a file."""
+
+import os
+from pathlib import Path
+
+from crystal_mcp.errors import InvalidInput
+
+PRIVATE = 0o600
+
+
+def make_private_folder(folder: Path) -> None:
+    try:
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise InvalidInput(
+            f"Cannot create {folder}: {error.strerror}. Set CRYSTAL_DATA_DIR to a writable folder."
+        ) from None
+
+
+def write_private(file: Path, content: bytes, *, durable: bool = True) -> None:
+    make_private_folder(file.parent)
+    replace_file(file, content, durable=durable)
+
+
+def replace_file(file: Path, content: bytes, mode: int = PRIVATE, *, durable: bool = True) -> None:
+    """In one step: after a crash or on a full disk, the file is the old one or the new one.
+
+    `durable` waits for the disk, so that this holds after a power cut too.
+    """
+    temporary = file.with_name(f".{file.name}.{os.urandom(4).hex()}.tmp")
+    temporary.touch(PRIVATE, exist_ok=False)
+    try:
+        with temporary.open("wb") as draft:
+            draft.write(content)
+            if durable:
+                draft.flush()
+                os.fsync(draft.fileno())
+        temporary.chmod(mode)
+        temporary.replace(file)
+    finally:
+        temporary.unlink(missing_ok=True)
