@@ -22,6 +22,7 @@ from crystal_mcp.files import write_private
 OPENINGS = ("initialize", "server/discover")
 LISTS = ("tools/list", "prompts/list", "resources/list", "resources/templates/list")
 VERSION_KEY = "io.modelcontextprotocol/protocolVersion"
+SHAPING_FILES = ("server/app.py", "server/tools.py", "models/memory.py", "models/notes.py")
 
 
 class Replies:
@@ -29,9 +30,9 @@ class Replies:
 
     def __init__(self, folder: Path) -> None:
         self._file = folder / "handshake.json"
-        ours = (f"crystal_mcp.{name}" for name in ("server.app", "server.tools", "memory.models"))
-        specs = map(find_spec, ("fastmcp", "mcp", *ours))
-        files = [Path(spec.origin).stat() for spec in specs if spec and spec.origin]
+        libraries = filter(None, map(find_spec, ("fastmcp", "mcp")))
+        ours = (Path(__file__).parent.parent / name for name in SHAPING_FILES)
+        files = [file.stat() for file in (*ours, *(Path(str(spec.origin)) for spec in libraries))]
         self._stamp = f"{__version__} {[(file.st_size, file.st_mtime_ns) for file in files]}"
         self.results: dict[str, Any] = {}
         with suppress(OSError, ValueError, KeyError, TypeError):
