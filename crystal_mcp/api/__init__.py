@@ -10,9 +10,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
+from crystal_mcp.api import scrub
 from crystal_mcp.api.limits import LONGEST_PAGE, MOST_HITS, bounded
 from crystal_mcp.config import Config
-from crystal_mcp.errors import InvalidInput
+from crystal_mcp.errors import InvalidInput, StoreError
 from crystal_mcp.models import (
     Conversation,
     Dashboard,
@@ -23,6 +24,7 @@ from crystal_mcp.models import (
     Transcript,
     Vectors,
 )
+from crystal_mcp.models.forgetting import Doomed
 from crystal_mcp.processes import channel, pauses
 from crystal_mcp.sources import enabled_sources, source_named
 from crystal_mcp.store.db import Connection, set_fact
@@ -39,7 +41,7 @@ if TYPE_CHECKING:
     from crystal_mcp.api.summaries import Summaries
     from crystal_mcp.api.sync import Sync
     from crystal_mcp.embedding.embedder import Embedder
-    from crystal_mcp.forgetting import Doomed
+    from crystal_mcp.ingest.plan import Plan
     from crystal_mcp.search.searcher import Searcher
 
 T = TypeVar("T")
@@ -177,20 +179,25 @@ class Crystal:
         progress: Callable[[Import], None] | None = None,
     ) -> Import:
         """Read what is new, in `path` or else wherever the tools keep their history."""
-        from crystal_mcp.ingest import importer, plan
+        from crystal_mcp.ingest import plan
 
         only = source_named(source) if source else None
         if path:
             named = path.expanduser().absolute()
-            return await importer.run(
-                self.config, self.store, lambda db: plan.for_path(db, named, only), progress
-            )
+            return await self._import(lambda db: plan.for_path(db, named, only), progress)
         places = [pair for pair in enabled_sources(self.config) if only in (None, pair[0])]
         if only and not places:
             raise InvalidInput(f"{only.name} is turned off. Add it to the setting enabledSources.")
-        return await importer.run(
-            self.config, self.store, lambda db: plan.for_places(db, places), progress
-        )
+        return await self._import(lambda db: plan.for_places(db, places), progress)
+
+    async def _import(
+        self, make_plan: Callable[[Connection], "Plan"], progress: Callable[[Import], None] | None
+    ) -> Import:
+        from crystal_mcp.ingest import importer
+
+        report = await importer.run(self.config, self.store, make_plan, progress)
+        await self.scrub_leftovers()
+        return report
 
     def pause(self, work: pauses.Work) -> None:
         """Stop importing or embedding, until it is asked for or a server starts."""
@@ -237,18 +244,41 @@ class Crystal:
         notes: Sequence[int] = (),
         conversations: Sequence[str] = (),
         project: str | None = None,
-    ) -> "Doomed":
-        from crystal_mcp import forgetting
+        since: str | None = None,
+        until: str | None = None,
+        text: str | None = None,
+    ) -> Doomed:
+        """Dates narrow `project`, if both are given. The result does not repeat `text`."""
+        from crystal_mcp.forgetting import preview
 
-        filters = Filters.typed(project=project) if project else None
-        ids = list(map(well_formed, conversations))
-        return await self.store.read(forgetting.preview, notes, ids, filters)
+        within = Filters.typed(project=project, since=since, until=until)
+        ids, text = list(map(well_formed, conversations)), text and well_formed(text)
+        return await self.store.read(preview.of, self.config.folder, notes, ids, within, text)
 
-    async def forget(self, doomed: "Doomed") -> None:
-        """Erase what `would_forget` showed. No import brings it back."""
-        from crystal_mcp import forgetting
+    async def forget(self, doomed: Doomed) -> None:
+        """Erase what `would_forget` showed. No import or sync brings it back."""
+        from crystal_mcp.forgetting import erasing
 
-        await self.store.write(forgetting.erase, doomed)
+        await self.store.write(erasing.carry_out, doomed)
+        # A server's leader scrubs in the background, but only the scrub replaces a string.
+        if doomed.leak or not self.serving:
+            await self.scrub()
+
+    async def scrub(self) -> bool:
+        """Returns once all that was erased is out of the files too. False if it was already."""
+        return await scrub.run(self.store)
+
+    async def scrub_leftovers(self) -> None:
+        """After work that may have erased something. A failure is for `doctor` to tell of."""
+        if not self.serving:
+            with suppress(StoreError):
+                await self.scrub()
+
+    async def remove_backups(self, paths: Sequence[str]) -> list[str]:
+        """Only those among them that crystal made unasked."""
+        from crystal_mcp.forgetting import elsewhere
+
+        return elsewhere.remove_automatic(self.config.folder, paths)
 
     async def settings(self) -> dict[str, Any]:
         from crystal_mcp import settings

@@ -26,7 +26,7 @@ LOOK_SECONDS = 1
 class Sync:
     def __init__(self, crystal: "Crystal") -> None:
         self._store, self._folder = crystal.store, crystal.config.folder
-        self._config = crystal.config
+        self._crystal, self._config = crystal, crystal.config
 
     async def init(self, url: str, members: Sequence[str] = ()) -> str:
         """Prepare or upgrade a database, and let roles in. Returns its address, to show."""
@@ -57,7 +57,9 @@ class Sync:
 
     async def now(self) -> Exchanged:
         """Returns once what was received can be found by keyword."""
-        return await self._exchange(lambda link: link.run())
+        exchanged = await self._exchange(lambda link: link.run())
+        await self._crystal.scrub_leftovers()
+        return exchanged
 
     async def choices(
         self, project: str | None, audience: Audience, *, conversations: bool = False

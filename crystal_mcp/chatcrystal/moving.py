@@ -17,7 +17,7 @@ from crystal_mcp.ingest import exclusions, sessions
 from crystal_mcp.memory.writeback import hashed_run_key
 from crystal_mcp.notes import relations, writing
 from crystal_mcp.sources.base import Session
-from crystal_mcp.store import tombstones
+from crystal_mcp.store import leaks, tombstones
 from crystal_mcp.store.db import Connection, connect, one, transaction
 from crystal_mcp.summaries import state
 from crystal_mcp.text.values import as_text
@@ -174,5 +174,5 @@ class _Mover:
         return EXCLUDED if exclusions.covers(self._excluded, session) else None
 
     def _insert(self, into: str, *values: Any) -> str:
-        self._db.execute(f"INSERT OR IGNORE INTO {into}", values)
+        self._db.execute(f"INSERT OR IGNORE INTO {into}", leaks.mask(self._db)(values))
         return TAKEN if self._db.changes() else HERE

@@ -17,7 +17,6 @@ from crystal_mcp.cli.base import (
     piped_text,
     present,
     present_line,
-    yes_option,
 )
 from crystal_mcp.errors import InvalidInput
 from crystal_mcp.models import OutcomeType
@@ -238,29 +237,3 @@ async def export(crystal: Crystal, folder: Path) -> None:
     present_line(done, f"Wrote {done.notes:,} notes to {done.folder}.")
     for name in done.left_alone:
         notify(f"Left alone, as it was changed since the last export: {name}")
-
-
-@click.command()
-@click.option("--note", "notes", type=int, multiple=True, help="A note, with its revisions.")
-@click.option("--conversation", "conversations", multiple=True, help="With its copies and notes.")
-@click.option("--project", help="All of a project, by name or folder.")
-@yes_option
-@operation
-async def forget(
-    crystal: Crystal,
-    notes: tuple[int, ...],
-    conversations: tuple[str, ...],
-    project: str,
-    yes: bool,
-) -> None:
-    """Erase things for good. No import brings them back.
-
-    The tools' own transcript files are not touched.
-    """
-    doomed = await crystal.would_forget(notes, conversations, project)
-    what = f"{len(doomed.conversations):,} conversation(s) and {len(doomed.notes):,} note(s)"
-    if not yes:
-        notify("".join(f"  {title}\n" for title in doomed.titles) + f"This erases {what}.")
-        confirm("Erase them for good?")
-    await crystal.forget(doomed)
-    present_line({"conversations": doomed.conversations, "notes": doomed.notes}, f"Erased {what}.")

@@ -27,7 +27,7 @@ COMMANDS = {
     "summarize": "summarizing:summarize",
     "queue": "summarizing:queue",
     "export": "notes:export",
-    "forget": "notes:forget",
+    "forget": "forgetting:forget",
     "sync": "sync:sync",
     "backup": "backups:backup",
     "restore": "backups:restore",

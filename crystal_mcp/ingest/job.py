@@ -3,8 +3,8 @@
 import os
 import threading
 from collections import Counter
-from collections.abc import Sequence
-from contextlib import closing
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -18,8 +18,9 @@ from crystal_mcp.ingest.sessions import Prepared, Reading
 from crystal_mcp.models import Problem
 from crystal_mcp.sources import source_named
 from crystal_mcp.sources.base import Batch
-from crystal_mcp.store import index
+from crystal_mcp.store import index, leaks
 from crystal_mcp.store.db import Connection, connect, one, transaction
+from crystal_mcp.store.leaks import Mask
 from crystal_mcp.text.values import well_formed
 
 MESSAGES_AT_ONCE = 5_000
@@ -77,6 +78,7 @@ class _Writer:
         self.db = db
         self._excluded_projects = excluded_projects
         self.outcome = Outcome()
+        self._mask = Mask()
         self._batches: list[tuple[_Transcript, Batch, list[Prepared]]] = []
         self._ended: list[_Transcript] = []
         self._messages = self._bytes = 0
@@ -113,7 +115,7 @@ class _Writer:
 
     def note_listing(self, task: Task) -> None:
         """So that `status` tells of the file for as long as it cannot be read."""
-        with transaction(self.db, write=True):
+        with self._writing():
             if task.problem:
                 self._fail(task, task.problem)
             else:
@@ -123,7 +125,7 @@ class _Writer:
 
     def flush(self) -> None:
         if self._batches or self._ended:
-            with transaction(self.db, write=True):
+            with self._writing():
                 for transcript, batch, excerpts in self._batches:
                     if not transcript.is_unsavable:
                         self._save(transcript, batch, excerpts)
@@ -131,6 +133,12 @@ class _Writer:
                     self._finish(transcript)
         self._batches, self._ended = [], []
         self._messages = self._bytes = 0
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        with transaction(self.db, write=True):
+            self._mask = leaks.mask(self.db)
+            yield
 
     def _gather(self, transcript: _Transcript, batch: Batch) -> None:
         excerpts = []
@@ -170,25 +178,25 @@ class _Writer:
             self._save_cursor(transcript)
 
     def _save_cursor(self, transcript: _Transcript) -> None:
-        task = transcript.task
+        task, mask = transcript.task, self._mask
         self.db.execute(
             "INSERT OR REPLACE INTO transcripts VALUES (?, ?, ?, ?, NULL, ?)",
             (
                 task.source,
-                task.key,
+                mask(task.key),
                 source_named(task.source).version,
-                json.encode(transcript.skipped).decode(),
-                transcript.cursor,
+                mask.json(json.encode(transcript.skipped).decode()),
+                None if mask.holds((task.key, transcript.cursor)) else transcript.cursor,
             ),
         )
 
     def _fail(self, task: Task, problem: Problem) -> None:
-        self.outcome.problems.append(problem)
+        self.outcome.problems.append(problem := self._mask.fields(problem))
         version = source_named(task.source).version
         self.db.execute(
             """INSERT INTO transcripts (source, key, parser_version, problem)
             VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE SET problem = excluded.problem""",
-            (task.source, task.key, version, json.encode(problem).decode()),
+            (task.source, self._mask(task.key), version, json.encode(problem).decode()),
         )
 
     def _finish(self, transcript: _Transcript) -> None:
@@ -205,8 +213,8 @@ class _Writer:
                 [
                     (
                         task.source,
-                        task.key,
-                        os.fsencode(file.path),
+                        self._mask(task.key),
+                        self._mask(os.fsencode(file.path)),
                         plan.stamp(source, file),
                         file.size,
                     )

@@ -13,6 +13,7 @@ from crystal_mcp.redact import redact
 from crystal_mcp.sources import all_sources
 from crystal_mcp.sources.base import Source, SourceFile
 from crystal_mcp.sources.reading.database import WAL
+from crystal_mcp.store import leaks
 from crystal_mcp.store.db import Connection, one, rows
 from crystal_mcp.text.values import well_formed
 
@@ -91,7 +92,7 @@ def stamp(source: Source, file: SourceFile) -> str:
 
 def _compare(db: Connection, files: Iterable[tuple[Source, str]], plan: Plan) -> Plan:
     tasks: dict[tuple[str, str], Task] = {}
-    seen = set()
+    seen, mask = set(), leaks.mask(db)
     known = "SELECT stamp, size FROM source_files WHERE source = ? AND key = ? AND path = ?"
     marked = "SELECT source, key FROM transcripts WHERE problem IS NOT NULL AND key GLOB ?"
     unlisted = set(rows(db, marked, UNLISTED + "*"))
@@ -110,7 +111,8 @@ def _compare(db: Connection, files: Iterable[tuple[Source, str]], plan: Plan) ->
             tasks[name] = Task(*name, [SourceFile(name[1], path, "", 0)], problem=failure)
         for file in found:
             seen.add(name := (source.name, file.key))
-            old_stamp, old_size = one(db, known, *name, os.fsencode(file.path)) or ("", 0)
+            stored = mask((*name, os.fsencode(file.path)))
+            old_stamp, old_size = one(db, known, *stored) or ("", 0)
             if old_stamp != stamp(source, file):
                 task = tasks.setdefault(name, Task(*name))
                 if file not in task.files[-1:]:

@@ -5,15 +5,17 @@ from dataclasses import dataclass, field
 from pathlib import PurePath
 from typing import NamedTuple
 
-from crystal_mcp import forgetting, projects, times
+from crystal_mcp import projects, times
+from crystal_mcp.forgetting import erasing
 from crystal_mcp.redact import redact
 from crystal_mcp.sources.base import Excerpt, Session
 from crystal_mcp.sources.thread import LONGEST_TITLE, as_title
-from crystal_mcp.store import documents, drift, families
+from crystal_mcp.store import documents, drift, families, leaks
 from crystal_mcp.store.db import Connection, one
 from crystal_mcp.store.encoding import span
+from crystal_mcp.store.leaks import Mask
 from crystal_mcp.store.messages import Merge
-from crystal_mcp.store.rows import Row, to_row
+from crystal_mcp.store.rows import Row, masked, to_row
 
 
 class Prepared(NamedTuple):
@@ -34,6 +36,12 @@ class Prepared(NamedTuple):
         rows = list(map(to_row, excerpt.messages))
         return cls(session, rows, excerpt.abandoned, project, excerpt.whole)
 
+    def masked(self, mask: Mask) -> "Prepared":
+        rows = [masked(row, mask) for row in self.rows]  # first, as a title may be cut from one
+        session, project = mask.fields(self.session), self.project and mask.fields(self.project)
+        session.id = self.session.id
+        return self._replace(session=session, rows=rows, project=project)
+
 
 @dataclass
 class Reading:
@@ -46,7 +54,7 @@ class Reading:
     reparsed: bool = False
     from_start: bool = False
     barred: bool = False
-    """It has met a session that was forgotten or excluded."""
+    """It has met a session that was forgotten or excluded, or a title with a forgotten string."""
     unread_from: dict[int, int] = field(default_factory=dict)
     met: dict[int, set[tuple[int, int]]] = field(default_factory=dict)
 
@@ -55,11 +63,15 @@ def save(db: Connection, excerpt: Prepared, reading: Reading) -> int | None:
     """Returns the session's id if anything in it changed."""
     session = excerpt.session
     excluded = "SELECT 1 FROM tombstones WHERE kind = 'excluded' AND uid IN (?, ?)"
-    if is_forgotten := forgetting.bars(db, session):
+    if is_forgotten := erasing.bars(db, session):
         drift.excuse(db, reading.source)
     if is_forgotten or one(db, excluded, session.id, session.parent_id):
         reading.barred = True
         return None
+    if mask := leaks.mask(db):
+        excerpt, reading.path = excerpt.masked(mask), mask(reading.path)
+        reading.barred |= excerpt.session != session
+        session = excerpt.session
     if one(db, "SELECT 1 FROM sessions WHERE uid = ? AND as_of > ?", session.id, session.as_of):
         return None
     known = one(db, "SELECT id, title, cwd FROM sessions WHERE uid = ?", session.id)

@@ -3,6 +3,7 @@
 import re
 
 from crystal_mcp.models.notes import Note
+from crystal_mcp.store import leaks
 from crystal_mcp.store.db import Connection, column, one, rows
 from crystal_mcp.store.encoding import span, unpack
 
@@ -15,7 +16,7 @@ QUOTATION = 8
 def note_authors(db: Connection, note: int, *sessions: str | None) -> None:
     db.executemany(
         "INSERT OR IGNORE INTO note_authors VALUES (?, ?)",
-        [(session, note) for session in sessions if session],
+        [(session, note) for session in leaks.mask(db)(sessions) if session],
     )
 
 

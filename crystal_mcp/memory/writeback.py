@@ -13,6 +13,7 @@ from crystal_mcp.models.notes import Content, Evidence, Note, Origin, Scope, sea
 from crystal_mcp.notes import alike, reading, writing
 from crystal_mcp.notes import content as contents
 from crystal_mcp.redact import redact
+from crystal_mcp.store import leaks
 from crystal_mcp.store.db import Connection, one
 from crystal_mcp.text.fingerprints import fingerprint
 
@@ -68,7 +69,8 @@ def write(db: Connection, request: Request, where: Whereabouts, session: str | N
     # The project as it was given, since what that stands for may change before a retry.
     project = task.project_key or task.project_dir or task.cwd
     identity = f"{contents.encode(request.content)} {project} {request.supersedes}"
-    key = request.agent, hashed_run_key(request.run_key or ""), fingerprint(identity.encode())
+    agent = leaks.mask(db)(request.agent)
+    key = agent, hashed_run_key(request.run_key or ""), fingerprint(identity.encode())
     # A receipt from ChatCrystal has no digest, so its note must show that this is a retry.
     earlier = """SELECT decision, reason, note_id FROM receipts
         WHERE (source_agent, run_key) = (?, ?) AND (digest = ? OR digest = 0

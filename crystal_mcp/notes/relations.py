@@ -10,7 +10,7 @@ from crystal_mcp import times
 from crystal_mcp.errors import InvalidInput, NotFound
 from crystal_mcp.models.notes import Relation, RelationType
 from crystal_mcp.notes import alike, reading
-from crystal_mcp.store import tombstones
+from crystal_mcp.store import leaks, tombstones
 from crystal_mcp.store.db import Connection, column, one, rows
 from crystal_mcp.store.filters import Filters
 
@@ -100,7 +100,8 @@ def add(
         or (type in _SYMMETRIC and one(db, mirrored, target, source, type))
     ):
         return None
-    description = redact(well_formed(description or "")).strip()[:LONGEST_DESCRIPTION] or None
+    description = leaks.mask(db)(redact(well_formed(description or "")))
+    description = description.strip()[:LONGEST_DESCRIPTION] or None
     id = one(
         db,
         """INSERT INTO relations VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)

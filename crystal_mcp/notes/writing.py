@@ -11,16 +11,16 @@ from crystal_mcp.errors import InvalidInput
 from crystal_mcp.models.notes import Content, Origin, searched_parts
 from crystal_mcp.notes import content as contents
 from crystal_mcp.notes import reading
-from crystal_mcp.store import documents, index
+from crystal_mcp.store import documents, index, leaks
 from crystal_mcp.store.db import Connection, one
 
 
 def create(db: Connection, content: Content, origin: Origin, uuid: str | None = None) -> int:
     now = times.now()
-    values = vars(origin) | {
+    values = leaks.mask(db)(vars(origin)) | {
         "document_id": documents.create(db),
         "uuid": uuid or str(uuid4()),
-        "content": contents.encode(contents.cleaned(content)),
+        "content": _encoded(db, content),
         "created_at": now,
         "updated_at": now,
     }
@@ -35,7 +35,7 @@ def create(db: Connection, content: Content, origin: Origin, uuid: str | None = 
 def edit(db: Connection, id: int, changes: Mapping[str, object]) -> None:
     """A person's change. The fields that it alters are theirs from now on."""
     old = reading.content(db, id)
-    new = contents.cleaned(contents.changed(old, changes))
+    new = contents.cleaned(leaks.mask(db).fields(contents.changed(old, changes)))
     altered = {name for name, value in vars(new).items() if value != getattr(old, name)}
     edited = json.encode(sorted(altered | _edited(db, id))).decode()
     db.execute("UPDATE notes SET edited = ? WHERE id = ?", (edited, id))
@@ -48,13 +48,13 @@ def refresh(db: Connection, id: int, content: Content, origin: Origin) -> None:
     kept = {name: getattr(old, name) for name in _edited(db, id)}
     db.execute(
         "UPDATE notes SET (at, conversation_uid, cwd, branch) = (?, ?, ?, ?) WHERE id = ?",
-        (origin.at, origin.conversation_uid, origin.cwd, origin.branch, id),
+        (origin.at, origin.conversation_uid, *leaks.mask(db)((origin.cwd, origin.branch)), id),
     )
     revise(db, id, replace(content, **kept), "refreshed")
 
 
 def revise(db: Connection, id: int, content: Content, reason: str) -> None:
-    encoded = contents.encode(contents.cleaned(content))
+    encoded = _encoded(db, content)
     db.execute("UPDATE notes SET content = ?1 WHERE id = ?2 AND content != ?1", (encoded, id))
     if db.changes():
         _record(db, id, reason)
@@ -83,6 +83,16 @@ def supersede(db: Connection, old: int, new: int) -> None:
         return
     db.execute("UPDATE notes SET superseded_by = nullif(?, id) WHERE superseded_by = ?", (new, old))
     _set_state(db, old, f"superseded by note {new}", f"superseded_by = {new:d}", "true")
+
+
+def drop_unused_tags(db: Connection) -> None:
+    db.execute("DELETE FROM tags WHERE NOT EXISTS (SELECT 1 FROM note_tags WHERE tag_id = id)")
+
+
+def _encoded(db: Connection, content: Content) -> str:
+    """Masked before cleaning cuts a string in two, and after it has joined one up."""
+    mask = leaks.mask(db)
+    return mask.json(contents.encode(contents.cleaned(mask.fields(content))))
 
 
 def _set_state(db: Connection, id: int, reason: str, assignment: str, condition: str) -> None:
@@ -117,7 +127,7 @@ def _record(db: Connection, id: int, reason: str) -> None:
 def mark_changed(db: Connection, id: int, document: int, content: Content) -> None:
     """Set the note's tags, and leave it to be indexed."""
     db.execute("DELETE FROM note_tags WHERE note_id = ?", (id,))
-    for tag in content.tags:
+    for tag in contents.distinct(content.tags):
         db.execute("INSERT OR IGNORE INTO tags (name) VALUES (?)", (tag,))
         db.execute("INSERT INTO note_tags SELECT ?, id FROM tags WHERE name = ?", (id, tag))
     documents.mark_stale(db, document, 0, len(searched_parts(content)))

@@ -62,7 +62,8 @@ async def start_detached(config: Config) -> int:
     detached = 0
     if sys.platform == "win32":
         detached = subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP
-    with log.open("wb") as output:
+    log.write_bytes(b"")
+    with log.open("ab") as output:  # appending, as `forget` empties it under the server
         process = subprocess.Popen(
             [sys.executable, "-P", "-m", "crystal_mcp", "serve"],
             env={**config.environ, PREFIX + "DATA_DIR": str(config.folder)},

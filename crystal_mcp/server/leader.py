@@ -60,6 +60,7 @@ async def _lead(crystal: Crystal) -> None:
         tasks.create_task(_persist(lambda: _embed(crystal, watcher.caught_up)))
         tasks.create_task(_persist(lambda: _summarize(crystal)))
         tasks.create_task(_persist(crystal.sync.follow))
+        tasks.create_task(_persist(lambda: _scrub(crystal)))
 
 
 async def _embed(crystal: Crystal, imported: asyncio.Event) -> None:
@@ -84,6 +85,12 @@ async def _summarize(crystal: Crystal) -> None:
         if summaries.has_model and (await summaries.queue()).capped:
             await _until_settings_change(crystal, CAP_RETRY_SECONDS)
         await asyncio.sleep(QUEUE_SECONDS)
+
+
+async def _scrub(crystal: Crystal) -> None:
+    while True:
+        await crystal.scrub()
+        await asyncio.sleep(LOOK_SECONDS)
 
 
 async def _until_settings_change(crystal: Crystal, seconds: int) -> None:

@@ -35,7 +35,7 @@ def connect(folder: Path, *, bulk: bool = False) -> Connection:
     """Open the store, creating or upgrading it. A bulk writer gives way to other writers."""
     make_private_folder(folder)
     path = folder / FILE_NAME
-    with _explained(path):
+    with explained(path):
         db = Connection(str(path))
         pause = 0.004 if bulk else 0.001
 
@@ -69,7 +69,7 @@ def transaction(db: Connection, *, write: bool) -> Iterator[None]:
 
     A writer locks at once: a transaction that reads first can fail whatever the time-out.
     """
-    with _explained(db.filename):
+    with explained(db.filename):
         db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
         try:
             _format(db)  # a newer crystal may have upgraded the store under this process
@@ -140,7 +140,7 @@ def copy_to(db: Connection, path: Path) -> None:
 
 
 @contextmanager
-def _explained(path: Path | str) -> Iterator[None]:
+def explained(path: Path | str) -> Iterator[None]:
     try:
         yield
     except tuple(_ADVICE) as error:

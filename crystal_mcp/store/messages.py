@@ -9,7 +9,8 @@ from crystal_mcp.errors import InvalidInput
 from crystal_mcp.store.alignment import Stored, align
 from crystal_mcp.store.db import Connection, one, rows
 from crystal_mcp.store.encoding import LAST_POSITION, row_id, span, unpack
-from crystal_mcp.store.rows import Row
+from crystal_mcp.store.leaks import Mask
+from crystal_mcp.store.rows import Row, masked
 from crystal_mcp.text.fingerprints import key_of
 
 _COLUMNS = ", ".join(Row._fields)
@@ -151,6 +152,16 @@ class Merge:
     def _changed(self, position: int) -> None:
         if self.changed_from is None or position < self.changed_from:
             self.changed_from = position
+
+
+def mask(db: Connection, session: int, forgotten: Mask) -> int | None:
+    """Put markers in a session's stored messages. Returns the first position that changed."""
+    merge = Merge(db, session, 0, 0, reparsed=False)
+    select = f"SELECT position, {_COLUMNS} FROM messages WHERE id BETWEEN ? AND ?"
+    for position, *stored in rows(db, select, *span(session)):
+        if (row := masked(Row(*stored), forgotten)) != tuple(stored):
+            merge._replace(position, row)
+    return merge.changed_from
 
 
 def _within(incoming: Sequence[Row], branches: Sequence[tuple[str, str]]) -> set[int]:

@@ -5,7 +5,8 @@ from typing import NamedTuple
 from crystal_mcp.redact import redact
 from crystal_mcp.sources.base import Action, Message, Role
 from crystal_mcp.sources.reading.outputs import shortened
-from crystal_mcp.store.encoding import pack
+from crystal_mcp.store.encoding import pack, unpack_utf8
+from crystal_mcp.store.leaks import Mask
 from crystal_mcp.text.fingerprints import fingerprint, key_of
 
 # Left as plain text, so that SQL can read it.
@@ -26,15 +27,26 @@ class Row(NamedTuple):
     body: str | bytes
 
 
+def masked(row: Row, mask: Mask) -> Row:
+    """As `to_row` would have made it, had the message held markers for the forgotten strings."""
+    texts = row.tool, row.files, unpack_utf8(row.body)
+    if not mask.holds(texts):
+        return row
+    tool, files, utf8 = mask(texts)
+    digest, body = _stored(row.role, utf8.decode(), utf8)
+    return row._replace(digest=digest, tool=tool, files=files, body=body)
+
+
 def to_row(message: Message) -> Row:
     role, text = message.role, redact(message.text)
     utf8 = text.encode()
     if role == "tool_result":
         utf8 = shortened(utf8)
     exit_code = message.exit_code
+    digest, body = _stored(role, text, utf8)
     return Row(
         key_of(message.id),
-        fingerprint(role.encode() + utf8),
+        digest,
         role,
         message.at,
         message.tool,
@@ -43,5 +55,9 @@ def to_row(message: Message) -> Row:
         message.failed,
         exit_code if exit_code is None or exit_code.bit_length() < 64 else None,
         redact("\n".join(message.files)) if message.files else None,
-        text if role in PROSE else pack(text, utf8),
+        body,
     )
+
+
+def _stored(role: Role, text: str, utf8: bytes) -> tuple[int, str | bytes]:
+    return fingerprint(role.encode() + utf8), text if role in PROSE else pack(text, utf8)

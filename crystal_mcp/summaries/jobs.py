@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 
 from crystal_mcp import times
 from crystal_mcp.llm import usage
+from crystal_mcp.store import leaks
 from crystal_mcp.store.db import Connection, column, fact, one, rows, set_fact
 from crystal_mcp.summaries import state
 
@@ -110,14 +111,14 @@ def postpone(db: Connection, job: Job, error: str | None) -> None:
     db.execute(
         """UPDATE jobs SET status = 'queued', attempts = attempts + (?1 IS NOT NULL), error = ?1
         WHERE id = ?2""",
-        (error, job.id),
+        (leaks.mask(db)(error), job.id),
     )
 
 
 def fail(db: Connection, job: Job, error: str, *, and_the_rest: bool) -> None:
     give_up = """UPDATE jobs SET status = 'failed', error = ?, finished_at = ?
         WHERE id = ? OR ? AND status = 'queued' RETURNING kind, target"""
-    for kind, target in rows(db, give_up, error, times.now(), job.id, and_the_rest):
+    for kind, target in rows(db, give_up, leaks.mask(db)(error), times.now(), job.id, and_the_rest):
         if kind != "relate":
             state.mark(db, target, "error", error)
 

@@ -3,6 +3,7 @@
 from crystal_mcp import times
 from crystal_mcp.models.notes import Content
 from crystal_mcp.notes import writing
+from crystal_mcp.store import leaks
 from crystal_mcp.store.db import Connection, column, one
 from crystal_mcp.summaries.material import Material
 
@@ -79,7 +80,7 @@ def mark(
         FROM sessions JOIN documents USING (id) WHERE id = ?1
         ON CONFLICT DO UPDATE SET status = ?2, reason = ?3, note_id = ifnull(?4, note_id),
             covers = excluded.covers""",
-        (session, status, reason, note, covers),
+        (session, status, leaks.mask(db)(reason), note, covers),
     )
 
 

@@ -15,20 +15,21 @@ from filelock import FileLock
 from crystal_mcp import times
 from crystal_mcp.config import Config
 from crystal_mcp.models.sync import Choice, Exchanged, Outgoing, SyncError
-from crystal_mcp.store import index
+from crystal_mcp.store import index, leaks
 from crystal_mcp.store.db import Connection, connect, fact, set_fact, transaction
 from crystal_mcp.sync import (
     address,
     choices,
     conversations,
     excluded,
+    masking,
     notes,
     outbox,
     pulling,
     pushing,
 )
 from crystal_mcp.sync.address import Address
-from crystal_mcp.sync.entries import Entry
+from crystal_mcp.sync.entries import Arrival, Entry
 from crystal_mcp.sync.outbox import Change
 from crystal_mcp.sync.postgres import Server, connected
 from crystal_mcp.sync.status import LOCK_NAME
@@ -116,12 +117,27 @@ class Exchange:
             index.catch_up(self.db, pulling.unindexed(self.db), self._stop)
             if not (arrivals := self.server.after(fact(self.db, "sync_position") or 0)):
                 break
-            valid = pulling.checked(arrivals, self._me)
+            barred = leaks.needles_of(self.db)
+            valid = pulling.checked(self._masked(arrivals), self._me)
             with self._progress():
+                if leaks.needles_of(self.db) != barred:  # one was forgotten meanwhile
+                    continue
                 news += pulling.merge(self.db, valid, self._me)
                 pulling.count_rejected(self.db, len(arrivals) - len(valid))
                 set_fact(self.db, "sync_position", arrivals[-1].position)
         return news
+
+    def _masked(self, arrivals: list[Arrival]) -> list[Arrival]:
+        """On the server too, where they are this user's."""
+        masked, own = masking.split(arrivals, leaks.mask(self.db), self._me)
+        self.server.mask(own)
+        return masked
+
+    def _mask_server(self) -> None:
+        position = 0
+        while arrivals := self.server.after(position):
+            self._masked(arrivals)
+            position = arrivals[-1].position
 
     def _push(self) -> int:
         sent = 0
@@ -132,6 +148,8 @@ class Exchange:
             # Apart, as they take different locks on the server.
             for erasing in True, False:
                 self._send([e for e in entries if e.kind.startswith("forgotten") == erasing])
+            if any(change.kind == masking.KIND for change in changes):
+                self._mask_server()
             sent += len(entries) + sum(map(self._push_conversation, changes))
             with self._progress():
                 for entry in entries:
@@ -154,7 +172,8 @@ class Exchange:
         """A round can last minutes, and must not outlast a `disconnect`."""
         if not self.is_connected():
             raise SyncError("This machine was disconnected, so the rest was not sent.")
-        self.server.add(entries)
+        mask = leaks.mask(self.db)  # the scrub may have yet to reach them
+        self.server.add([masking.masked(entry, mask) for entry in entries])
 
     @contextmanager
     def _progress(self) -> Iterator[None]:

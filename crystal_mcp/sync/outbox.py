@@ -28,7 +28,8 @@ def add_project(db: Connection, key: str) -> None:
             SELECT 'relation', concat_ws(' ', source.uuid, target.uuid, type) FROM relations
             JOIN notes source ON source.id = source_id JOIN notes target ON target.id = target_id
             WHERE :key IN (source.shared_under, target.shared_under)
-            UNION ALL SELECT 'relation', uid FROM tombstones WHERE kind = 'relation';
+            UNION ALL SELECT 'relation', uid FROM tombstones WHERE kind = 'relation'
+            UNION ALL SELECT 'forgotten text', uid FROM tombstones WHERE kind = 'text';
         INSERT INTO sync_outbox (kind, uid) SELECT 'conversation', uid FROM sync_sessions
             WHERE key = :key AND conversations AND NOT is_copy""",
         {"key": key},

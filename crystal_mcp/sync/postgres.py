@@ -123,6 +123,15 @@ class Server:
         if entries:
             self._connection.execute(insert, [json.encode(entries).decode()])
 
+    def mask(self, arrivals: Sequence[Arrival]) -> None:
+        """Replace the text of entries, unless they have changed since they were read."""
+        for position, _, entry in arrivals:
+            self._value(
+                "SELECT crystal.mask(%s, %s, %s, %s, %s, %s, %s)",
+                *(entry.owner, entry.subject, entry.kind, entry.part, position),
+                *(entry.body, entry.evidence),
+            )
+
     def listen(self) -> None:
         for reader in "", self.member:
             channel = sql.Identifier(self._value("SELECT crystal.channel(%s)", reader))

@@ -4,14 +4,16 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from crystal_mcp import forgetting
 from crystal_mcp.conversations import holding
 from crystal_mcp.errors import CrystalError
-from crystal_mcp.store import tombstones
+from crystal_mcp.forgetting import choosing, erasing
+from crystal_mcp.store import tombstones, unscrubbed
 from crystal_mcp.store.db import Connection, column, fact, rows, set_fact
-from crystal_mcp.sync import conversations, notes, outbox, relations
+from crystal_mcp.store.leaks import MARKER
+from crystal_mcp.sync import conversations, masking, notes, outbox, relations
 from crystal_mcp.sync.entries import Arrival, Entry, local_uuid, shared_name
 from crystal_mcp.sync.outbox import Change
+from crystal_mcp.text.needles import Needle
 
 
 class _Kind(NamedTuple):
@@ -26,7 +28,7 @@ def checked(arrivals: Sequence[Arrival], me: str) -> Checked:
     """The valid ones, each with what it holds. This is slow, so it needs no transaction."""
     valid = []
     for arrival in arrivals:
-        if arrival.entry.kind.endswith("conversation") and arrival.author != me:
+        if arrival.entry.kind.endswith(("conversation", "text")) and arrival.author != me:
             continue
         with suppress(ValueError, RecursionError, CrystalError):
             valid.append((arrival, _KINDS[arrival.entry.kind].check(arrival.entry, me)))
@@ -45,8 +47,10 @@ def merge(db: Connection, valid: Checked, me: str) -> int:
                 continue
             if kind == "forgotten conversation":
                 replies += _notes_that_go_with(db, uid)
-            if _KINDS[kind].merge(db, arrival, held, me):
+            if _KINDS[kind].merge(db, arrival, held, me) or _is_masked_anew(db, arrival, held, me):
                 news += 1
+                if kind == masking.KIND:  # this machine may have sent the string since
+                    replies.append(Change(kind, uid))
             elif kind == "note" and arrival.author != me and notes.offer_again(db, uid, me):
                 replies.append(Change(kind, uid))
     outbox.add(db, replies)
@@ -71,7 +75,7 @@ def drop_teammates(db: Connection, owner: str | None = None, project: str | None
     theirs = [
         row for row in rows(db, select, project) if owner in (None, shared_name(row[1], "")[0])
     ]
-    forgetting.erase(db, forgetting.Doomed([], [id for id, _ in theirs], []))
+    erasing.erase(db, notes=[id for id, _ in theirs])
     for _, uuid in theirs:
         tombstones.remove(db, "note", uuid)
     return len(theirs)
@@ -81,7 +85,7 @@ def _forget_note(db: Connection, _: Arrival, uuid: str, __: str) -> bool:
     if ids := column(db, "SELECT id FROM notes WHERE uuid = ?", uuid):
         # The machine that forgot it has retired what it superseded, and sends that revision.
         db.execute("UPDATE notes SET superseded_by = NULL WHERE superseded_by = ?", ids)
-        forgetting.erase(db, forgetting.Doomed([], ids, []))
+        erasing.erase(db, notes=ids)
     return tombstones.add(db, "note", uuid) or bool(ids)
 
 
@@ -89,16 +93,30 @@ def _notes_that_go_with(db: Connection, uid: str) -> list[Change]:
     """This machine may have notes on it that the one which forgot it never saw."""
     if not holding(db, uid):
         return []
-    ids = forgetting.preview(db, [], [uid], None).notes
+    ids = choosing.drawn_from(db, choosing.members(db, [uid]).values())
     shared = "SELECT uuid FROM notes JOIN sync_projects ON key = shared_under WHERE id = ?"
     return [Change("forgotten note", uuid) for id in ids for uuid in column(db, shared, id)]
 
 
 def _forget_conversation(db: Connection, _: Arrival, uid: str, __: str) -> bool:
     is_news = not tombstones.has(db, "conversation", uid)
-    forgetting.erase(db, forgetting.Doomed([uid], [], []))
+    erasing.erase(db, [uid])
     tombstones.add(db, "conversation", uid)
     return is_news
+
+
+def _forget_text(db: Connection, _: Arrival, needle: Needle, __: str) -> bool:
+    return erasing.erase_text(db, needle)
+
+
+def _is_masked_anew(db: Connection, arrival: Arrival, held: Any, me: str) -> bool:
+    """An entry that was here already, from which a teammate has taken a leaked string."""
+    entry = arrival.entry
+    if MARKER not in entry.body or me == entry.owner == arrival.author:
+        return False
+    if entry.kind == "relation":  # merging has replaced it
+        unscrubbed.add(db)
+    return entry.kind == "note" and masking.take_masked(db, held.uuid, entry.part, held.revision)
 
 
 def _withdraw(db: Connection, arrival: Arrival, project: str, me: str) -> bool:
@@ -123,5 +141,6 @@ _KINDS = {
         lambda entry, me: local_uuid(entry.owner, entry.subject, me), _forget_note
     ),
     "forgotten conversation": _Kind(_subject, _forget_conversation),
+    masking.KIND: _Kind(lambda entry, _: Needle.parse(entry.subject), _forget_text),
     "withdrawn": _Kind(_subject, _withdraw),
 }

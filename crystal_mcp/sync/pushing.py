@@ -18,7 +18,7 @@ def entries_for(db: Connection, change: Change, me: str) -> list[Entry]:
             return relations.unsent(db, change.uid, me)
         case "forgotten note":
             return [Entry(change.kind, *shared_name(change.uid, me))]
-        case "forgotten conversation":
+        case "forgotten conversation" | "forgotten text":
             return [Entry(change.kind, me, change.uid)]
     return []
 
@@ -32,6 +32,8 @@ def described(db: Connection, me: str) -> Iterator[Outgoing]:
                     FROM sync_sessions JOIN sessions s USING (id) WHERE s.uid = ?"""
                 title, project = one(db, select, change.uid)
                 yield Outgoing(change.kind, title, *shared[project])
+        elif change.kind == "forgotten text":
+            yield Outgoing(change.kind, "A salted hash, for your own machines")
         elif entries := entries_for(db, change, me):
             title = "SELECT title FROM notes WHERE uuid = ?"
             words = (one(db, title, word) or word for word in change.uid.split(" "))

@@ -17,7 +17,7 @@ from crystal_mcp.store.filters import Filters
 PREFIX = "/api"
 FILTER_WORDS = tuple(inspect.signature(Filters.typed).parameters)
 # The core names these without importing them, to start sooner.
-_LATE_TYPES = {"Check": "crystal_mcp.api.check:Check", "Doomed": "crystal_mcp.forgetting:Doomed"}
+_LATE_TYPES = {"Check": "crystal_mcp.api.check:Check"}
 
 
 @dataclass(frozen=True)

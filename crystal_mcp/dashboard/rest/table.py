@@ -95,4 +95,6 @@ ROUTES = (
     Route("POST", "/memory/writeback", Memories.write, "Save a lesson"),
     Route("POST", "/forget/preview", Crystal.would_forget, "What forgetting would erase"),
     Route("POST", "/forget", Crystal.forget, "Erase what the preview showed"),
+    Route("POST", "/forget/scrub", Crystal.scrub, "Wait until it is out of the files too"),
+    Route("POST", "/forget/backups", Crystal.remove_backups, "Remove automatic backups"),
 )

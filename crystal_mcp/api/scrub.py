@@ -1,0 +1,24 @@
+"""Runs the scrub that follows forgetting: one at a time, and off the event loop."""
+
+import asyncio
+import threading
+
+from crystal_mcp.store import unscrubbed
+from crystal_mcp.store.pool import Store
+
+LOCK = "scrub.lock"
+
+
+async def run(store: Store) -> bool:
+    if not await store.read(unscrubbed.first):
+        return False
+    from crystal_mcp.forgetting import scrubbing
+    from crystal_mcp.processes.locks import holding
+
+    async with holding(store.folder / LOCK, retry_seconds=0.05):
+        stop = threading.Event()
+        try:
+            await asyncio.to_thread(scrubbing.run, store.folder, stop)
+        finally:
+            stop.set()
+    return True

@@ -1,0 +1,116 @@
+"""Looks for forgotten text where forgetting does not reach: backups, transcripts and settings."""
+
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import closing, suppress
+from pathlib import Path
+
+import apsw
+from zstandard import ZstdDecompressor, ZstdError
+
+from crystal_mcp.errors import StoreError
+from crystal_mcp.forgetting import choosing, occurrences
+from crystal_mcp.forgetting.choosing import AMONG, listed
+from crystal_mcp.models.forgetting import Copy, Doomed
+from crystal_mcp.store.db import Connection, column, one
+from crystal_mcp.store.leaks import Mask
+from crystal_mcp.text.needles import find_known
+from crystal_mcp.text.values import well_formed
+
+AUTOMATIC = ("crystal.format-*.db*", "crystal.db.*.tmp", "backups/replaced-*", "backups/*.tmp")
+SETTINGS = ("config.json", ".env", "sync.url")
+BYTES_AT_ONCE = 1 << 20
+
+
+def backups_with_text(folder: Path, known: Sequence[bytes]) -> list[Copy]:
+    """Its bytes show the free pages, and its rows what is compressed or lies across pages."""
+
+    def holds(file: Path) -> bool:
+        if _has_bytes(file, known):
+            return True
+        with closing(_opened(file)) as db:
+            mask = Mask(known=known)
+            return any(occurrences.in_messages(db, mask)) or any(
+                occurrences.in_column(db, place, mask) for place in occurrences.columns(db)
+            )
+
+    return _backups(folder, holds)
+
+
+def backups_with_rows(db: Connection, folder: Path, doomed: Doomed) -> list[Copy]:
+    uids = {
+        ("sessions", "uid"): list(choosing.members(db, doomed.conversations).values()),
+        ("notes", "uuid"): column(
+            db, f"SELECT uuid FROM notes WHERE id {AMONG}", listed(doomed.notes)
+        ),
+    }
+
+    def holds(file: Path) -> bool:
+        with closing(_opened(file)) as copy:
+            return any(
+                one(copy, f"SELECT 1 FROM {table} WHERE {name} {AMONG} LIMIT 1", listed(ids))
+                for (table, name), ids in uids.items()
+                if copy.table_exists("main", table)
+            )
+
+    return _backups(folder, holds) if any(uids.values()) else []
+
+
+def remove_automatic(folder: Path, paths: Sequence[str]) -> list[str]:
+    """Any other path is left alone."""
+    removed = [file for file in _automatic(folder) if well_formed(str(file)) in paths]
+    for file in removed:
+        try:
+            file.unlink(missing_ok=True)
+        except OSError as error:
+            raise StoreError(
+                f"Cannot remove {file}: {error.strerror}. Delete it by hand."
+            ) from None
+    return [well_formed(str(file)) for file in removed]
+
+
+def files_holding(known: Sequence[bytes], folder: Path, transcripts: Iterable[Path]) -> list[str]:
+    files = [folder / name for name in SETTINGS]
+    for transcript in transcripts:  # an editor's database may have it only in its log so far
+        files += transcript, transcript.with_name(transcript.name + "-wal")
+    found = []
+    for file in files:
+        with suppress(OSError, ZstdError):  # most are gone after 30 days
+            if _has_bytes(file, known):
+                found.append(well_formed(str(file)))
+    return found
+
+
+def _automatic(folder: Path) -> list[Path]:
+    return sorted({file for pattern in AUTOMATIC for file in folder.glob(pattern)})
+
+
+def _backups(folder: Path, holds: Callable[[Path], bool]) -> list[Copy]:
+    automatic, copies = _automatic(folder), []
+    for file in filter(Path.is_file, sorted({*automatic, *folder.glob("backups/*")})):
+        name = well_formed(str(file))
+        try:
+            if holds(file):
+                copies.append(Copy(name, file in automatic))
+        except (OSError, ValueError, apsw.Error, ZstdError):
+            copies.append(Copy(name, file in automatic, readable=False))
+    return copies
+
+
+def _opened(file: Path) -> Connection:
+    """As immutable, or SQLite would leave a log beside it."""
+    flags = apsw.SQLITE_OPEN_READONLY | apsw.SQLITE_OPEN_URI
+    return Connection(f"{file.absolute().as_uri()}?immutable=1", flags)
+
+
+def _has_bytes(file: Path, known: Sequence[bytes]) -> bool:
+    overlap, tail = max(map(len, known)), b""
+    with file.open("rb") as raw:
+        is_packed = file.suffix == ".zst"
+        stream = (
+            ZstdDecompressor().stream_reader(raw, read_across_frames=True) if is_packed else raw
+        )
+        while piece := stream.read(BYTES_AT_ONCE):
+            if any(find_known(tail + piece, known)):
+                return True
+            tail = piece[-overlap:]
+    return False

@@ -1,0 +1,57 @@
+"""Finds a string in a store: this one, or a backup of any format."""
+
+from collections.abc import Iterator
+from itertools import groupby
+from typing import Any, NamedTuple
+
+from crystal_mcp.store.db import Connection, column, rows
+from crystal_mcp.store.encoding import split_id, unpack_utf8
+from crystal_mcp.store.leaks import IDS, Mask
+
+MESSAGES_AT_ONCE = 64
+# Messages are compressed, tags follow their notes, and the others hold only ids and numbers.
+_PASSED_OVER = {"messages", "tags", "tombstones", "sync_projects", "vectors", "centres"}
+_JSON = {"content", "problem", "skipped"}
+
+
+class Column(NamedTuple):
+    table: str
+    name: str
+
+    def masked(self, value: Any, mask: Mask) -> Any:
+        if self.name == "cursor":  # only its parser knows its format
+            return None if mask.holds(value) else value
+        if self.name in _JSON and value:
+            return mask.json(value)
+        return mask(value, self.name)
+
+
+def columns(db: Connection) -> list[Column]:
+    """From the schema, so that a new column is covered without being named here."""
+    select = """SELECT t.name, c.name FROM pragma_table_list t, pragma_table_info(t.name) c
+        WHERE t.schema = 'main' AND t.type = 'table' AND t.name NOT GLOB 'sqlite_*'
+            AND c.type IN ('TEXT', 'BLOB', 'ANY') ORDER BY 1, 2"""
+    return [
+        Column(table, name)
+        for table, name in rows(db, select)
+        if table not in _PASSED_OVER and name not in IDS
+    ]
+
+
+def in_messages(db: Connection, mask: Mask) -> Iterator[int]:
+    """The ids of those that hold it. They are tried in groups, as most hold nothing."""
+    stored = db.execute("SELECT id, tool, files, body FROM messages")
+    for _, group in groupby(stored, lambda row: row[0] // MESSAGES_AT_ONCE):
+        texts = {id: (tool, files, unpack_utf8(body)) for id, tool, files, body in group}
+        if mask.holds(texts):
+            yield from (id for id, text in texts.items() if mask.holds(text))
+
+
+def sessions_of(messages: list[int]) -> set[int]:
+    return {split_id(id)[0] for id in messages}
+
+
+def in_column(db: Connection, place: Column, mask: Mask) -> dict[Any, Any]:
+    """Each value that holds it, with what is to stand there instead."""
+    values = column(db, f"SELECT DISTINCT {place.name} FROM {place.table}")
+    return {old: new for old in values if (new := place.masked(old, mask)) != old}

@@ -1,0 +1,35 @@
+"""All that a request would erase, and the copies of it that would remain."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from crystal_mcp.errors import InvalidInput
+from crystal_mcp.forgetting import choosing, elsewhere, strings
+from crystal_mcp.models.forgetting import Doomed
+from crystal_mcp.store.db import Connection
+from crystal_mcp.store.filters import Filters
+from crystal_mcp.store.leaks import Mask
+
+
+def of(
+    db: Connection,
+    folder: Path,
+    notes: Sequence[int],
+    conversations: Sequence[str],
+    within: Filters,
+    text: str | None,
+) -> Doomed:
+    if not (notes or conversations or within != Filters() or text is not None):
+        raise InvalidInput(
+            "Say what to forget: a note, a conversation, a project, dates or a text."
+        )
+    doomed = choosing.chosen(db, notes, conversations, within)
+    backups = elsewhere.backups_with_rows(db, folder, doomed)
+    if text is None:
+        return replace(doomed, backups=backups)
+    known = strings.spellings(text)
+    leak, titles = strings.preview(db, known, folder)
+    backups += [copy for copy in elsewhere.backups_with_text(folder, known) if copy not in backups]
+    titles = Mask(known=known)(doomed.titles, "title") + titles
+    return replace(doomed, titles=titles, leak=leak, backups=backups)

@@ -1,0 +1,73 @@
+"""Takes erased text out of the files, where SQLite leaves it until it needs the room.
+
+A step is crossed off only when it is done, so a scrub that was killed goes on from there.
+"""
+
+import os
+import threading
+import time
+from contextlib import closing, suppress
+from pathlib import Path
+
+import apsw
+
+from crystal_mcp.errors import StoreError
+from crystal_mcp.forgetting import strings
+from crystal_mcp.store import documents, index, unscrubbed
+from crystal_mcp.store.db import Connection, column, connect, explained, set_fact, transaction
+
+LOGS = ("*.log", "hook-failure.json")
+READER_SECONDS = 30.0
+STALL_SECONDS = 0.25
+
+
+def run(folder: Path, stop: threading.Event) -> None:
+    with closing(connect(folder)) as db, suppress(apsw.InterruptError):
+        db.set_progress_handler(stop.is_set, 10_000)
+        while due := unscrubbed.first(db):
+            step, number = due
+            match step:
+                case "text":
+                    strings.sweep(db)
+                case "indexes":
+                    _merge_indexes(db, stop)
+                case "pages":
+                    _rewrite_pages(db)
+                case "logs":
+                    _empty_logs(folder, stop)
+            if stop.is_set():
+                return
+            with transaction(db, write=True):
+                unscrubbed.done(db, number)
+
+
+def _merge_indexes(db: Connection, stop: threading.Event) -> None:
+    """FTS5 only marks a row as deleted, and keeps its terms until their segment is merged."""
+    index.catch_up(db, documents.stale(db), stop)
+    for table in column(db, "SELECT name FROM sqlite_schema WHERE sql LIKE '% USING fts5 (%'"):
+        with transaction(db, write=True):
+            db.execute(f"INSERT INTO {table} ({table}) VALUES ('optimize')")
+    with transaction(db, write=True):  # so that every server drops its copy of the vectors
+        set_fact(db, "vector_epoch", os.urandom(8).hex())
+
+
+def _rewrite_pages(db: Connection) -> None:
+    """`secure_delete` would miss the copies that a row leaves when it moves between pages."""
+    with explained(db.filename):
+        db.execute("VACUUM")
+
+
+def _empty_logs(folder: Path, stop: threading.Event) -> None:
+    for file in (file for pattern in LOGS for file in folder.glob(pattern)):
+        with suppress(FileNotFoundError):
+            os.truncate(file, 0)
+    with closing(connect(folder)) as db, explained(db.filename):
+        # Writers wait while this waits for readers, so it lets go between short tries.
+        db.set_busy_timeout(int(STALL_SECONDS * 1000))
+        deadline = time.monotonic() + READER_SECONDS
+        while db.pragma("wal_checkpoint", "truncate")[0] and not stop.wait(STALL_SECONDS):
+            if time.monotonic() > deadline:
+                raise StoreError(
+                    f"The text is erased, but is still in the write-ahead log of {db.filename}, "
+                    "which another program is reading. Close that, and run `crystal forget`."
+                )

@@ -1,0 +1,138 @@
+"""Forgets a leaked string: counts where it stands, and puts a marker in each place."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, get_args
+
+from crystal_mcp.errors import InvalidInput
+from crystal_mcp.forgetting import cursors, elsewhere, occurrences
+from crystal_mcp.forgetting.choosing import AMONG, listed
+from crystal_mcp.forgetting.occurrences import Column
+from crystal_mcp.models import OutcomeType
+from crystal_mcp.models.forgetting import Leak
+from crystal_mcp.models.notes import RelationType, Scope, SourceType
+from crystal_mcp.notes import reading, writing
+from crystal_mcp.sources import BUILT_IN
+from crystal_mcp.sources.base import Action, Role
+from crystal_mcp.store import documents, families, leaks, messages
+from crystal_mcp.store.db import Connection, column, one, rows, transaction
+from crystal_mcp.store.leaks import Mask
+from crystal_mcp.text import needles
+from crystal_mcp.text.needles import Needle
+
+_KINDS = Action, OutcomeType, RelationType, Role, Scope, SourceType
+_OWN_WORDS = [leaks.MARKER, *BUILT_IN, *(word for kind in _KINDS for word in get_args(kind))]
+_OWN_WORDS += """abandoned replaced summarized filtered cancelled processing completed failed
+    queued created merged skipped relate vectors""".split()
+_OF_NOTES = {Column("notes", "content"): "id", Column("note_revisions", "content"): "note_id"}
+_COUNTED_ELSEWHERE = ("touched_files", "note_signatures", "source_files")
+
+
+def spellings(text: str) -> list[bytes]:
+    if not needles.SHORTEST <= len(text) <= needles.LONGEST:
+        raise InvalidInput(
+            f"Give a string of {needles.SHORTEST} to {needles.LONGEST:,} characters. "
+            "For a shorter one, include some of the text around it."
+        )
+    known = needles.spellings(text)
+    if Mask(known=known).holds(_OWN_WORDS):
+        raise InvalidInput("That is a word of crystal's own. Include some of the text around it.")
+    return known
+
+
+def preview(db: Connection, known: list[bytes], folder: Path) -> tuple[Leak, list[str]]:
+    """With the titles of what holds it."""
+    mask, barred = Mask(known=known), leaks.mask(db)
+    _refuse_ids(db, mask)
+    said = list(occurrences.in_messages(db, mask))
+    found = _in_columns(db, mask)
+    notes = {id for place in _OF_NOTES for id in _holders(db, place, _OF_NOTES[place], found)}
+    sessions = occurrences.sessions_of(said) | set(_retitled(db, found))
+    select = f"""SELECT coalesce(title, opening, uid) FROM sessions WHERE id IN (
+        SELECT ifnull(conversation_id, id) FROM sessions WHERE id {AMONG})"""
+    conversations = column(db, select, listed(sessions))
+    labels = sum(
+        len(values)
+        for place, values in found.items()
+        if place not in _OF_NOTES and place.table not in _COUNTED_ELSEWHERE
+    )
+    transcripts = map(os.fsdecode, column(db, "SELECT DISTINCT path FROM source_files"))
+    files = elsewhere.files_holding(known, folder, map(Path, transcripts))
+    fresh = [str(Needle.of(spelling)) for spelling in known if not barred.holds(spelling)]
+    leak = Leak(fresh, len(said), len(conversations), len(notes), labels, mask(files))
+    titles = conversations[:5] + [reading.content(db, id).title for id in sorted(notes)[:5]]
+    return leak, mask(titles, "title")
+
+
+def sweep(db: Connection) -> None:
+    """The search runs outside the write lock: whatever is written meanwhile is masked already."""
+    with transaction(db, write=False):
+        mask = leaks.mask(db)
+        sessions = occurrences.sessions_of(list(occurrences.in_messages(db, mask)))
+        found = _in_columns(db, mask)
+    with transaction(db, write=True):
+        changed = {session: messages.mask(db, session, mask) for session in sessions}
+        changed = dict.fromkeys(_retitled(db, found)) | changed
+        notes = _holders(db, Column("notes", "content"), "id", found)
+        cursors.drop(db, changed)
+        for place, values in found.items():
+            _replace(db, place, values)
+        for session, position in changed.items():
+            _reindex_session(db, session, position)
+        for id in notes:
+            document = one(db, "SELECT document_id FROM notes WHERE id = ?", id)
+            writing.mark_changed(db, id, document, reading.content(db, id))
+            _drop_centre(db, document)
+        writing.drop_unused_tags(db)
+
+
+def _refuse_ids(db: Connection, mask: Mask) -> None:
+    ids = """SELECT uid, NULL FROM sessions UNION ALL SELECT uuid, NULL FROM notes
+        UNION ALL SELECT key, name FROM sync_projects"""
+    if mask.holds(rows(db, ids)):
+        raise InvalidInput(
+            "That is part of the id of a conversation, a note or a shared project, which has to "
+            "stay. Use --conversation, --note or --project, or give a longer string."
+        )
+
+
+def _in_columns(db: Connection, mask: Mask) -> dict[Column, dict[Any, Any]]:
+    found = {place: occurrences.in_column(db, place, mask) for place in occurrences.columns(db)}
+    return {place: values for place, values in found.items() if values}
+
+
+def _holders(
+    db: Connection, place: Column, id: str, found: dict[Column, dict[Any, Any]]
+) -> list[int]:
+    select = f"SELECT {id} FROM {place.table} WHERE {place.name} {AMONG}"
+    return column(db, select, listed(found.get(place, ())))
+
+
+def _retitled(db: Connection, found: dict[Column, dict[Any, Any]]) -> Iterable[int]:
+    return _holders(db, Column("sessions", "title"), "id", found)
+
+
+def _replace(db: Connection, place: Column, values: dict[Any, Any]) -> None:
+    """Two rows that become the same are one."""
+    table, name = place
+    db.create_scalar_function("is_leaked", lambda *old: old[0] in values, 1)
+    db.create_scalar_function("masked", lambda *old: values[old[0]], 1)
+    db.execute(f"UPDATE OR REPLACE {table} SET {name} = masked({name}) WHERE is_leaked({name})")
+
+
+def _reindex_session(db: Connection, session: int, position: int | None) -> None:
+    if (length := one(db, "SELECT length FROM documents WHERE id = ?", session)) is None:
+        return
+    unmined = rows(db, "SELECT * FROM unmined WHERE session_id = ?", session)
+    documents.mark_stale(db, session, length if position is None else position, length)
+    # Its fixes have their cards, and an error with a marker in it would get a second one.
+    db.execute("DELETE FROM unmined WHERE session_id = ?", (session,))
+    db.executemany("INSERT INTO unmined VALUES (?, ?)", unmined)
+    families.link(db, session)
+    _drop_centre(db, session)
+
+
+def _drop_centre(db: Connection, document: int) -> None:
+    db.execute("DELETE FROM centres WHERE document_id = ?", (document,))
+    db.execute("UPDATE documents SET embedded = (passages = 0) WHERE id = ?", (document,))

@@ -1,0 +1,42 @@
+"""What a request to forget would erase, and what it cannot reach."""
+
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Leak:
+    """A string to replace wherever it stands. The string itself is in no result."""
+
+    needles: list[str]
+    messages: int
+    conversations: int
+    notes: int
+    labels: int
+    """Titles, paths, branches, errors and the like."""
+    files: list[str]
+    """Transcripts and settings that have it. They are not crystal's to change."""
+
+
+@dataclass(frozen=True)
+class Copy:
+    """A backup that holds some of what is forgotten."""
+
+    path: str
+    automatic: bool
+    """Crystal made it unasked, before an upgrade or a restore."""
+    readable: bool = True
+    """If not, it only may hold it."""
+
+
+@dataclass(frozen=True)
+class Doomed:
+    conversations: list[str]
+    notes: list[int]
+    titles: list[str]
+    """A few of them, to show before asking."""
+    straddling: list[str] = field(default_factory=list)
+    """Conversations that are only partly within the dates. They stay whole."""
+    lengths: dict[str, int] = field(default_factory=dict)
+    """Of the conversations chosen by date, which must not have grown when they are erased."""
+    leak: Leak | None = None
+    backups: list[Copy] = field(default_factory=list)

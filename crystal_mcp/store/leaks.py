@@ -1,0 +1,121 @@
+"""Takes the strings that the user has forgotten out of whatever is about to be stored.
+
+Unlike redaction it runs under the write lock, so nothing that was read before a string was
+forgotten can be written after it. With no such string it costs one look-up.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any, TypeVar, cast
+
+import msgspec
+
+from crystal_mcp.store.db import Connection, column
+from crystal_mcp.text import needles
+from crystal_mcp.text.needles import Needle, Span
+
+T = TypeVar("T")
+
+MARKER = "[REDACTED:forgotten]"
+IDS = frozenset(
+    """uid uuid parent_uid parent_id lineage conversation_uid conversation_id successor stamp
+    edited""".split()
+)
+"""Columns and fields that join things together, and hold no text of the user's."""
+CUT_SHORT = frozenset({"title", "opening", "quote", "tags", "error_signatures"})
+"""Fields that may end in the middle of a string."""
+SHORTEST_CUT = 60
+SHORTEST_HEAD = 8
+
+_CUT = re.compile(rb"\Z|\.\.\.|`|" + "…".encode())
+
+
+class Mask:
+    def __init__(self, hidden: Sequence[Needle] = (), known: Sequence[bytes] = ()) -> None:
+        self._hidden, self._known = hidden, known
+        self._met: set[bytes] = set()
+
+    def __bool__(self) -> bool:
+        return bool(self._hidden or self._known)
+
+    def __call__(self, value: T, name: str = "") -> T:
+        """A text, or any nest of lists, tuples and dicts, with a marker for each occurrence."""
+        if not self or not (self.holds(value) or self._met):
+            return value
+        return cast(T, self._within(value, name))
+
+    def holds(self, value: object) -> bool:
+        return bool(self and self._spans(b"\0".join(_texts(value))))
+
+    def fields(self, record: T) -> T:
+        """For a dataclass or a struct."""
+        return msgspec.convert(self(msgspec.to_builtins(record)), type(record)) if self else record
+
+    def json(self, text: str) -> str:
+        """Only its values, so that it stays JSON."""
+        if not self or (masked := self(value := msgspec.json.decode(text))) == value:
+            return text
+        return msgspec.json.encode(masked).decode()
+
+    def _within(self, value: Any, name: str) -> Any:
+        if name in IDS:
+            return value
+        if isinstance(value, str):
+            return self._replaced(_utf8(value), name).decode(errors="surrogatepass")
+        if isinstance(value, bytes):
+            return self._replaced(value, name)
+        if isinstance(value, dict):
+            return {key: self._within(item, key) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            items = [self._within(item, name) for item in value]
+            return items if isinstance(value, list) else tuple(items)
+        return value
+
+    def _replaced(self, data: bytes, name: str) -> bytes:
+        spans = self._spans(data)
+        if name in CUT_SHORT:
+            spans += self._heads(data.lower())
+        pieces: list[bytes] = []
+        position = 0
+        for start, stop in sorted(spans):
+            if start >= position:
+                pieces += data[position:start], MARKER.encode()
+            position = max(position, stop)
+        return b"".join([*pieces, data[position:]])
+
+    def _spans(self, data: bytes) -> list[Span]:
+        if len(data) < needles.SHORTEST:
+            return []
+        spans = list(needles.find(data, self._hidden))
+        if self._known:
+            spans += needles.find_known(data, self._known)
+        self._met.update(data[start:stop].lower() for start, stop in spans)
+        return spans
+
+    def _heads(self, lowered: bytes) -> Iterator[Span]:
+        """A needle cannot tell the start of its string, but one that was met whole can."""
+        for spelling in self._met:
+            for start, _ in needles.find_known(lowered, [spelling[:SHORTEST_HEAD]]):
+                for cut in _CUT.finditer(lowered, max(start + SHORTEST_HEAD, SHORTEST_CUT - 1)):
+                    if spelling.startswith(lowered[start : cut.start()]):
+                        yield start, cut.start()
+
+
+def needles_of(db: Connection) -> list[str]:
+    return column(db, "SELECT uid FROM tombstones WHERE kind = 'text'")
+
+
+def mask(db: Connection) -> Mask:
+    return Mask(list(map(Needle.parse, needles_of(db))))
+
+
+def _texts(value: object) -> Iterator[bytes]:
+    if isinstance(value, str | bytes):
+        yield _utf8(value) if isinstance(value, str) else value
+    elif isinstance(value, dict | list | tuple):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _texts(item)
+
+
+def _utf8(text: str) -> bytes:
+    return text.encode(errors="surrogatepass")
