@@ -1,9 +1,11 @@
 import asyncio
+import json
 import logging
 import subprocess
 import sys
 import time
 import traceback
+from contextlib import aclosing
 from email.utils import formatdate
 
 import pytest
@@ -12,7 +14,7 @@ from pydantic import BaseModel, Field
 from crystal_mcp.config import Embedding, Llm
 from crystal_mcp.errors import ModelError
 from crystal_mcp.llm.chat import Answer, Chat
-from crystal_mcp.llm.providers import api_url, is_local
+from crystal_mcp.llm.providers import PROVIDERS, api_url, is_local
 from tests.fake_models import CHAT_MODELS, KEY, FakeModels, Fault
 
 every_provider = pytest.mark.parametrize("provider", CHAT_MODELS)
@@ -120,6 +122,65 @@ async def test_refusals_are_told_apart_by_their_text(chat_with, fake_models):
     fake_models.faults += [Fault(400, "API key not valid."), Fault(429, "insufficient_quota")]
     assert "refused the key" in str(await failure_of(chat_with("google")))
     assert not (await failure_of(chat_with("openai"))).passing
+
+
+@pytest.mark.parametrize(
+    ("provider", "status", "error", "cause"),
+    [
+        ("anthropic", 429, {"error_code": "enforced_spend_limit_reached"}, "no credit"),
+        (
+            "anthropic",
+            400,
+            {"message": "You have reached your specified API usage limits."},
+            "no credit",
+        ),
+        ("openai", 429, {"code": "project_spend_limit_exceeded"}, "no credit"),
+        ("azure", 400, {"code": "content_filter"}, "declined this text"),
+    ],
+)
+async def test_a_spending_limit_or_a_filter_is_named_and_not_waited_out(
+    chat_with, fake_models, provider, status, error, cause
+):
+    fake_models.faults.append(Fault(status, body=json.dumps({"error": error})))
+    failure = await failure_of(chat_with(provider))
+    assert cause in str(failure) and not failure.passing
+
+
+async def test_a_socks_proxy_is_used_and_an_unknown_kind_is_named(monkeypatch):
+    async def proxy(reader, writer):
+        # No login, then connected, then the service's own refusal.
+        for reply in (
+            b"\5\0",
+            b"\5\0\0\1" + bytes(6),
+            b"HTTP/1.1 401 No\r\ncontent-length: 0\r\n\r\n",
+        ):
+            await reader.read(1 << 16)
+            writer.write(reply)
+        await reader.read()
+        writer.close()
+
+    async def failure_through(scheme):
+        monkeypatch.setenv(
+            "ALL_PROXY", f"{scheme}://127.0.0.1:{server.sockets[0].getsockname()[1]}"
+        )
+        settings = Llm(provider="custom", base_url="http://models.invalid", model="any")
+        async with aclosing(Chat(settings, {})) as chat:
+            return str(await failure_of(chat))
+
+    async with await asyncio.start_server(proxy, "127.0.0.1", 0) as server:
+        assert "refused the key" in await failure_through("socks5")
+        assert "ALL_PROXY" in await failure_through("socks")
+
+
+def test_each_default_model_is_one_that_its_makers_sdk_lists():
+    from anthropic.types import Model
+    from openai.types import ChatModel, EmbeddingModel
+    from pydantic_ai.embeddings.google import GoogleEmbeddingModelName
+
+    assert f"'{PROVIDERS['anthropic'].chat_model}'" in str(Model)
+    assert f"'{PROVIDERS['openai'].chat_model}'" in str(ChatModel)
+    assert f"'{PROVIDERS['openai'].embedding_model}'" in str(EmbeddingModel)
+    assert f"'{PROVIDERS['google'].embedding_model}'" in str(GoogleEmbeddingModelName)
 
 
 @every_provider

@@ -31,7 +31,10 @@ async def test_each_provider_embeds_in_order_and_in_batches(fake_models, provide
 async def test_a_query_is_marked_for_models_that_care(fake_models):
     await embed(fake_models, "google", ["pool"], query=True)
     await embed(fake_models, "ollama", ["pool"], query=True, model="")
-    google, nomic = fake_models.requests
+    await embed(fake_models, "google", ["pool"], query=True, model="gemini-embedding-2")
+    google, nomic, newer = fake_models.requests
+    assert newer.texts == ["task: search result | query: pool"]
+    assert "taskType" not in newer.body["requests"][0]
     assert google.body["requests"][0]["taskType"] == "RETRIEVAL_QUERY"
     assert nomic.texts == ["search_query: pool"]
 

@@ -96,7 +96,7 @@ class Chat:
         if ran_out:
             raise failures.cut_short(settings, "the model reached its output limit")
         if attempt.finish == "content_filter":
-            raise failures.failure(settings, "declined this text", "Choose another llm.model.")
+            raise failures.declined(settings)
 
     async def _prepare(self) -> "Agents":
         settings = self._settings

@@ -44,14 +44,20 @@ def connect(service: Service) -> httpx2.AsyncClient:
             await response.aread()
             raise failures.refused(service, response.status_code, response.text, response.headers)
 
-    return httpx2.AsyncClient(
-        base_url=api_url(service),
-        event_hooks={"request": [sign], "response": [check]},
-        # `guarded` limits the whole call, which a reply that trickles in cannot get around.
-        timeout=None,
-        # A proxy is for the way out, and must not see what was meant to stay here.
-        trust_env=not is_local(service),
-    )
+    try:
+        return httpx2.AsyncClient(
+            base_url=api_url(service),
+            event_hooks={"request": [sign], "response": [check]},
+            # `guarded` limits the whole call, which a reply that trickles in cannot get around.
+            timeout=None,
+            # A proxy is for the way out, and must not see what was meant to stay here.
+            trust_env=not is_local(service),
+        )
+    except (ValueError, httpx2.InvalidURL):
+        advice = (
+            "Give HTTPS_PROXY and ALL_PROXY an http:// or socks5:// address, and check NO_PROXY."
+        )
+        raise failures.failure(service, "cannot be reached by this proxy", advice) from None
 
 
 def decode(service: Service, response: httpx2.Response, shape: type[T]) -> T:

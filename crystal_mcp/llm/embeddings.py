@@ -16,7 +16,10 @@ from crystal_mcp.llm.usage import estimate
 TIMEOUT_SECONDS = 120.0
 BATCH = 100  # The most that Google takes in a request.
 # Models that were trained with a marker before each document and each query.
-MARKERS = {"nomic-embed-text": ("search_document: ", "search_query: ")}
+MARKERS = {
+    "nomic-embed-text": ("search_document: ", "search_query: "),
+    "gemini-embedding-2": ("title: none | text: ", "task: search result | query: "),
+}
 
 # JSON has no NaN, but it has numbers that become infinite in 32 bits.
 Vector = Annotated[list[Annotated[float, Meta(ge=-3e38, le=3e38)]], Meta(min_length=1)]
@@ -59,7 +62,7 @@ class RemoteModel:
         settings = self._settings
         client = self._client = self._client or connect(settings)
         model = model_name(settings)
-        marker = next((pair[query] for name, pair in MARKERS.items() if name in model), "")
+        marker = _marker(model, query)
         vectors: list[list[float]] = []
         tokens = 0
         try:
@@ -103,10 +106,10 @@ class RemoteModel:
         model = model_name(settings)
         if PROVIDERS[settings.provider].protocol == "google":
             model = "models/" + model.removeprefix("models/")
-            task = "RETRIEVAL_QUERY" if query else "RETRIEVAL_DOCUMENT"
+            use = "RETRIEVAL_QUERY" if query else "RETRIEVAL_DOCUMENT"
+            task = {} if _marker(model, query) else {"taskType": use}
             requests = [
-                {"model": model, "taskType": task, "content": {"parts": [{"text": text}]}}
-                for text in texts
+                {"model": model, **task, "content": {"parts": [{"text": text}]}} for text in texts
             ]
             response = await client.post(f"{model}:batchEmbedContents", json={"requests": requests})
             return [row.values for row in decode(settings, response, _GoogleReply).embeddings], 0
@@ -114,3 +117,7 @@ class RemoteModel:
         reply = decode(settings, response, _OpenAIReply)
         rows = sorted(reply.data, key=lambda row: row.index)
         return [row.embedding for row in rows], reply.usage.prompt_tokens if reply.usage else 0
+
+
+def _marker(model: str, query: bool) -> str:
+    return next((pair[query] for name, pair in MARKERS.items() if name in model), "")

@@ -16,7 +16,13 @@ QUOTED_CHARS = 300
 # Statuses do not tell these apart: Google answers a bad key with 400, and a chat model that is
 # asked to embed gets 403 from OpenAI, 404 from Google and 400 from Azure.
 BAD_KEY = re.compile(r"API_KEY_INVALID|API key not valid|not logged in", re.I)
-NO_CREDIT = re.compile(r"insufficient_quota|credit balance is too low", re.I)
+# These come as 400 or 429, though no correction or pause helps.
+NO_CREDIT = re.compile(
+    r"insufficient_quota|credit balance is too low|credit_balance_exhausted"
+    r"|spend_limit_(reached|exceeded)|organization_usage_limit_exceeded|specified API usage limits",
+    re.I,
+)
+FILTERED = re.compile(r"content_filter|content management policy")
 CANNOT_EMBED = re.compile(
     r"(not support(ed for)?|not allowed to generate) embed|embeddings operation does not work", re.I
 )
@@ -59,7 +65,12 @@ def refused(service: Service, status: int, body: str, headers: Mapping[str, str]
         what = "is not signed in" if is_command else "refused the key"
         advice = f"Run `{provider.name}` and sign in." if is_command else "Check {section}.apiKey."
     elif status == 402 or NO_CREDIT.search(body):
-        what, advice = "has no credit left on this account", "Add credit, then retry."
+        what, advice = (
+            "has no credit left on this account",
+            "Add credit or raise its spending limit, then retry.",
+        )
+    elif status == 400 and FILTERED.search(body):
+        return declined(service, said)
     elif status == 404:
         what, advice = f"does not have the model {model}".strip(), provider.missing_model_advice
     elif status == 429:
@@ -78,6 +89,10 @@ def refused(service: Service, status: int, body: str, headers: Mapping[str, str]
 def cannot_embed(service: Embedding, said: str) -> ModelError:
     what = f"cannot make embeddings with {model_name(service)}, which is a chat model or missing"
     return failure(service, what, "Set embedding.model to an embedding model.", said=said)
+
+
+def declined(service: Service, said: str = "") -> ModelError:
+    return failure(service, "declined this text", "Choose another {section}.model.", said=said)
 
 
 def unreachable(service: Service, reason: str) -> ModelError:
