@@ -48,6 +48,12 @@ def remote_identity(url: str) -> str:
     return place.lower().rstrip("/").removesuffix(".git")
 
 
+def portable(path: str) -> str:
+    """With forward slashes. Editors write a drive's letter small, and other tools large."""
+    forward = path.replace("\\", "/")
+    return forward[0].lower() + forward[1:] if _WINDOWS_PATH.match(path) else forward
+
+
 def repository_of(folder: Path) -> Path | None:
     """The top folder of the working tree that holds `folder`."""
     if not folder.is_absolute():

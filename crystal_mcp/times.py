@@ -9,7 +9,7 @@ from crystal_mcp.errors import InvalidInput
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MILLISECOND = timedelta(milliseconds=1)
 _FIRST = 86_400_000  # anything on the first day of 1970 is a placeholder
-_LAST = 253_402_214_400_000  # the end of the year 9999, where `datetime` ends too
+_LAST = 32_503_680_000_000  # the year 3000, beyond which Windows has no local time
 HOUR = 3_600_000
 DAY = 24 * HOUR
 _UNITS = {"h": HOUR, "d": DAY, "w": 7 * DAY, "m": 30 * DAY, "y": 365 * DAY}

@@ -21,8 +21,18 @@ settings.load_profile("quick")
 pytest_plugins = ["tests.fake_models", "tests.ollama", "tests.postgres", "tests.summarizing"]
 
 # What a process needs to start and to reach the model hub.
-KEPT_VARIABLES = ("PATH", "SYSTEMROOT", "LANG", "SSL_CERT_FILE", "SSL_CERT_DIR", "HF_ENDPOINT")
+KEPT_VARIABLES = (
+    *("PATH", "LANG", "SSL_CERT_FILE", "SSL_CERT_DIR", "HF_ENDPOINT"),
+    *("SYSTEMROOT", "SYSTEMDRIVE", "COMSPEC", "PATHEXT", "TEMP", "TMP", "TMPDIR"),
+)
 MACHINE = dict(os.environ)
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("posix") and os.name != "posix":
+        pytest.skip("needs POSIX: modes, links, signals, a terminal or a shell")
+    if item.get_closest_marker("linux") and sys.platform != "linux":
+        pytest.skip("needs Linux: /proc, its limits or its tools")
 
 
 def pytest_addoption(parser):

@@ -40,6 +40,7 @@ async def test_restoring_keeps_the_store_that_it_replaces(cli, crystal, saved):
     assert titles(crystal) == ["after", "before"]
 
 
+@pytest.mark.posix
 async def test_a_backup_is_one_private_file_and_overwrites_nothing(cli, saved, tmp_path):
     (folder := tmp_path / "copies").mkdir()
     made = cli("backup", folder)

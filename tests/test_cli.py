@@ -93,6 +93,7 @@ def test_stored_text_cannot_drive_the_terminal(home, cli):
         ]
 
 
+@pytest.mark.posix
 def test_the_resume_command_keeps_a_folder_s_name_as_text(home, cli, tmp_path):
     (folder := tmp_path / "it's $(here); `x`").mkdir()
     session = ClaudeSession(home, cwd=folder).user("Hello there.")
@@ -135,6 +136,7 @@ def test_a_search_loads_no_framework_and_leaves_the_model_to_a_server(session, c
 @pytest.mark.parametrize(
     "words", [["forget", "--project", "shop"], ["config", "set", "llm.model"], ["setup", "-ccodex"]]
 )
+@pytest.mark.posix
 def test_one_ctrl_c_ends_a_question(session, words):
     ours, theirs = pytest.importorskip("pty").openpty()
     with subprocess.Popen(

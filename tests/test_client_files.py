@@ -3,7 +3,6 @@
 import codecs
 import json
 import re
-import sys
 import tomllib
 
 import pytest
@@ -13,8 +12,6 @@ from hypothesis import strategies as st
 from crystal_mcp.clients import files
 from crystal_mcp.clients.files import Refused
 from crystal_mcp.text import edits, jsonc, toml
-
-posix = pytest.mark.skipif(sys.platform == "win32", reason="needs modes and links")
 
 ENTRY = {"command": 'C:\\a "b"/é', "args": ["mcp"], "env": {"A": "// no comment"}}
 keys = st.sampled_from(["a", "b", "c", "//", "}", "é"])
@@ -134,7 +131,7 @@ def test_windows_line_endings_and_the_byte_order_mark_stay(tmp_path, name, text)
     assert file.read_bytes() == original
 
 
-@posix
+@pytest.mark.posix
 def test_a_link_and_its_target_s_mode_stay(tmp_path):
     (target := tmp_path / "dotfiles.json").write_text("{}")
     target.chmod(0o640)

@@ -1,7 +1,6 @@
 import json
 import os
 import subprocess
-import sys
 
 import pytest
 
@@ -13,8 +12,6 @@ from crystal_mcp.config import Config
 from crystal_mcp.demo.transcripts import ClaudeSession
 from tests.machine import install, machine  # noqa: F401
 from tests.stdio import CRYSTAL
-
-posix = pytest.mark.skipif(sys.platform == "win32", reason="needs modes and shell scripts")
 
 
 @pytest.fixture(autouse=True)
@@ -65,7 +62,7 @@ async def test_a_damaged_store_is_a_fault(home):
     assert store.state == "fault" and "damaged" in store.detail
 
 
-@posix
+@pytest.mark.posix
 async def test_a_folder_that_others_can_read_comes_with_the_command_to_close_it():
     Config().folder.chmod(0o755)
     remedy = (await examined())["Data folder"].remedy
@@ -128,7 +125,7 @@ async def test_a_registration_with_another_store_is_a_fault(home):
     assert found["Cursor hooks"].state == "warning"
 
 
-@posix
+@pytest.mark.posix
 async def test_a_command_that_is_gone_or_dies_is_a_fault(home, monkeypatch):
     program = home / "crystal"
     monkeypatch.setattr(launch, "program", lambda: [str(program)])

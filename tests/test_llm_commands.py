@@ -14,7 +14,7 @@ from crystal_mcp.llm.chat import Chat
 from tests import client_trial
 from tests.conftest import MACHINE
 
-pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="the stand-ins are shell scripts")
+pytestmark = pytest.mark.posix  # the stand-ins are shell scripts
 
 
 @pytest.fixture

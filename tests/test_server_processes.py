@@ -140,6 +140,7 @@ def test_a_detached_server_imports_until_it_is_stopped(cli, home):
     assert "not running" in cli("serve", "stop")
 
 
+@pytest.mark.posix
 def test_ctrl_c_as_the_workers_start_shows_no_traceback(home):
     write_large_history(home)
     with subprocess.Popen(

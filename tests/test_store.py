@@ -1,5 +1,4 @@
 import asyncio
-import sys
 from contextlib import closing
 
 import apsw
@@ -11,7 +10,7 @@ from crystal_mcp.store import db as database
 from crystal_mcp.store.db import connect, fact, set_fact
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no such modes")
+@pytest.mark.posix
 async def test_the_data_folder_is_private(crystal):
     await crystal.import_conversations()
     await crystal.change_settings({"dailyTokenCap": "5"})

@@ -125,6 +125,7 @@ async def test_files_are_found_from_any_checkout(shop):
     assert await state(other, shop / "src/cart.py", shop) == "gone"
 
 
+@pytest.mark.posix
 async def test_paths_cannot_lead_out_of_the_repository(shop, tmp_path):
     (tmp_path / "outside.py").write_text(FIXED)
     (shop / ".git/inside.py").write_text(FIXED)
@@ -166,6 +167,7 @@ def program(tmp_path):
     return program
 
 
+@pytest.mark.posix
 async def test_a_repositorys_configuration_runs_no_program(shop, program):
     commit(shop, FIXED, 1)
     signature = "\ngpgsig -----BEGIN PGP SIGNATURE-----\n -----END PGP SIGNATURE-----\n\n"

@@ -5,6 +5,7 @@ import json
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryFile
+from typing import Any
 
 from mcp import ClientSession, StdioServerParameters, stdio_client
 from mcp.types import TextContent
@@ -30,10 +31,11 @@ async def start(server: Registered) -> Answer:
         command=program, args=args, env=dict(server.variables), cwd=Path.home()
     )
     with TemporaryFile("w+", encoding="utf-8", errors="replace") as said:
+        log: Any = said  # on Windows it only wraps a file
         try:
             async with (
                 asyncio.timeout(SECONDS),
-                stdio_client(parameters, said) as streams,
+                stdio_client(parameters, log) as streams,
                 ClientSession(*streams) as session,
             ):
                 await session.initialize()

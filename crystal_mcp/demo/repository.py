@@ -5,6 +5,8 @@ import subprocess
 from contextlib import suppress
 from pathlib import Path
 
+from crystal_mcp.memory.git import Unreadable, program
+
 
 def commit_cart(folder: Path, line: str) -> None:
     """Without git there is only the file, and recall says that it could not check."""
@@ -13,7 +15,7 @@ def commit_cart(folder: Path, line: str) -> None:
     # The user's own settings could sign the commit, run hooks or name another repository.
     environ = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
     environ |= {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
-    git = ["git", "-c", "user.name=Demo", "-c", "user.email=demo@example.com"]
-    with suppress(OSError, subprocess.CalledProcessError):
+    with suppress(OSError, Unreadable, subprocess.CalledProcessError):
+        git = [program(), "-c", "user.name=Demo", "-c", "user.email=demo@example.com"]
         for words in ["init"], ["add", "cart.py"], ["commit", "-m", "Change the total"]:
             subprocess.run([*git, *words], cwd=folder, env=environ, capture_output=True, check=True)

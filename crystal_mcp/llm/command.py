@@ -102,7 +102,7 @@ class Command:
 
 def _find(settings: Llm, search_path: str) -> str:
     name = Path(settings.base_url or settings.provider).expanduser()
-    found = shutil.which(name, path=search_path)
+    found = shutil.which(str(name), path=search_path)
     # A relative result would be a program in the project that the server was started in.
     if found and Path(found).is_absolute():
         return found

@@ -6,7 +6,7 @@ from pathlib import Path, PurePosixPath
 from stat import S_ISREG
 from typing import NamedTuple
 
-from crystal_mcp.projects import repository_of
+from crystal_mcp.projects import portable, repository_of
 
 LARGEST_FILE = 2 << 20
 
@@ -57,7 +57,7 @@ def read(top: Path, path: str) -> WorkingFile | None:
 
 def _portable(path: str) -> PurePosixPath:
     """A path from any system, with a drive as its first folder."""
-    return PurePosixPath(posixpath.normpath(re.sub(r"^(?=\w:/)", "/", path.replace("\\", "/"))))
+    return PurePosixPath(posixpath.normpath(re.sub(r"^(?=\w:/)", "/", portable(path))))
 
 
 def _is_inside(top: Path, path: PurePosixPath) -> bool:

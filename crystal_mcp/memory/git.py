@@ -87,7 +87,7 @@ class Git:
         inherited = {name: value for name, value in os.environ.items() if name[:4] != "GIT_"}
         try:
             return subprocess.run(
-                [_program(), "-C", self.top, "--no-pager", *settings, *arguments],
+                [program(), "-C", self.top, "--no-pager", *settings, *arguments],
                 input=input,
                 capture_output=True,
                 check=True,
@@ -100,10 +100,10 @@ class Git:
             raise Unreadable("git could not read the repository") from error
 
 
-def _program() -> str:
+def program() -> str:
     # A plain search may start in the current folder, which is the repository being checked.
     name = "git.exe" if os.name == "nt" else "git"
     for folder in map(Path, os.get_exec_path()):
-        if folder.is_absolute() and (program := shutil.which(folder / name)):
-            return str(program)
+        if folder.is_absolute() and (found := shutil.which(str(folder / name))):
+            return found
     raise Unreadable("git is not installed")

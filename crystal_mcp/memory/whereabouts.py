@@ -23,8 +23,8 @@ class Whereabouts:
     def relative(self, file: str) -> str:
         """A path as it reads in every worktree and clone."""
         top = self.folder and (projects.repository_of(Path(self.folder)) or self.folder)
-        path = file.replace("\\", "/").removeprefix("./")
-        return path.removeprefix(Path(top).as_posix() + "/") if top else path
+        path = projects.portable(file).removeprefix("./")
+        return path.removeprefix(projects.portable(str(Path(top))) + "/") if top else path
 
 
 def locate(db: Connection, key: str | None, folder: str | None) -> Whereabouts:
