@@ -1,11 +1,12 @@
 """What is forgotten goes, and stays gone."""
 
 import asyncio
+from datetime import timedelta
 
 import pytest
 
 from crystal_mcp.demo.transcripts import ClaudeSession, CodexSession
-from crystal_mcp.errors import InvalidInput
+from crystal_mcp.errors import InvalidInput, NotFound
 from crystal_mcp.notes import writing
 from crystal_mcp.store.db import column
 from tests.stdio import wait_until
@@ -145,3 +146,57 @@ async def test_a_name_that_two_projects_share_erases_neither(crystal, home):
         await forget(crystal, project="API")
     await forget(crystal, project="/home/dev/acme/api")
     assert await listed(crystal) == {kept.id}
+
+
+def on_day(home, day, **options):
+    return debugging(home, start=f"2026-03-{day:02}T09:00:00", **options)
+
+
+def continued(session, days):
+    session.now += timedelta(days=days)
+    return session.user("Go on")
+
+
+async def test_dates_take_only_what_lies_wholly_within_them(crystal, home):
+    before, inside, after = (on_day(home, day) for day in (9, 12, 13))
+    begun_earlier, ended_later = continued(on_day(home, 9), 2), continued(on_day(home, 12), 1)
+    late_agent = on_day(home, 14)
+    delegate(late_agent, home)
+    await crystal.import_conversations()
+    for session in before, inside:
+        await crystal.summaries.submit(session.id, NOTE)
+
+    doomed = await crystal.would_forget(since="2026-03-10", until="2026-03-12")
+    await crystal.forget(doomed)
+
+    assert (doomed.conversations, doomed.notes) == ([inside.id], [2])
+    assert set(doomed.straddling) == {begun_earlier.id, ended_later.id}
+    assert await listed(crystal) == {before.id, after.id, late_agent.id, *doomed.straddling}
+    assert [note.conversation_id for note in await notes_of(crystal)] == [before.id]
+
+
+async def test_a_subagent_outside_the_dates_keeps_its_conversation(crystal, home):
+    session = on_day(home, 12)
+    delegate(session, home)  # on the 14th
+    await forget(crystal, until="2026-03-13")
+    assert await listed(crystal) == {session.id}
+
+
+async def test_dates_narrow_a_project(crystal, home):
+    on_day(home, 12)
+    kept = on_day(home, 2), on_day(home, 12, cwd="/home/dev/blog")
+    await forget(crystal, project="shop", since="2026-03-10")
+    assert await listed(crystal) == {session.id for session in kept}
+    with pytest.raises(NotFound, match="dates"):
+        await forget(crystal, until="2025")
+
+
+async def test_a_conversation_that_outgrows_the_preview_is_not_erased(crystal, home):
+    session, other = on_day(home, 12), on_day(home, 11)
+    await crystal.import_conversations()
+    doomed = await crystal.would_forget(until="2026-03-12")
+    continued(session, 5)
+    await crystal.import_conversations()
+    with pytest.raises(InvalidInput, match="has grown"):
+        await crystal.forget(doomed)
+    assert await listed(crystal) == {session.id, other.id}

@@ -96,9 +96,9 @@ class Mask:
         """A needle cannot tell the start of its string, but one that was met whole can."""
         for spelling in self._met:
             for start, _ in needles.find_known(lowered, [spelling[:SHORTEST_HEAD]]):
-                for cut in _CUT.finditer(lowered, max(start + SHORTEST_HEAD, SHORTEST_CUT - 1)):
-                    if spelling.startswith(lowered[start : cut.start()]):
-                        yield start, cut.start()
+                for stop in (cut.start() for cut in _CUT.finditer(lowered, start + SHORTEST_HEAD)):
+                    if stop >= SHORTEST_CUT and spelling.startswith(lowered[start:stop]):
+                        yield start, stop
 
 
 def needles_of(db: Connection) -> list[str]:
