@@ -114,12 +114,19 @@ async def test_servers_that_have_the_store_open_neither_keep_nor_find_it(crystal
         cli("forget", "--conversation", session.id, "--yes")
         assert traces(crystal, *WORDS) == set()
         assert first.search("quokkas eat") == second.search("quokkas eat") == [kept.id]
+        note = await create(crystal, WORDS[0])
+        assert cli("forget", "--note", note, "--yes")["scrubbed"] is False
+        with closing(connect(crystal.config.folder)) as db:
+            wait_until(lambda: not unscrubbed.first(db))
+        assert traces(crystal, *WORDS) == set()
 
 
 async def test_the_leader_scrubs_after_a_delete_through_the_dashboard(crystal):
     note = await create(crystal, WORDS[0])
     crystal.serving = True
+    backup = backups.create(crystal.config.folder, None)
     async with served(crystal) as (http, _):
+        assert backup.path in (await http.get(f"/notes/{note}/forget")).text
         assert (await http.delete(f"/api/notes/{note}")).is_success
     assert traces(crystal, WORDS[0])
     with Server() as server, closing(connect(crystal.config.folder)) as db:
@@ -148,12 +155,31 @@ async def test_a_reader_that_holds_the_log_is_named_and_outlasted(crystal, monke
     monkeypatch.setattr(scrubbing, "READER_SECONDS", 0)
     note = await create(crystal, WORDS[0])
     with closing(connect(crystal.config.folder)) as db, transaction(db, write=False):
-        with pytest.raises(StoreError, match="another program is reading"):
+        with pytest.raises(StoreError, match="Another program is reading"):
             await forget(crystal, notes=[note])
         await create(crystal, "Writers are not held up")
         assert traces(crystal, WORDS[0])
     await crystal.import_conversations()
     assert traces(crystal, WORDS[0]) == set()
+
+
+@pytest.mark.posix
+async def test_a_scrub_without_room_says_so_and_goes_on_later(crystal, cli):
+    import resource
+
+    def little_room():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (600_000, 600_000))
+
+    note, kept = (
+        await create(crystal, WORDS[0]),
+        await create(crystal, "Kept", summary="a " * 90_000),
+    )
+    await crystal.store.close()
+    failed = cli("forget", "--note", note, "--yes", fails=True, preexec_fn=little_room)
+    assert "may still be in the store's files" in failed.stderr
+    assert cli("forget") == {"scrubbed": True}
+    assert traces(crystal, WORDS[0]) == set()
+    assert [item["id"] for item in cli("notes", "list")["items"]] == [kept]
 
 
 @pytest.mark.parametrize("way", ["--conversation", "--text"])

@@ -188,6 +188,14 @@ async def test_a_title_that_cuts_it_in_two_keeps_no_part(crystal, home, is_early
     assert traces(crystal, SECRET) == set()
 
 
+@pytest.mark.parametrize("text", ["Bilbies, " + SECRET, f"postgres://app:hunter2pass@{SECRET}/db"])
+async def test_a_string_with_a_marker_in_it_already_loses_the_rest(crystal, home, text):
+    session = ClaudeSession(home).user(f"Use {text} now")
+    await forget(crystal, text="Bilbies")
+    await forget(crystal, text=text)
+    assert await texts(crystal, session.user(text).id) == [f"Use {MARKER} now", MARKER]
+
+
 async def test_its_vectors_are_made_again(crystal, home, with_model):
     ClaudeSession(home).user(f"The word is {SECRET}").title("Words")
     await crystal.import_conversations()
@@ -213,13 +221,13 @@ def test_the_command_never_shows_it_and_names_the_files_that_keep_it(cli, home):
 
     assert "quokkas" not in f"{preview} {misused} {done}".lower()
     assert "history" in misused[0] and MARKER in preview
-    assert f"{done['text']['messages']} message(s) of 1 conversation(s)" in preview
+    assert f"{done['text']['messages']} message(s) in 1 conversation(s)" in preview
     settings = os.path.join(os.environ["CRYSTAL_DATA_DIR"], "config.json")  # noqa: PTH118
     assert set(done["text"]["files"]) == {str(session.path), str(noise.path), settings}
     assert SECRET in session.path.read_text()
 
 
-@pytest.mark.skipif(os.name != "posix", reason="it needs a pseudo-terminal")
+@pytest.mark.posix
 async def test_a_terminal_asks_for_it_without_echo_and_offers_the_backups(crystal, home):
     leaking(home)
     await crystal.import_conversations()

@@ -186,3 +186,11 @@ async def test_a_teammate_cannot_tie_a_note_to_ones_folders_or_conversations(
     desktop = await machine("dev1")
     note = await desktop.notes.get(id_of(desktop, "edited"))
     assert (note.evidence, note.conversation_id) == ([], None) and note.project_dir != "/etc"
+
+
+async def test_another_host_is_never_spoken_to_in_plain_text_unasked(crystal, database):
+    named = database.url("dev1").replace("127.0.0.1", "db.invalid") + "?hostaddr=127.0.0.1"
+    with pytest.raises(SyncError, match="sslmode=disable"):
+        await crystal.sync.connect(named)
+    await crystal.sync.connect(named + "&sslmode=disable")
+    assert await crystal.sync.status()

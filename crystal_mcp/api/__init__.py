@@ -261,7 +261,7 @@ class Crystal:
 
         await self.store.write(erasing.carry_out, doomed)
         # A server's leader scrubs in the background, but only the scrub replaces a string.
-        if doomed.leak or not self.serving:
+        if doomed.leak or not await self.has_server():
             await self.scrub()
 
     async def scrub(self) -> bool:

@@ -3,6 +3,7 @@
 import asyncio
 import threading
 
+from crystal_mcp.errors import StoreError
 from crystal_mcp.store import unscrubbed
 from crystal_mcp.store.pool import Store
 
@@ -19,6 +20,11 @@ async def run(store: Store) -> bool:
         stop = threading.Event()
         try:
             await asyncio.to_thread(scrubbing.run, store.folder, stop)
+        except StoreError as error:
+            raise StoreError(
+                f"What was forgotten may still be in the store's files. {error} "
+                "`crystal forget` alone then finishes the job."
+            ) from error
         finally:
             stop.set()
     return True

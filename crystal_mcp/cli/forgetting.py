@@ -16,6 +16,7 @@ from crystal_mcp.cli.base import (
     yes_option,
 )
 from crystal_mcp.models.forgetting import Doomed
+from crystal_mcp.store.leaks import MARKER
 
 MOST_LISTED = 10
 
@@ -59,10 +60,13 @@ async def forget(
     if not yes:
         notify("\n".join(_preview(doomed)))
         confirm("Erase for good?")
-    if is_interactive():
+    # The scrub takes as long for one note as for a year's work, so a server can see to that.
+    waits = bool(doomed.conversations or doomed.leak) or not await crystal.has_server()
+    if waits and is_interactive():
         notify("Erasing, and rewriting the store without it…")
     await crystal.forget(doomed)
-    await crystal.scrub()
+    if waits:
+        await crystal.scrub()
 
     automatic = [copy.path for copy in doomed.backups if copy.automatic]
     is_wanted = automatic and (remove_backups or (not yes and _agrees(automatic)))
@@ -73,10 +77,12 @@ async def forget(
         "notes": doomed.notes,
         "straddling": doomed.straddling,
         "text": doomed.leak and {k: v for k, v in vars(doomed.leak).items() if k != "needles"},
+        "scrubbed": waits,
         "backups": kept,
         "removed_backups": removed,
     }
-    lines = [f"Erased {_summary(doomed)}.", *_listed("Removed these backups:", removed)]
+    lines = [f"Erased {_summary(doomed)}." + " The server is scrubbing the files." * (not waits)]
+    lines += _listed("Removed these backups:", removed)
     present_line(result, "\n".join(lines + _remains(doomed, removed)))
 
 
@@ -105,9 +111,8 @@ def _summary(doomed: Doomed) -> str:
         ]
     if leak := doomed.leak:
         parts += [
-            f"the string from {leak.messages:,} message(s) of {leak.conversations:,} "
-            f"conversation(s), {leak.notes:,} note(s), {leak.labels:,} title(s) or path(s), "
-            "and all that is stored later"
+            f"the string from {leak.messages:,} message(s) in {leak.conversations:,} "
+            f"conversation(s), {leak.notes:,} note(s) and {leak.labels:,} title(s) or path(s)"
         ]
     return ", and ".join(parts)
 
@@ -120,6 +125,7 @@ def _remains(doomed: Doomed, removed: list[str]) -> list[str]:
     ]
     files = doomed.leak.files if doomed.leak else []
     return [
+        *[f"From now on it is stored as {MARKER}."] * bool(doomed.leak),
         *_listed("Only partly within the dates, and so kept whole:", doomed.straddling),
         *_listed("Backups that still hold it:", backups),
         *_listed("Files that still hold it, which crystal does not change:", files),

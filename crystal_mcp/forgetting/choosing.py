@@ -81,7 +81,6 @@ def _within(db: Connection, filters: Filters) -> tuple[list[str], list[str], lis
         FROM spans JOIN sessions c USING (id)
         WHERE {replace(filters, since=None, until=None).on_conversations()}
             AND (:since IS NULL OR last >= :since) AND (:until IS NULL OR first <= :until)
-            AND (conversation_id OR parent_uid IS NULL)
         ORDER BY id"""
     found = named(db, select, filters.values())
     select = f"SELECT id FROM notes n WHERE {filters.on_notes()}"

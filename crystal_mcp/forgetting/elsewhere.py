@@ -18,7 +18,7 @@ from crystal_mcp.text.values import well_formed
 
 AUTOMATIC = ("crystal.format-*.db*", "crystal.db.*.tmp", "backups/replaced-*", "backups/*.tmp")
 SETTINGS = ("config.json", ".env", "sync.url")
-BYTES_AT_ONCE = 1 << 20
+BYTES_AT_ONCE = 1 << 16
 
 
 def backups_with_text(folder: Path, known: Sequence[bytes]) -> list[Copy]:

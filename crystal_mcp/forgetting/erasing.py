@@ -19,6 +19,7 @@ def carry_out(db: Connection, doomed: Doomed) -> None:
     choosing.refuse_growth(db, doomed)
     erase(db, doomed.conversations, doomed.notes)
     if doomed.leak:
+        unscrubbed.add(db, text=True)
         try:
             for needle in doomed.leak.needles:
                 erase_text(db, Needle.parse(needle))

@@ -28,7 +28,7 @@ def of(
     backups = elsewhere.backups_with_rows(db, folder, doomed)
     if text is None:
         return replace(doomed, backups=backups)
-    known = strings.spellings(text)
+    known = strings.spellings(db, text)
     leak, titles = strings.preview(db, known, folder)
     backups += [copy for copy in elsewhere.backups_with_text(folder, known) if copy not in backups]
     titles = Mask(known=known)(doomed.titles, "title") + titles

@@ -67,7 +67,4 @@ def _empty_logs(folder: Path, stop: threading.Event) -> None:
         deadline = time.monotonic() + READER_SECONDS
         while db.pragma("wal_checkpoint", "truncate")[0] and not stop.wait(STALL_SECONDS):
             if time.monotonic() > deadline:
-                raise StoreError(
-                    f"The text is erased, but is still in the write-ahead log of {db.filename}, "
-                    "which another program is reading. Close that, and run `crystal forget`."
-                )
+                raise StoreError(f"Another program is reading {db.filename}. Close it.")

@@ -13,6 +13,7 @@ from crystal_mcp.models import OutcomeType
 from crystal_mcp.models.forgetting import Leak
 from crystal_mcp.models.notes import RelationType, Scope, SourceType
 from crystal_mcp.notes import reading, writing
+from crystal_mcp.redact import MARKER, redact
 from crystal_mcp.sources import BUILT_IN
 from crystal_mcp.sources.base import Action, Role
 from crystal_mcp.store import documents, families, leaks, messages
@@ -29,7 +30,7 @@ _OF_NOTES = {Column("notes", "content"): "id", Column("note_revisions", "content
 _COUNTED_ELSEWHERE = ("touched_files", "note_signatures", "source_files")
 
 
-def spellings(text: str) -> list[bytes]:
+def spellings(db: Connection, text: str) -> list[bytes]:
     if not needles.SHORTEST <= len(text) <= needles.LONGEST:
         raise InvalidInput(
             f"Give a string of {needles.SHORTEST} to {needles.LONGEST:,} characters. "
@@ -38,6 +39,10 @@ def spellings(text: str) -> list[bytes]:
     known = needles.spellings(text)
     if Mask(known=known).holds(_OWN_WORDS):
         raise InvalidInput("That is a word of crystal's own. Include some of the text around it.")
+    # A part of it may have a marker already.
+    for partly in {redact(text), leaks.mask(db)(text)} - {text}:
+        if len(MARKER.sub(b"", partly.encode())) >= needles.SHORTEST:
+            known += needles.spellings(partly)
     return known
 
 
@@ -59,7 +64,7 @@ def preview(db: Connection, known: list[bytes], folder: Path) -> tuple[Leak, lis
     )
     transcripts = map(os.fsdecode, column(db, "SELECT DISTINCT path FROM source_files"))
     files = elsewhere.files_holding(known, folder, map(Path, transcripts))
-    fresh = [str(Needle.of(spelling)) for spelling in known if not barred.holds(spelling)]
+    fresh = [str(Needle.of(form)) for form in known if barred(form) != leaks.MARKER.encode()]
     leak = Leak(fresh, len(said), len(conversations), len(notes), labels, mask(files))
     titles = conversations[:5] + [reading.content(db, id).title for id in sorted(notes)[:5]]
     return leak, mask(titles, "title")

@@ -4,7 +4,7 @@ import re
 
 from crystal_mcp.redact.scan import find_secrets
 
-__all__ = ["redact"]
+__all__ = ["MARKER", "redact"]
 
 MARKER = re.compile(rb"(\[REDACTED:[a-z0-9.-]{1,64}\])")
 MAX_RESCANS = 4

@@ -8,7 +8,7 @@ from itertools import count
 
 from crystal_mcp.api import Crystal
 from crystal_mcp.dashboard.hosting import Host
-from crystal_mcp.errors import CrystalError, ModelError
+from crystal_mcp.errors import CrystalError, ModelError, StoreError
 from crystal_mcp.processes import channel, pauses
 from crystal_mcp.processes.locks import holding
 from crystal_mcp.server.http import McpEndpoint
@@ -20,6 +20,7 @@ LOOK_SECONDS = 2
 RETRY_SECONDS = 5
 MODEL_RETRY_SECONDS = 120
 CAP_RETRY_SECONDS = 300
+SCRUB_RETRY_SECONDS = 120
 QUEUE_SECONDS = 0.5
 LOOKS_BETWEEN_REFRESHES = 10
 
@@ -89,7 +90,11 @@ async def _summarize(crystal: Crystal) -> None:
 
 async def _scrub(crystal: Crystal) -> None:
     while True:
-        await crystal.scrub()
+        try:
+            await crystal.scrub()
+        except StoreError as error:  # each try on a full disk would fill it to the brim
+            log.warning("%s", error)
+            await asyncio.sleep(SCRUB_RETRY_SECONDS)
         await asyncio.sleep(LOOK_SECONDS)
 
 

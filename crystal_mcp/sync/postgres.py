@@ -3,6 +3,8 @@
 The calls block, and run in a thread: psycopg's asynchronous ones refuse Windows' event loop.
 """
 
+import os
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
@@ -38,6 +40,7 @@ DEFAULTS = {
     "keepalives_count": 3,
     "tcp_user_timeout": 60_000,
 }
+_THIS_MACHINE = re.compile(r"|localhost|127(\.\d+){3}|::1|[/@].*", re.I)
 _COLUMNS = ", ".join(Entry._fields)
 
 
@@ -163,6 +166,8 @@ def connected(address: Address) -> Iterator[Server]:
         raise InvalidInput(MALFORMED) from None
     try:
         settings["client_encoding"] = "utf8"
+        if needs_tls := _is_remote(settings) and not _names_a_mode(settings):
+            settings["sslmode"] = "require"  # libpq's default falls back to plain text
         with closing(psycopg.connect(autocommit=True, **settings)) as connection:
             # The schema's checks must see what committed while they waited for a lock.
             # And until a large push is analysed, the planner would sort the table for each page.
@@ -174,6 +179,22 @@ def connected(address: Address) -> Iterator[Server]:
             yield Server(connection)
     except psycopg.Error as error:
         said = address.scrubbed(str(error)).strip().partition("\n")[0].rstrip(".")
+        if needs_tls and "SSL" in said:
+            said += ". Turn on TLS there, or add ?sslmode=disable to the URL on a network you trust"
         raise SyncError(
             f"Cannot sync with {address.shown}: {said}. Local work is not affected."
         ) from None
+
+
+def _is_remote(settings: dict[str, Any]) -> bool:
+    hosts = f"{_setting(settings, 'host')},{_setting(settings, 'hostaddr')}".split(",")
+    return not all(map(_THIS_MACHINE.fullmatch, hosts))
+
+
+def _names_a_mode(settings: dict[str, Any]) -> bool:
+    """A service file may name a stricter one."""
+    return bool(_setting(settings, "sslmode") or _setting(settings, "service"))
+
+
+def _setting(settings: dict[str, Any], name: str) -> str:
+    return str(settings.get(name) or os.environ.get(f"PG{name.upper()}", ""))

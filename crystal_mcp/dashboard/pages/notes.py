@@ -90,7 +90,9 @@ async def revert(visit: Visit) -> Response:
 
 
 async def ask_to_forget(visit: Visit) -> Response:
-    return await visit.show("note_forget.html", note=await _note(visit))
+    note = await _note(visit)
+    backups = (await visit.crystal.would_forget([note.id])).backups
+    return await visit.show("note_forget.html", note=note, backups=backups)
 
 
 async def forget(visit: Visit) -> Response:
