@@ -24,6 +24,7 @@ ALPHABETS = {
     "digits": string.digits,
     "hex": "0123456789abcdef",
     "letters": string.ascii_letters,
+    "lower": string.ascii_lowercase,
     "upper": string.ascii_uppercase + string.digits,
     "url": ALNUM + "_-",
 }
@@ -41,6 +42,7 @@ KINDS = {
     "command option": "deploy --token «<alnum 32>» --force",
     "connection string": "Server=db;Password=«<alnum 8>#<digits 3>»;User Id=sa",
     "curl user": "curl -s -u admin:«<alnum 14>» localhost",
+    "docker login": "docker login -u ci -p «<alnum 12>» registry",
     "databricks": "dapi<hex 32>",
     "datadog": "DATADOG_API_KEY=«<hex 32>»",
     "digitalocean": "dop_v1_<hex 64>",
@@ -65,6 +67,7 @@ KINDS = {
     "jwt": "eyJ<alnum 33>.eyJ<url 80>.<url 43>",
     "jwt, long": "eyJ<alnum 33>.eyJ<url 6000>.<url 342>",
     "kubernetes variable": "- name: DB_PASSWORD\n  value: «<letters 8><digits 2>»",
+    "kubernetes variable in a diff": "+- name: DB_PASSWORD\n+  value: «<letters 8><digits 2>»",
     "linear": "lin_api_<alnum 40>",
     "mysql option": "mysql -u root -p«<alnum 12>» shop",
     "npm": "npm_<alnum 36>",
@@ -74,6 +77,10 @@ KINDS = {
     "password in prose": "the password is «<letters 7><digits 3>» for now",
     "pypi": "pypi-AgEIcHlwaS5vcmc<url 400>",
     "query token": "https://example.com/feed?access_token=«<alnum 32>»&page=2",
+    "redis option": "redis-cli -h cache -a «<alnum 12>» ping",
+    "sql": "ALTER USER 'app'@'%' IDENTIFIED BY '«<lower 10>»'",
+    "sql role": "CREATE ROLE app WITH LOGIN PASSWORD '«<lower 10>»'",
+    "word in a connection string": "host=db password=«<lower 10>» dbname=shop",
     "sendgrid": "SG.<url 22>.<url 43>",
     "shopify": "shpat_<hex 32>",
     "slack": "xoxb-<digits 12>-<digits 12>-<alnum 24>",
@@ -153,6 +160,11 @@ ORDINARY = [
     "postgres://app:${PASSWORD}@db/shop",
     "http://localhost:5173/@vite/client",
     "ssh://git@example.com:22/repo.git",
+    "password: string\nconfirm_password = password\nself.password = entered",
+    "connect(user=name, password=entered)\n{\n  password: entered,\n}",
+    "The password is required. My password is wrong, and the password is stored in the vault.",
+    "Check that the password is correct and that the password is present.",
+    "the library identified by 'name'",
     "PWD=/home/dev/project1",
     "max_tokens = 100000000000",
     "pip install sk-learn-compatible-estimators",
@@ -189,6 +201,30 @@ def test_replaces_the_secret_and_nothing_else(kind):
         before, secret, after = generate(KINDS[kind], seed)
         text = surrounding.format(before + secret + after)
         assert masked(text) == surrounding.format(f"{before}█{after}")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "db:\n  password: █\n  port: 5432",
+        "    12→  db_password: █  # staging",
+        r"db:\n+  password: █\r\n",
+        "[client]\npassword = █",
+        "spring.datasource.password=█",
+        "Server=db;Password=█;",
+        "- name: DB_PASSWORD\n  value: █",
+        "<password>█</password>",
+        "machine example.com login dev password █",
+        "mysql -p█",
+        "mysql --password=█ shop",
+        "my password is █",
+        "The password for root is █, so log in.",
+        "数据库密码是█，别外传",
+    ],
+)
+def test_replaces_a_password_that_is_a_plain_word(text):
+    for word in ("sunshine", "Dragon", "internet"):
+        assert masked(text.replace("█", word)) == text
 
 
 def test_marker_names_the_most_specific_rule():

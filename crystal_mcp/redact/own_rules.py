@@ -9,9 +9,11 @@ from crystal_mcp.redact.rule import Rule
 TOKEN_START = r"(?:\b|\\[nrt]|%[23][0-9A-D]|\[[0-9;]*m)"
 
 QUOTE = r"""(?:\\*["'`])"""
+# With any escaped line break, diff sign or line number.
+NEXT_LINE = r"(?:[\s+-]|\\+[rn]|\d+[→\t])+"
 ASSIGN = (
     rf"(?:(?:{QUOTE}\]?|\*\*)?[ \t]*(?:=>|:=|\?=|[:=：]|: ?(?:str|string) ?=)(?:\*\* )?[ \t]*"
-    rf"|{QUOTE}?\s+value[:=] ?)"
+    rf"|{QUOTE}?{NEXT_LINE}value[:=] ?)"
 )
 IS = r"(?: is:? | ?[是为][:：]? ?)"
 # A bare value ends at a space, less any punctuation, or at the next `&name=` or `;Name=`.
@@ -23,6 +25,7 @@ QUOTED_VALUE = (
     r"""(?:"((?:[^"\\\n]|\\.){4,})"|'((?:[^'\\\n]|\\.){4,})'"""
     r"""|\\+"([^"\\\n]{4,})\\|`([^`\s]{4,})`)"""
 )
+OPTIONS = r"(?:[^\n|;&]*? )??"
 RANDOM_VALUE = rf"(?:b?{QUOTE})?([\w+/-][\w+/.~|-]{{10,}}[\w+/-]=*)\.*(?:[^\w+/.~|(=-]|$)"
 
 PASSWORD = r"(?:pass(?:word|wd|phrase)|(?:\b|_)pwd|[_.-]pass|[_-]pw|密码|口令)"
@@ -55,6 +58,23 @@ PUBLIC_NAME = (
     r"|page|next|continuation|sync|gpg|host|publickey)[ _-]?(?:key|token)\W*$"
 )
 NOT_A_VALUE = (TEMPLATE, PLACEHOLDER, PATH)
+
+PLAIN_WORD = r"((?-i:[A-Za-z][a-z]{4,}))"
+LINE_END = r"[ \t]*(?:[\r\n]|\\+[rn]|$| #)"
+# What stands for a password in code, or is said of one.
+NOT_A_PASSWORD = (
+    r"(?i)pass|pwd|secret|hash|crypt|cred|token|^(?:un|in)?(?:"
+    + "|".join(
+        """again alone always ascii better blank boolean broken buffer bytes chosen clear complex
+        config correct default either empty encoded enough entry equal error false field found
+        given hidden identical input known large later legal local longer never number numeric
+        object option other param plain private prompt public random ready reset right secure
+        short shorter shown simple small stale stolen string strong taken there unicode unsafe
+        unset valid value varchar written wrong""".split()
+    )
+    + ")s?$"
+)
+DESCRIPTION = r"(?:ed|ing|ly|[ai]ble|ful|less|ous|ive|ary|ory|[ae]nt|ion)$"
 
 PEM_BEGIN = r"-{4,5} ?BEGIN[ A-Z0-9]* PRIVATE KEY(?: BLOCK)? ?-{4,5}"
 PEM_END = r"-{4,6} ?END[ A-Z0-9]* PRIVATE KEY(?: BLOCK)? ?-{4,5}"
@@ -117,9 +137,12 @@ OWN_RULES = (
     Rule(
         "command-password",
         r"""curl (?:.|\\\n)*?\B(?:-u ?|--user[ =])["']?[^\s:"']*:([^\s"'`]{4,})"""
-        rf"|(?:(?:mysql|mariadb)[a-z]* (?:[^\n|;&]*? )??-p|sshpass -p ?|--password )"
-        rf"(?:{QUOTED_VALUE}|{BARE_VALUE})",
-        keywords=("curl ", "mysql", "mariadb", "sshpass", "--password "),
+        rf"|(?:(?:mysql|mariadb)[a-z]* {OPTIONS}-p|sshpass -p ?|--password[ =]"
+        rf"|redis-cli {OPTIONS}-a |docker login {OPTIONS}-p )(?:{QUOTED_VALUE}|{BARE_VALUE})",
+        keywords=(
+            *("curl ", "mysql", "mariadb", "sshpass", "--password ", "--password="),
+            *("redis-cli ", "docker login "),
+        ),
         reach=400,
         allow=(*NOT_A_VALUE, r"^-|^(?:flag|option|argument)$"),
     ),
@@ -195,6 +218,34 @@ OWN_RULES = (
             r"(?i)^[a-z_]*(?:passw(?:or)?d|pwd|pass)\d?$|^[&*@]?\w+\W?\)",
         ),
         require=(r"\d|[A-Za-z][!@#$%^&*+?]+[A-Za-z]|[a-z][A-Z][a-z]?[A-Z].*[a-z]", r"^.{6}"),
+    ),
+    Rule(
+        "password",
+        r"(?i)(?:(?:create|alter) (?:user|role)|grant) [^;]*?"
+        r"\b(?:identified (?:with \w+ )?by|password) '([^'\n]{4,})'",
+        keywords=("identified by", "identified with", " password '"),
+        allow=NOT_A_VALUE,
+    ),
+    Rule(
+        "password",
+        # A plain word is a value where code would have gone on with a comma or a bracket: alone
+        # on a line of settings, or in a connection string or `.netrc`.
+        rf"(?im)(?:^|\\n|\d[→\t])[ \t+-]*(?:[\w.-]*{PASSWORD}: +|[\w-]*{PASSWORD} = )"
+        rf"{PLAIN_WORD}{LINE_END}"
+        rf"""|{PASSWORD}={PLAIN_WORD}(?:[;& ]\w[\w ]*=|;?["']|;?{LINE_END})"""
+        rf"|<password>{PLAIN_WORD}</|{PASSWORD}{NEXT_LINE}value: {PLAIN_WORD}{LINE_END}"
+        rf"|\blogin \S+\s+password {PLAIN_WORD}{LINE_END}"
+        rf"|(?:密码|口令) ?[是为:：][:：]? ?{PLAIN_WORD}(?:[，。；！]|{LINE_END})",
+        keywords=PASSWORD_KEYWORDS,
+        allow=(*NOT_A_VALUE, NOT_A_PASSWORD),
+    ),
+    Rule(
+        "password",
+        # In a sentence it must end the clause.
+        rf"(?i)\b(?:password(?: for \S+)? is:?|(?:my|the|our) password:) {PLAIN_WORD}"
+        rf"(?:[.,;!)](?:\s|$)|{LINE_END}| (?:and|but|so|for now)\b)",
+        keywords=("password is", "password for ", " password:"),
+        allow=(*NOT_A_VALUE, NOT_A_PASSWORD, DESCRIPTION),
     ),
     Rule(
         "generic-secret",
