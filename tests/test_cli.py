@@ -8,6 +8,7 @@ import pytest
 
 from crystal_mcp.demo.transcripts import ClaudeSession
 from tests.stdio import CRYSTAL, Server, wait_until
+from tests.terminal import terminal_output
 
 
 @pytest.fixture
@@ -19,16 +20,7 @@ def session(home, cli):
 
 
 def on_a_terminal(*arguments):
-    pty = pytest.importorskip("pty")
-    ours, theirs = pty.openpty()
-    env = os.environ | {"TERM": "xterm-256color", "COLUMNS": "100"}
-    with subprocess.Popen([*CRYSTAL, *arguments], stdout=theirs, stderr=theirs, env=env):
-        os.close(theirs)
-        shown = b""
-        with os.fdopen(ours, "rb", 0) as screen, pytest.raises(OSError):
-            while chunk := screen.read(4096):
-                shown += chunk
-    return shown.decode()
+    return terminal_output(*CRYSTAL, *arguments)
 
 
 def test_piped_output_is_the_data_alone(cli, session):
@@ -71,26 +63,6 @@ def test_a_terminal_gets_colour_and_the_command_that_resumes(session):
 
     assert "\x1b[1m" in shown and f"claude --resume {session.id}" in shown
     assert on_a_terminal("search", "build", "--json").startswith("[{")
-
-
-def test_stored_text_cannot_drive_the_terminal(home, cli):
-    attack = "zebra \x1b]0;owned\x07 \x1b[2J \x9b2J [blink]x[/blink]"
-    session = (
-        ClaudeSession(home, cwd=f"/tmp/{attack}").title(attack).user(attack).shell(attack, attack)
-    )
-    cli("import")
-
-    for command in (
-        ["search", "zebra"],
-        ["conversations"],
-        ["show", session.id],
-        ["--json", "conversations"],
-    ):
-        shown = on_a_terminal(*command)
-        assert "zebra" in shown
-        assert not [
-            code for code in ("\x1b]", "\x07", "\x1b[2J", "\x9b", "\x1b[5m") if code in shown
-        ]
 
 
 @pytest.mark.posix

@@ -85,3 +85,19 @@ async def test_a_second_export_follows_the_notes_and_spares_the_users_files(crys
     assert (done.removed, done.left_alone) == (2, ["C (3).md"])
     spared = {file.name: file.read_text() == "My words" for file in vault.glob("*.md")}
     assert spared == {"D (1).md": False, "C (3).md": True, "Mine.md": True}
+
+
+@pytest.mark.posix
+async def test_no_link_in_the_folder_is_written_through(crystal, vault, tmp_path):
+    linked, dangling = await create(crystal, "A"), await create(crystal, "B")
+    await crystal.notes.export(vault)
+    for name in "A (1).md", "B (2).md", ".crystal-export.json":
+        (vault / name).symlink_to((vault / name).rename(tmp_path / name))
+    (tmp_path / "B (2).md").unlink()
+    (vault / "Folder.md").mkdir()
+    outside = {file: file.read_bytes() for file in tmp_path.iterdir() if file.is_file()}
+    for id in linked, dangling:
+        await crystal.notes.update(id, {"summary": "New"})
+
+    assert sorted((await crystal.notes.export(vault)).left_alone) == ["A (1).md", "B (2).md"]
+    assert {file: file.read_bytes() for file in tmp_path.iterdir() if file.is_file()} == outside

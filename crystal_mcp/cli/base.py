@@ -1,7 +1,6 @@
 """What the commands share: running an operation, and showing its result."""
 
 import asyncio
-import re
 import signal
 import sys
 from collections.abc import Awaitable, Callable, Iterator
@@ -15,11 +14,9 @@ from msgspec import json
 from crystal_mcp.api import Crystal
 from crystal_mcp.config import Config
 from crystal_mcp.sources import BUILT_IN
+from crystal_mcp.text.terminal import harmless, harmless_json
 
 F = TypeVar("F", bound=Callable[..., Any])
-
-# JSON escapes the other control characters itself.
-_UNESCAPED_CONTROLS = re.compile(rb"\x7f|\xc2[\x80-\x9f]")
 
 
 yes_option = click.option("-y", "--yes", is_flag=True, help="Do not ask first.")
@@ -139,20 +136,9 @@ def progress(label: str) -> Iterator[Callable[[int, int], None]]:
 
 
 def print_json(data: object) -> None:
-    encoded = json.encode(data)
-    click.echo(_UNESCAPED_CONTROLS.sub(lambda found: b"\\u%04x" % found[0][-1], encoded))
+    click.echo(harmless_json(json.encode(data)))
 
 
 def notify(notice: str) -> None:
     """Say something on standard error, where it cannot spoil piped JSON."""
     click.secho(harmless(notice), err=True, fg="yellow")
-
-
-_CONTROLS = re.compile(
-    r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
-)
-
-
-def harmless(text: str) -> str:
-    """Stored text, less the escape codes with which it could drive the terminal."""
-    return _CONTROLS.sub("", text)

@@ -1,13 +1,15 @@
 """The top of the command line: global options, the list of commands, and how failures end."""
 
+import io
 import sys
 from pkgutil import resolve_name
 
 import click
 
 from crystal_mcp import __version__
-from crystal_mcp.cli.base import harmless, json_option
+from crystal_mcp.cli.base import json_option
 from crystal_mcp.errors import CrystalError
+from crystal_mcp.text.terminal import harmless
 
 # Each is loaded only when it runs.
 COMMANDS = {
@@ -79,7 +81,8 @@ def run() -> None:
     try:
         sys.exit(crystal.main(prog_name="crystal", standalone_mode=False))
     except click.ClickException as error:
-        error.show()
+        error.show(said := io.StringIO())
+        click.echo(harmless(said.getvalue()), err=True, nl=False)
     except click.Abort:
         click.echo("Stopped. What was finished is kept.", err=True)
         sys.exit(130)

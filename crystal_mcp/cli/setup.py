@@ -10,7 +10,6 @@ from crystal_mcp.api import Crystal
 from crystal_mcp.cli.base import (
     confirm,
     for_people,
-    harmless,
     interruptible,
     is_interactive,
     notify,
@@ -22,6 +21,7 @@ from crystal_mcp.clients import plan, suggestions, table
 from crystal_mcp.clients.outcome import Outcome, summarized
 from crystal_mcp.clients.plan import Step
 from crystal_mcp.clients.table import Client
+from crystal_mcp.text.terminal import harmless
 
 HOOKS_OFFER = (
     "Add the hooks? They give an agent a short brief at the start of a session,\n"

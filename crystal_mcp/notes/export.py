@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -9,9 +10,11 @@ from itertools import chain, zip_longest
 from pathlib import Path
 
 from crystal_mcp.errors import InvalidInput
+from crystal_mcp.files import replace_file
 from crystal_mcp.models.notes import Note, Relation
 from crystal_mcp.notes import reading, relations
 from crystal_mcp.store.db import Connection
+from crystal_mcp.text.terminal import harmless
 
 MANIFEST = ".crystal-export.json"
 LONGEST_NAME_BYTES = 120
@@ -49,7 +52,8 @@ def write(folder: Path, files: Mapping[str, str]) -> Export:
         folder.mkdir(0o700, parents=True, exist_ok=True)
         manifest = folder / MANIFEST
         written = dict(json.loads(manifest.read_bytes())) if manifest.exists() else {}
-        present = {file.name: _digest(file.read_bytes()) for file in folder.glob("*.md")}
+        regular = (file for file in folder.glob("*.md") if file.is_file() and not file.is_symlink())
+        present = {file.name: _digest(file.read_bytes()) for file in regular}
         ours = {name for name, digest in present.items() if written.get(name) == digest}
         for name in (outdated := ours - files.keys()):
             (folder / name).unlink()
@@ -58,18 +62,19 @@ def write(folder: Path, files: Mapping[str, str]) -> Export:
             digests[name] = _digest(data := text.encode())
             if present.get(name) == digests[name]:
                 continue
-            if name in ours or name not in present:
-                (folder / name).write_bytes(data)
+            # The file system is asked, since it may take two spellings for one name.
+            if name in ours or not os.path.lexists(folder / name):
+                replace_file(folder / name, data, durable=False)
             else:
                 left_alone.append(name)
-        manifest.write_text(json.dumps(digests))
+        replace_file(manifest, json.dumps(digests).encode())
     except (OSError, ValueError, TypeError) as error:
         raise InvalidInput(f"Cannot export to {folder}: {error}. Choose another folder.") from None
     return Export(str(folder), len(files) - len(left_alone), len(outdated), left_alone)
 
 
 def _name(note: Note) -> str:
-    words = " ".join(_UNSAFE.sub(" ", note.title).replace(".", " ").split())
+    words = " ".join(harmless(_UNSAFE.sub(" ", note.title)).replace(".", " ").split())
     return (
         f"{words.encode()[:LONGEST_NAME_BYTES].decode(errors='ignore').strip()} ({note.id})".strip()
     )

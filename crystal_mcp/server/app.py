@@ -1,7 +1,6 @@
 """The FastMCP server."""
 
 import asyncio
-import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -13,7 +12,7 @@ from starlette.applications import Starlette
 from crystal_mcp import __version__
 from crystal_mcp.api import Crystal
 from crystal_mcp.config import Config
-from crystal_mcp.server import leader, tools
+from crystal_mcp.server import leader, logs, tools
 
 
 def create(crystal: Crystal) -> FastMCP:
@@ -35,7 +34,7 @@ def without_background_work(folder: Path) -> FastMCP:
 
 
 def run_stdio(config: Config) -> None:
-    logging.basicConfig(format=leader.LOG_FORMAT)
+    logs.start()
     asyncio.run(create(Crystal(config, serving=True)).run_stdio_async(show_banner=False))
 
 

@@ -26,9 +26,9 @@ async def pid(config: Config) -> int | None:
 
 async def run(config: Config, ready: Callable[[], Awaitable[None]]) -> None:
     from crystal_mcp.processes.locks import Taken, holding
-    from crystal_mcp.server import leader
+    from crystal_mcp.server import leader, logs
 
-    logging.basicConfig(format=leader.LOG_FORMAT)
+    logs.start()
     logging.getLogger("crystal_mcp").setLevel(logging.INFO)
     loop, stopping = asyncio.get_running_loop(), asyncio.Event()
     signal.signal(signal.SIGTERM, lambda *_: loop.call_soon_threadsafe(stopping.set))

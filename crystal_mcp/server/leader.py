@@ -14,7 +14,6 @@ from crystal_mcp.processes.locks import holding
 from crystal_mcp.server.http import McpEndpoint
 from crystal_mcp.server.watcher import Watcher
 
-LOG_FORMAT = "%(asctime)s crystal %(levelname)s %(message)s"
 HANDOVER_SECONDS = 0.5
 LOOK_SECONDS = 2
 RETRY_SECONDS = 5

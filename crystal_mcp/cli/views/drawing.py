@@ -10,8 +10,8 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from crystal_mcp.cli.base import harmless
 from crystal_mcp.models import Page
+from crystal_mcp.text.terminal import harmless
 
 console = Console(highlight=False, markup=False, emoji=False)
 
