@@ -16,7 +16,7 @@ import msgspec
 from msgspec import Meta, Struct, field
 
 from crystal_mcp.errors import InvalidInput
-from crystal_mcp.files import write_private
+from crystal_mcp.files import expanded, write_private
 
 PREFIX = "CRYSTAL_"
 
@@ -56,7 +56,9 @@ class Settings(Struct, frozen=True, rename="camel"):
     port: Annotated[int, Meta(ge=0, le=65535)] = 3721
     enabled_sources: list[str] | None = None
     excluded_projects: list[str] = field(default_factory=list)
-    source_folders: dict[str, list[str]] = field(default_factory=dict)
+    source_folders: dict[str, list[Annotated[str, Meta(pattern=r"^[^\0]*$")]]] = field(
+        default_factory=dict
+    )
 
 
 class Draft(Struct, frozen=True):
@@ -93,7 +95,7 @@ class Config:
 
     def __init__(self, folder: Path | None = None, environ: Mapping[str, str] = os.environ) -> None:
         self.environ = environ
-        self.folder = (folder or _default_folder(environ)).expanduser().absolute()
+        self.folder = expanded(folder or _default_folder(environ)).absolute()
         self.file = self.folder / "config.json"
 
     def load(self) -> Settings:
@@ -177,8 +179,8 @@ def left_behind(old: object, new: object) -> list[str]:
     """What of a service's settings was given for its old address, and may go to no other."""
     if not isinstance(old, dict) or not isinstance(new, dict):
         return []
-    addresses = {(v.get("provider"), str(v.get("baseURL") or "").rstrip("/")) for v in (old, new)}
-    names = ["apiKey", "sendTranscripts"] if len(addresses) > 1 else []
+    was, now = ((v.get("provider"), str(v.get("baseURL") or "").rstrip("/")) for v in (old, new))
+    names = ["apiKey", "sendTranscripts"] if was != now else []
     if old.get("provider") not in (None, "none", "local", new.get("provider")):
         names += ["baseURL", "model"]
     return [name for name in names if old.get(name)]
@@ -194,7 +196,7 @@ def _assign(values: dict[str, Any], key: str, text: str | None) -> None:
         values.pop(name, None)
     elif section == "sourceFolders":
         folders = filter(None, text.split(os.pathsep))
-        values[name] = [str(Path(folder).expanduser().absolute()) for folder in folders]
+        values[name] = [str(expanded(folder).absolute()) for folder in folders]
     elif key == "excludedProjects":
         values[name] = [pattern.strip() for pattern in re.split("[,\n]", text) if pattern.strip()]
     elif key == "enabledSources":

@@ -7,7 +7,6 @@ import shutil
 import sys
 from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
-from pathlib import Path
 
 from crystal_mcp import hook, times
 from crystal_mcp.api import Crystal
@@ -16,6 +15,7 @@ from crystal_mcp.clients.findings import Finding
 from crystal_mcp.config import PREFIX
 from crystal_mcp.embedding import local
 from crystal_mcp.errors import CrystalError, ModelError
+from crystal_mcp.files import expanded
 from crystal_mcp.llm.providers import PROVIDERS, check_settings, model_name
 from crystal_mcp.processes import channel, pauses
 from crystal_mcp.store.db import FILE_NAME, column
@@ -144,7 +144,7 @@ async def language_model(crystal: Crystal) -> AsyncIterator[Finding]:
         return
     check_settings(llm)
     provider = PROVIDERS[llm.provider]
-    program = Path(llm.base_url or llm.provider).expanduser()
+    program = expanded(llm.base_url or llm.provider)
     if provider.protocol == "command" and not shutil.which(program):
         raise ModelError(f"{program} was not found. Set llm.baseURL to the command's full path.")
     chosen = f"{provider.display_name} {model_name(llm)}".strip()

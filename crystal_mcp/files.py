@@ -8,6 +8,14 @@ from crystal_mcp.errors import InvalidInput
 PRIVATE = 0o600
 
 
+def expanded(path: Path | str) -> Path:
+    """As in a shell, `~name` stays as it is if there is no such user."""
+    try:
+        return Path(path).expanduser()
+    except (RuntimeError, ValueError):
+        return Path(path)
+
+
 def make_private_folder(folder: Path) -> None:
     try:
         folder.mkdir(0o700, parents=True, exist_ok=True)

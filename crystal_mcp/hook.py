@@ -17,7 +17,7 @@ from crystal_mcp.config import PREFIX, Config
 from crystal_mcp.files import write_private
 from crystal_mcp.memory.moment import Moment
 from crystal_mcp.processes import channel
-from crystal_mcp.text.values import as_text, dig, well_formed
+from crystal_mcp.text.values import dig, listed, string, well_formed
 
 FAILURE_FILE = "hook-failure.json"
 SECONDS = 3
@@ -44,10 +44,11 @@ def moment_of(event: dict[str, Any]) -> Moment | None:
     """Claude Code, Codex and Gemini CLI share a shape. Cursor and Copilot CLI have their own."""
 
     def first(*keys: str) -> str:
-        return well_formed(next(filter(None, (as_text(event.get(key)) for key in keys)), ""))
+        return well_formed(next(filter(None, (string(event.get(key)) for key in keys)), ""))
 
     session = first("session_id", "conversation_id", "sessionId")
-    cwd = first("cwd") or well_formed(next(iter(event.get("workspace_roots") or ()), "")) or None
+    roots = map(string, listed(event.get("workspace_roots")))
+    cwd = first("cwd") or well_formed(next(roots, "")) or None
     # Copilot CLI does not name the event.
     name = first("hook_event_name").lower() or (
         "userpromptsubmit" if "prompt" in event else "sessionstart"

@@ -15,6 +15,7 @@ DAY = 24 * HOUR
 _UNITS = {"h": HOUR, "d": DAY, "w": 7 * DAY, "m": 30 * DAY, "y": 365 * DAY}
 _AGE = re.compile(r"(\d{1,4}) ?(h|hours?|d|days?|w|weeks?|mo|months?|y|years?)(?: ago)?")
 _PERIOD = re.compile(r"(\d{4})(?:[-/.年](\d\d?)月?(?:[-/.]?(\d\d?)日?)?)?")
+_ORNAMENTS = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(?:st|nd|rd|th)|[-,.]")
 _SPELLED = ("%d %B %Y", "%d %b %Y", "%B %d %Y", "%b %d %Y")
 
 
@@ -75,9 +76,10 @@ def _calendar_period(typed: str) -> tuple[datetime, datetime]:
         if day:
             return start, start + one_day
         return start, (start + one_day * (31 if month else 366)).replace(day=1)
+    words = _ORNAMENTS.sub(" ", typed).strip()
     for spelling in _SPELLED:
         try:
-            start = datetime.strptime(typed.replace(",", ""), spelling)
+            start = datetime.strptime(words, spelling)
         except ValueError:
             continue
         return start, start + one_day

@@ -14,6 +14,7 @@ from crystal_mcp.api import scrub
 from crystal_mcp.api.limits import LONGEST_PAGE, MOST_HITS, bounded
 from crystal_mcp.config import Config
 from crystal_mcp.errors import InvalidInput, StoreError
+from crystal_mcp.files import expanded
 from crystal_mcp.models import (
     Conversation,
     Dashboard,
@@ -183,7 +184,7 @@ class Crystal:
 
         only = source_named(source) if source else None
         if path:
-            named = path.expanduser().absolute()
+            named = expanded(path).absolute()
             return await self._import(lambda db: plan.for_path(db, named, only), progress)
         places = [pair for pair in enabled_sources(self.config) if only in (None, pair[0])]
         if only and not places:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from crystal_mcp.chatcrystal import DATABASE, find_folder, moving, reading, settings
 from crystal_mcp.errors import InvalidInput, NeedsConfirming
+from crystal_mcp.files import expanded
 
 if TYPE_CHECKING:
     from crystal_mcp.api import Crystal
@@ -21,7 +22,7 @@ class Migration:
 
 
 async def run(crystal: "Crystal", folder: Path | None) -> Migration:
-    named = (folder or find_folder(crystal.config.environ) or Path("~/.chatcrystal")).expanduser()
+    named = expanded(folder or find_folder(crystal.config.environ) or "~/.chatcrystal")
     places = (named, named / DATABASE, named / "data" / DATABASE)
     if not (file := next((place.absolute() for place in places if place.is_file()), None)):
         raise InvalidInput(f"There is no {DATABASE} in {named}. Name ChatCrystal's data folder.")

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from crystal_mcp import projects, times
 from crystal_mcp.api.limits import LONGEST_PAGE, bounded
+from crystal_mcp.files import expanded
 from crystal_mcp.models import Page
 from crystal_mcp.models.notes import (
     Content,
@@ -61,7 +62,7 @@ class Notes:
     async def create(self, fields: Mapping[str, object], folder: Path | None) -> Note:
         """A note for the project in `folder`, or for every project."""
         content = contents.changed(Content(), fields)
-        cwd = well_formed(str(folder.expanduser().resolve())) if folder else None
+        cwd = well_formed(str(expanded(folder).resolve())) if folder else None
         project = projects.identify(cwd) if cwd else None
         origin = Origin(
             source_type="manual-note",
@@ -133,4 +134,4 @@ class Notes:
 
     async def export(self, folder: Path) -> Export:
         files = await self._store.read(export.pages)
-        return await asyncio.to_thread(export.write, folder.expanduser().absolute(), files)
+        return await asyncio.to_thread(export.write, expanded(folder).absolute(), files)

@@ -9,6 +9,7 @@ import click
 from crystal_mcp import backups
 from crystal_mcp.api import Crystal
 from crystal_mcp.cli.base import confirm, operation, present_line, yes_option
+from crystal_mcp.files import expanded
 
 
 def _held(backup: backups.Backup) -> str:
@@ -23,7 +24,7 @@ async def backup(crystal: Crystal, path: str | None) -> None:
 
     PATH is a new file or a folder; by default, `backups` in the data folder.
     """
-    target = Path(path).expanduser().absolute() if path else None
+    target = expanded(path).absolute() if path else None
     if path and target and path.endswith(("/", os.sep)) and not target.is_dir():
         raise backups.no_folder(target)  # or the backup would be a file with the folder's name
     made = await asyncio.to_thread(backups.create, crystal.config.folder, target)
@@ -38,7 +39,7 @@ async def restore(crystal: Crystal, file: Path, yes: bool) -> None:
     """Replace the store with a backup. The present store is kept."""
     if not yes:
         confirm("Replace the store with this backup?")
-    source = file.expanduser().absolute()
+    source = expanded(file).absolute()
     done = await asyncio.to_thread(backups.restore, crystal.config.folder, source)
     kept = f" The earlier store is kept as {done.replaced}" if done.replaced else ""
     present_line(done, f"Restored {_held(done.backup)}.{kept}")

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from crystal_mcp.errors import ModelError
-from crystal_mcp.files import make_private_folder
+from crystal_mcp.files import expanded, make_private_folder
 
 DEFAULT = "Xenova/all-MiniLM-L6-v2"
 FILES = ("tokenizer.json", "onnx/model_quantized.onnx")
@@ -57,7 +57,7 @@ def folder_of(model: str, data_folder: Path) -> Path:
     """`model` is a name on the hub, or a folder that the user filled."""
     if _HUB_NAME.fullmatch(model):
         return data_folder / "models" / model
-    return data_folder / Path(model).expanduser()
+    return data_folder / expanded(model)
 
 
 def is_present(folder: Path) -> bool:

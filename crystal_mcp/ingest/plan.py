@@ -80,6 +80,8 @@ def problem(path: str, error: Exception) -> Problem:
         return Problem(well_formed(path), well_formed(str(error)))
     if isinstance(error, apsw.CorruptError | apsw.NotADBError):
         return Problem(well_formed(path), "It is damaged, or is no SQLite database.")
+    if isinstance(error, apsw.Error):
+        return Problem(well_formed(path), f"SQLite cannot read it: {error}. It may be damaged.")
     reason = error.strerror if isinstance(error, OSError) else None
     # A parser's error may quote the transcript.
     reason = reason or redact(well_formed(f"{type(error).__name__}: {error}"))

@@ -17,6 +17,7 @@ import anyio
 
 from crystal_mcp.config import Llm
 from crystal_mcp.errors import ModelError
+from crystal_mcp.files import expanded
 from crystal_mcp.llm.failures import failure
 
 # These tie a client to the session, project or editor that started our server.
@@ -101,7 +102,7 @@ class Command:
 
 
 def _find(settings: Llm, search_path: str) -> str:
-    name = Path(settings.base_url or settings.provider).expanduser()
+    name = expanded(settings.base_url or settings.provider)
     found = shutil.which(str(name), path=search_path)
     # A relative result would be a program in the project that the server was started in.
     if found and Path(found).is_absolute():

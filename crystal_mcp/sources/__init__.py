@@ -11,6 +11,7 @@ from pkgutil import resolve_name
 
 from crystal_mcp.config import Config
 from crystal_mcp.errors import InvalidInput
+from crystal_mcp.files import expanded
 from crystal_mcp.sources.base import Source
 
 ENTRY_POINTS = "crystal_mcp.sources"
@@ -62,7 +63,7 @@ def enabled_sources(config: Config) -> Iterator[tuple[Source, list[Path]]]:
     folders = {known_name(name): paths for name, paths in settings.source_folders.items()}
     for source in all_sources():
         if wanted is None or source.name in wanted:
-            chosen = [Path(folder).expanduser() for folder in folders.get(source.name, ())]
+            chosen = [expanded(folder) for folder in folders.get(source.name, ())]
             yield source, chosen or source.detect(Path.home(), config.environ)
 
 

@@ -45,6 +45,7 @@ class Thread(Struct, omit_defaults=True):
         if tools:
             arguments, action = tools.arguments(arguments), action or tools.action(tool)
         action, text, files = describe(tool, arguments, action)
+        tool = redact(tool)
         if len(self.open_calls) == MOST_OPEN_CALLS:  # interrupted calls are never answered
             del self.open_calls[next(iter(self.open_calls))]
         self.open_calls[id] = tool, action
@@ -56,21 +57,21 @@ class Thread(Struct, omit_defaults=True):
         text: str,
         at: int | None,
         *,
-        exit_code: int | None = None,
+        exit_code: object = None,
         failed: bool = False,
     ) -> None:
         tool, action = self.open_calls.pop(call, (None, None))
-        failed = failed or bool(exit_code)
+        code = exit_code if type(exit_code) is int else None
+        failed = failed or bool(code)
         id = call + ":result"
-        self._add(Message(id, "tool_result", text, at, tool, action, call, (), failed, exit_code))
+        self._add(Message(id, "tool_result", text, at, tool, action, call, (), failed, code))
 
     def result_if_any(
         self, call: str, text: str, at: int | None, *, code: object = None, failed: bool
     ) -> None:
         """Editors often keep no result, and then none is made up."""
-        exit_code = code if isinstance(code, int) else None
-        if text or failed or exit_code is not None:
-            self.result(call, text, at, exit_code=exit_code, failed=failed)
+        if text or failed or type(code) is int:
+            self.result(call, text, at, exit_code=code, failed=failed)
 
     def action_of(self, call: str) -> Action | None:
         return self.open_calls[call][1] if call in self.open_calls else None

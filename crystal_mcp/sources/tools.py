@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from crystal_mcp.redact import redact
 from crystal_mcp.sources.base import Action
 from crystal_mcp.text.values import as_text, decoded
 
@@ -81,7 +82,7 @@ def command_line(command: object) -> str:
     words = [as_text(word) for word in command]
     if (len(words) > 2 and words[-2] in _SHELL_FLAGS) or words[:1] == ["apply_patch"]:
         return words[-1]
-    return shlex.join(words)
+    return shlex.join(map(redact, words))  # first, since quoting again would disguise a secret
 
 
 def marked(sign: str, text: str) -> str:

@@ -3,11 +3,11 @@
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, get_args
 
 from crystal_mcp import projects, times
 from crystal_mcp.errors import InvalidInput
+from crystal_mcp.files import expanded
 from crystal_mcp.models import OutcomeType
 from crystal_mcp.sources import known_name
 from crystal_mcp.store.db import Connection, rows
@@ -81,7 +81,7 @@ class Filters:
     ) -> "Filters":
         """From a user's words. A relative project folder is relative to this process."""
         kind = kind.strip().lower().removesuffix("s") if kind else None
-        if kind and kind not in KINDS:
+        if kind is not None and kind not in KINDS:
             raise InvalidInput(f"There is no kind {kind!r}. Use one of: {', '.join(KINDS)}.")
         filters = cls(
             well_formed(project) if project else None,
@@ -132,6 +132,6 @@ def _keys_of_folder(project: str) -> tuple[str, ...]:
     if not (project.startswith((".", "~")) or "/" in project or "\\" in project):
         return ()
     try:
-        return (projects.identify(str(Path(project).expanduser().resolve())).key,)
+        return (projects.identify(str(expanded(project).resolve())).key,)
     except (OSError, ValueError, RuntimeError):
         return ()

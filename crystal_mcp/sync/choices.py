@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import get_args
 
 from crystal_mcp.errors import InvalidInput, NotFound
+from crystal_mcp.files import expanded
 from crystal_mcp.memory import whereabouts
 from crystal_mcp.models.sync import GLOBAL, Audience, Choice
 from crystal_mcp.store.db import Connection, one, rows
@@ -99,7 +99,7 @@ def _versions(db: Connection) -> dict[str, str | None]:
 
 
 def _of_folder(db: Connection, typed: str) -> dict[str, str]:
-    folder = Path(typed).expanduser().resolve()
+    folder = expanded(typed).resolve()
     if not folder.is_dir() and not whereabouts.is_known(db, str(folder)):
         raise NotFound(f"There is no folder {folder}. Give a project's folder or its name.")
     where = whereabouts.locate(db, None, str(folder))

@@ -16,6 +16,7 @@ from crystal_mcp.dashboard.rest import shapes
 from crystal_mcp.dashboard.rest.route import FILTER_WORDS, PREFIX, Route
 from crystal_mcp.dashboard.rest.table import ROUTES, TOPICS
 from crystal_mcp.errors import CrystalError, InvalidInput, NeedsConfirming, NotFound
+from crystal_mcp.files import expanded
 from crystal_mcp.store.filters import Filters
 
 _BY_OPERATION = {route.operation: route for route in ROUTES}
@@ -84,7 +85,7 @@ def _said(route: Route, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[s
     spread = named.pop(route.spread[0], None) if route.spread else None
     given = {route.renamed.get(name, name): v for name, v in named.items() if v is not None}
     said: dict[str, Any] = msgspec.to_builtins(
-        given | dict(spread or {}), enc_hook=lambda path: str(path.expanduser().absolute())
+        given | dict(spread or {}), enc_hook=lambda path: str(expanded(path).absolute())
     )
     return said
 

@@ -18,6 +18,14 @@ _FAILURE = {
     "properties": {"success": {"const": False}, "error": {"type": "string"}},
     "required": ["success", "error"],
 }
+_EVENT = {
+    "type": "object",
+    "properties": {
+        "event": {"type": "string"},
+        "data": {"type": "string", "contentMediaType": "application/json"},
+    },
+    "required": ["event", "data"],
+}
 
 
 @cache
@@ -82,7 +90,7 @@ def _request(route: Route, said: Schema) -> Schema:
 
 def _answer(route: Route, data: Schema) -> Schema:
     if route.is_stream:
-        return {"text/event-stream": {"schema": {"type": "string"}}}
+        return {"text/event-stream": {"schema": _EVENT}}
     if route.wrap_in:
         data = {"type": "object", "properties": {route.wrap_in: data}, "required": [route.wrap_in]}
     fields = {"success": {"const": True}} | ({"data": data} if route.data else {})

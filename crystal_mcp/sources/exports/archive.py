@@ -4,6 +4,7 @@ import re
 import zlib
 from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
+from errno import EINVAL
 from functools import partial
 from pathlib import Path
 from typing import IO
@@ -40,7 +41,9 @@ def documents(path: Path) -> Generator[Document, None, None]:
 def readable() -> Iterator[None]:
     try:
         yield
-    except (BadZipFile, EOFError, zlib.error):
+    except (BadZipFile, EOFError, zlib.error, NotImplementedError, ValueError, OSError) as error:
+        if isinstance(error, OSError) and error.errno != EINVAL:  # which a wrong offset gives
+            raise
         raise InvalidInput("The zip is damaged or incomplete. Download it again.") from None
 
 

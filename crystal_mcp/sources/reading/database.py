@@ -26,6 +26,8 @@ def reading(path: Path) -> Iterator[apsw.Connection]:
             yield db
     except apsw.BusyError:
         raise BlockingIOError(0, "Its program has it locked. It will be tried again.") from None
+    except UnicodeDecodeError:  # in a name or an id, since content is read as bytes
+        raise apsw.CorruptError from None
 
 
 def revision(path: Path) -> str:

@@ -5,6 +5,7 @@ import json
 import os
 import re
 from abc import ABC, abstractmethod
+from codecs import BOM_UTF8
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -16,6 +17,7 @@ import msgspec
 import zstandard
 from msgspec import Struct
 
+from crystal_mcp.errors import InvalidInput
 from crystal_mcp.sources.base import Batch, Excerpt
 from crystal_mcp.sources.reading.records import DAMAGED
 from crystal_mcp.text.values import Record, repaired
@@ -104,7 +106,7 @@ class LogParser(ABC, Generic[Line, State]):
                         offset,
                         stat.st_size if finished else offset,
                         (stat.st_mtime_ns, stat.st_ctime_ns),
-                        stat.st_ino,
+                        _inode(stat),
                         _checksum(self.path, offset),
                     )
                     excerpts = self.drain()
@@ -120,7 +122,7 @@ class LogParser(ABC, Generic[Line, State]):
             try:
                 record = decode(line)
             except (ValueError, RecursionError):
-                if line.endswith(b"\n"):
+                if line.endswith(b"\n") or line.startswith(BOM_UTF8):  # an editor saved it whole
                     self._salvage(line, offset)
                 elif len(line) < LONGEST_LINE:
                     break  # still being written
@@ -205,7 +207,12 @@ def _opened(path: Path) -> Iterator[IO[bytes]]:
     with path.open("rb", buffering=1 << 18) as file:
         if path.suffix == ".zst":
             reader: Any = zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True)
-            yield io.BufferedReader(reader, 1 << 18)
+            try:
+                yield io.BufferedReader(reader, 1 << 18)
+            except zstandard.ZstdError:
+                raise InvalidInput(
+                    "Its compressed data is damaged. Restore it from a backup."
+                ) from None
         else:
             yield file
 
@@ -217,11 +224,15 @@ def _only_grew(path: Path, marks: dict[bytes, _Mark], name: bytes) -> bool:
     untouched = (stat.st_mtime_ns, stat.st_ctime_ns) == mark.times
     return (
         path.suffix != ".zst"
-        and stat.st_ino == mark.inode
+        and _inode(stat) == mark.inode
         # Changed, yet no longer: that is an edit, wherever in the file it is.
         and (untouched or stat.st_size > mark.size)
         and _checksum(path, mark.offset) == mark.checksum
     )
+
+
+def _inode(stat: os.stat_result) -> int:
+    return stat.st_ino % 2**64  # ReFS has 128 bits, which a cursor cannot hold
 
 
 def _checksum(path: Path, offset: int) -> int:

@@ -333,12 +333,11 @@ class _Titles(LogParser[_Title, _Untaken]):
         return [Excerpt(session) for session in sessions.values()]
 
 
-def _output(output: object) -> tuple[str, int | None]:
+def _output(output: object) -> tuple[str, object]:
     """A tool's output and exit code, from any of the ways in which they were wrapped."""
     wrapped = decoded(output)
     if isinstance(text := dig(wrapped, "output"), str):
-        exit_code = dig(wrapped, "metadata", "exit_code")
-        return text, exit_code if isinstance(exit_code, int) else None
+        return text, dig(wrapped, "metadata", "exit_code")
     is_parts = isinstance(wrapped, list) and all(dig(part, "type") for part in wrapped)
     text = text_of_parts(wrapped) if is_parts else as_text(output)
     header, has_body, body = text.partition("\nOutput:\n")

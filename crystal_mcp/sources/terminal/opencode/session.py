@@ -181,7 +181,6 @@ class SessionReader:
             error = dig(state.error, "message") or state.error
             text = text_of_parts([state.output, text_of_parts(state.content), as_text(error)])
             code = dig(state.metadata, "exit")
-            code = code if isinstance(code, int) else None
             self._thread.result(id, text, at, exit_code=code, failed=state.status == "error")
 
 

@@ -71,9 +71,11 @@ def read(path: Path, id: str) -> Batch:
     reader = SessionReader(id)
     with reading(path) as db, db:  # one transaction, so that messages and parts agree
         for table in reversed(_session_tables(db)):
-            select = f"SELECT parent_id, directory, title, time_updated FROM {table} WHERE id = ?"
+            select = f"""SELECT parent_id, directory, CAST(title AS BLOB), time_updated
+                FROM {table} WHERE id = ?"""
             if header := db.execute(select, (id,)).fetchone():
-                reader.describe(*header)
+                parent, folder, title, updated = header
+                reader.describe(parent, folder, (title or b"").decode(errors="replace"), updated)
                 (_read_v1 if table == "session" else _read_v2)(db, id, reader)
                 break
     return reader.finish()
