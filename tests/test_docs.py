@@ -1,81 +1,67 @@
-"""The manual stays true. `python -m tests.test_docs` writes the reference page again."""
+"""The manual stays true. `python -m tests.test_docs` writes its generated pages again."""
 
-import asyncio
 import re
 from pathlib import Path
 
-import click
-from fastmcp import Client
+import pytest
 
-from crystal_mcp.cli.root import crystal as root
 from crystal_mcp.config import VARIABLES
-from crystal_mcp.server.app import without_background_work
+from tests import test_layers
+from tests.manual import limits, reference
 
 CHECKOUT = Path(__file__).parent.parent
-REFERENCE = CHECKOUT / "docs/reference.md"
-PAGES = [CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").glob("*.md"))]
+README = CHECKOUT / "README.md"
+PAGES = [README, *sorted((CHECKOUT / "docs").glob("*.md"))]
+GENERATED = {"reference.md": reference.text, "limits.md": limits.text}
 
 
-def commands(group=root, path="crystal"):
-    context = click.Context(group)
-    for name in group.list_commands(context):
-        yield f"{path} {name}", (command := group.get_command(context, name))
-        if isinstance(command, click.Group):
-            yield from commands(command, f"{path} {name}")
+def links(page):
+    """Each as a file and a heading."""
+    for file, heading in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        yield (page.parent / file).resolve() if file else page, heading
 
 
-async def reference():
-    lines = ["# Reference", "", "## Commands", ""]
-    lines += [
-        "`crystal COMMAND --help` explains each option. Piped output is JSON, as with `--json`.",
-        "Errors go to standard error, with exit status 1.",
-        *("", "| Command | Does | Options |", "|---|---|---|"),
-    ]
-    for path, command in commands():
-        usage = " ".join([path, *command.collect_usage_pieces(click.Context(command))[1:]])
-        usage = usage.replace(" [COMMAND] [ARGS]...", "").replace(" COMMAND [ARGS]...", "")
-        names = (p.opts[-1] for p in command.params if isinstance(p, click.Option))
-        options = " ".join(f"`{name}`" for name in names if name != "--json")
-        cells = f"`{usage}`".replace("|", r"\|"), command.get_short_help_str(200), options
-        lines.append(f"| {' | '.join(cells)} |")
-    lines += [
-        *("", "## MCP tools", ""),
-        "A result's first text block is JSON of under 16 KB. Notices, if any, are in a second.",
-        *("", "| Tool | Does | Arguments |", "|---|---|---|"),
-    ]
-    async with Client(without_background_work(Path("unused"))) as client:
-        for tool in await client.list_tools():
-            schema = tool.input_schema
-            needed = schema.get("required", ())
-            names = (f"`{name}{'' if name in needed else '?'}`" for name in schema["properties"])
-            lines.append(
-                f"| `{tool.name}` | {' '.join(tool.description.split())} | {' '.join(names)} |"
-            )
-    return "\n".join([*lines, ""])
+def headings(page):
+    titles = re.findall(r"^#+ (.+)", page.read_text("utf-8"), re.M)
+    return {re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles}
 
 
-async def test_the_reference_is_what_the_code_gives():
-    assert REFERENCE.read_text("utf-8") == await reference()
+@pytest.mark.parametrize("name", GENERATED)
+def test_a_generated_page_is_what_the_code_gives(name):
+    assert (CHECKOUT / "docs" / name).read_text("utf-8") == GENERATED[name]()
 
 
-def test_every_link_leads_to_a_file():
-    links = [
-        page.parent / target
+def test_every_link_leads_to_a_file_and_a_heading():
+    broken = [
+        (page.name, file.name, heading)
         for page in PAGES
-        for target in re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text("utf-8"))
+        for file, heading in links(page)
+        if not file.exists() or (heading and heading not in headings(file))
     ]
 
-    assert links and [link for link in links if not link.exists()] == []
+    assert broken == []
 
 
-def test_every_command_in_the_manual_exists():
-    known = {path.split()[1] for path, _ in commands()}
-    texts = (page.read_text("utf-8") for page in PAGES)
-    code = " ".join(
-        piece for text in texts for piece in re.findall(r"(?s)```sh.*?```|`[^`\n]+`", text)
+def test_the_readme_leads_to_every_page():
+    assert set(PAGES[1:]) - {file for file, _ in links(README)} == set()
+
+
+def test_every_command_and_option_in_the_manual_exists():
+    options = {
+        path: {"--help", *(name for option in command.params for name in option.opts)}
+        for path, command in reference.commands()
+    }
+    code = "\n".join(
+        piece
+        for page in PAGES
+        for piece in re.findall(r"(?s)```sh.*?```|`[^`\n]+`", page.read_text("utf-8"))
     )
+    typed = re.findall(r"(?<![\w-])(?<!add )crystal [a-z]+\b[^`#|&)\n]*", code)
 
-    assert set(re.findall(r"(?<![\w-])(?<!add )crystal ([a-z]+)\b", code)) - known == set()
+    assert typed
+    for words in map(str.split, typed):
+        known = options.get(" ".join(words[:3])) or options.get(" ".join(words[:2]))
+        assert known and {word for word in words if word.startswith("--")} <= known, words
 
 
 def test_every_setting_is_documented():
@@ -86,5 +72,14 @@ def test_every_setting_is_documented():
     ] == []
 
 
+def test_the_architecture_lists_the_layers_that_are_checked():
+    page = (CHECKOUT / "docs/architecture.md").read_text("utf-8")
+    listed = re.findall(r"^\| (\d+) \| `(\w+)`", page, re.M)
+    parts = {part: depth for part, depth in test_layers.DEPTH.items() if part[0] != "_"}
+
+    assert {part: int(layer) + 1 for layer, part in listed} == parts
+
+
 if __name__ == "__main__":
-    REFERENCE.write_text(asyncio.run(reference()), "utf-8")
+    for name, text in GENERATED.items():
+        (CHECKOUT / "docs" / name).write_text(text(), "utf-8", newline="\n")

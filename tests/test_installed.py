@@ -22,6 +22,7 @@ def uv(*arguments):
     """With the machine's own variables, which say where packages come from."""
     done = subprocess.run([find_uv_bin(), *arguments], env=MACHINE, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+    return done.stdout
 
 
 def wheel(folder):
@@ -29,9 +30,14 @@ def wheel(folder):
     return next(folder.glob("*.whl"))
 
 
-def git_url(folder):
+def copy_of_checkout(folder):
     shutil.copytree(CHECKOUT, folder, ignore=shutil.ignore_patterns(".*", "__pycache__"))
     shutil.copy(CHECKOUT / ".gitignore", folder)
+    return folder
+
+
+def git_url(folder):
+    copy_of_checkout(folder)
     for command in (["init"], ["add", "."], ["commit", "-m", "Release"]):
         git(folder, *command)
     return f"git+{folder.as_uri()}"

@@ -2,14 +2,11 @@
 
 import json
 import random
-import re
-from pathlib import Path
 from urllib.parse import quote
 
 import pytest
 from fastmcp import Client
 
-from crystal_mcp.dashboard.rest.table import ROUTES
 from crystal_mcp.demo.transcripts import ClaudeSession
 from crystal_mcp.ingest import underway
 from crystal_mcp.models import Import
@@ -203,9 +200,3 @@ async def test_no_bad_parameter_gives_a_500(api, http, id, home, monkeypatch):
                 assert answer.status_code in (200, 400, 404), (method, url, said, sent, answer.text)
     for broken in b"{", b"\xff", b'{"title": "\\ud800"}', b'{"a":' * 100_000:
         assert (await http.post("/api/notes", content=broken)).status_code == 400
-
-
-def test_the_manual_lists_every_route():
-    manual = (Path(__file__).parents[1] / "docs/rest.md").read_text("utf-8")
-    listed = re.findall(r"^\| `([A-Z]+) (\S+)` \| (.+) \|$", manual, re.M)
-    assert listed == [(route.method, route.path, route.summary) for route in ROUTES]

@@ -1,0 +1,125 @@
+"""The limits that a user can meet, each with the value that the code enforces."""
+
+from crystal_mcp import hook, overview
+from crystal_mcp.api import limits
+from crystal_mcp.api import memory as recall
+from crystal_mcp.config import Settings
+from crystal_mcp.dashboard import access, guard
+from crystal_mcp.embedding import embedder, local
+from crystal_mcp.llm import chat
+from crystal_mcp.memory import briefing, checkout, validity
+from crystal_mcp.notes import content, relations
+from crystal_mcp.search import query
+from crystal_mcp.server import replies, watcher
+from crystal_mcp.sources.exports import archive, stream
+from crystal_mcp.sources.reading import jsonl, outputs
+from crystal_mcp.store import db, encoding
+from crystal_mcp.summaries import runner
+from crystal_mcp.text import terms
+from tests.manual import page, table
+
+SYSTEMS = """\
+| System | State |
+|---|---|
+| Linux with glibc | Tested on x86-64, with Python 3.11 |
+| macOS 15 or later on Apple silicon, Windows on x86-64 | Type-checked and reviewed, but never run. The GitHub workflow is set to test both |
+| Intel Macs, Alpine, Windows on Arm | Cannot be installed: ONNX Runtime or sqlite-vec has no build |
+
+The data folder must be on a local disk, since SQLite's write-ahead log does not work over a network.\
+"""  # noqa: E501
+
+
+def size(count):
+    return f"{count >> 30} GiB" if count >> 30 else f"{count >> 20} MiB"
+
+
+def characters(count):
+    return f"{count:,} characters"
+
+
+def seconds(count):
+    return f"{count:,g} s"
+
+
+REFUSED = "It is refused"
+SECTIONS = {
+    "Importing": [
+        ("A tool's result", size(2 * outputs.KEPT_AT_EACH_END), "Its middle is left out"),
+        ("A line of a transcript", size(jsonl.LONGEST_LINE), "It is skipped and counted"),
+        ("A session", f"{encoding.LAST_POSITION:,} messages", "The file is reported"),
+        ("An [export](exports.md)'s conversations, unpacked", size(archive.MOST_UNPACKED), REFUSED),
+        (
+            f"The same, once over {size(archive.SMALL_EXPORT)}",
+            f"{archive.HIGHEST_RATIO} times their packed size",
+            REFUSED,
+        ),
+        ("Zips inside zips", f"{archive.DEEPEST_ZIP} deep", REFUSED),
+        (
+            "A conversation in an export",
+            characters(stream.LONGEST_CONVERSATION),
+            "Those before it are imported, and the file is reported",
+        ),
+        (
+            "A change that the system does not announce",
+            seconds(watcher.RESCAN_SECONDS),
+            "A running server has looked at every file again",
+        ),
+    ],
+    "Searching": [
+        ("A query", characters(query.LONGEST_QUERY), REFUSED),
+        ("An exact phrase", characters(query.LONGEST_LITERAL), "It is matched by its words"),
+        ("A word", characters(terms.LONGEST_WORD), "Its start is indexed"),
+        ("Hits", limits.MOST_HITS, "The best are given"),
+        ("Rows in a page of a list", limits.LONGEST_PAGE, "The rest are on the next"),
+        ("Text for a built-in vector", f"{local.MOST_TOKENS} tokens", "The rest counts by keyword"),
+        ("A query's vector", seconds(embedder.QUERY_SECONDS), "The search is by keyword"),
+    ],
+    "Notes and memory": [
+        ("A note", characters(content.LARGEST), REFUSED),
+        ("Its title", characters(content.LONGEST_TITLE), "It is cut"),
+        ("A tag", characters(content.LONGEST_TAG), "It is cut"),
+        ("A link's description", characters(relations.LONGEST_DESCRIPTION), "It is cut"),
+        ("A recall's answer", f"{recall.MOST_TOKENS:,} tokens", "The last items are dropped"),
+        ("The check against git", seconds(recall.GIT_SECONDS), "The note is given unchecked"),
+        (
+            "The files of a note that it reads",
+            f"{validity.MOST_FILES}, of {size(checkout.LARGEST_FILE)} each",
+            "The others are not compared",
+        ),
+        ("What a hook adds", characters(briefing.LONGEST), "Items are left out"),
+        ("A prompt or output that it reads", characters(hook.LONGEST_TEXT), "It is cut"),
+        ("Its time", seconds(hook.SECONDS), "It adds nothing"),
+    ],
+    "Models": [
+        (
+            "Tokens a day (`dailyTokenCap`)",
+            f"{Settings().daily_token_cap:,}",
+            "Jobs wait for the next day",
+        ),
+        (
+            "A transcript in a call (`llm.maxInputChars`)",
+            characters(Settings().llm.max_input_chars),
+            "The lesser turns become previews",
+        ),
+        ("A call (`llm.timeoutSeconds`)", seconds(Settings().llm.timeout_seconds), "It is retried"),
+        ("Calls at once (`llm.concurrency`)", Settings().llm.concurrency, "The others wait"),
+        ("Answers that do not fit the schema", chat.ATTEMPTS, "The job fails"),
+        ("Tries at a busy or failing service", runner.MOST_ATTEMPTS, "The job fails"),
+        ("Failed jobs in a row", runner.FAILURES_TO_GIVE_UP, "The waiting ones fail too"),
+        ("A `Retry-After`", seconds(runner.LONGEST_WAIT_SECONDS), "The queue tries again"),
+    ],
+    "Interfaces": [
+        ("An MCP result", f"{replies.LARGEST:,} bytes", "It is paged or cut, and says so"),
+        ("An HTTP request's body", size(guard.LARGEST_BODY), "Status 413"),
+        ("A sign-in link", seconds(access.LINK_SECONDS), "It no longer works"),
+        ("Notes in the graph", f"{overview.MOST_NODES:,}", "The best connected are drawn"),
+        ("Waiting for another writer", seconds(db.BUSY_SECONDS), "The write fails, and says why"),
+    ],
+}
+
+
+def text():
+    blocks = ["# Limits", "## Systems", SYSTEMS]
+    for heading, rows in SECTIONS.items():
+        blocks += [f"## {heading}", table(["What", "At most", "Beyond that"], rows)]
+    return page(*blocks, "Nothing limits the rate of requests, or the size of the store.")
