@@ -92,7 +92,7 @@ def shell(home, tmp_path, monkeypatch, fake_models, cli):
 
 @pytest.mark.posix
 @pytest.mark.parametrize("way", [0, 1], ids=["pip", "uv"])
-def test_the_readme_installs_connects_finds_and_tests(shell, home, way):
+def test_the_readme_installs_connects_finds_and_tests(shell, home, way, long):
     [install] = [WITH_PIP, WITH_UV][way]
     history.write(home)
 
@@ -111,7 +111,8 @@ def test_the_readme_installs_connects_finds_and_tests(shell, home, way):
         server.open()
         assert server.search("PgBouncer")
 
-    assert re.search(r"\d+ passed", shell(TESTING[way]))
+    if long:  # a second installation, with the test tools
+        assert re.search(r"\d+ passed", shell(TESTING[way]))
 
 
 def test_the_chinese_quick_start_has_the_same_commands():
