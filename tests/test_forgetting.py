@@ -189,6 +189,8 @@ async def test_dates_narrow_a_project(crystal, home):
     assert await listed(crystal) == {session.id for session in kept}
     with pytest.raises(NotFound, match="dates"):
         await forget(crystal, until="2025")
+    with pytest.raises(InvalidInput, match="empty"):
+        await forget(crystal, project="", since="2026-03-10")
 
 
 async def test_a_conversation_that_outgrows_the_preview_is_not_erased(crystal, home):

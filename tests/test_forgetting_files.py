@@ -174,9 +174,10 @@ async def test_a_scrub_without_room_says_so_and_goes_on_later(crystal, cli):
         await create(crystal, WORDS[0]),
         await create(crystal, "Kept", summary="a " * 90_000),
     )
+    backup = backups.create(crystal.config.folder, None)
     await crystal.store.close()
     failed = cli("forget", "--note", note, "--yes", fails=True, preexec_fn=little_room)
-    assert "may still be in the store's files" in failed.stderr
+    assert "may still be in the store's files" in failed.stderr and backup.path in failed.stderr
     assert cli("forget") == {"scrubbed": True}
     assert traces(crystal, WORDS[0]) == set()
     assert [item["id"] for item in cli("notes", "list")["items"]] == [kept]

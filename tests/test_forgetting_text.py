@@ -196,6 +196,15 @@ async def test_a_string_with_a_marker_in_it_already_loses_the_rest(crystal, home
     assert await texts(crystal, session.user(text).id) == [f"Use {MARKER} now", MARKER]
 
 
+async def test_a_preview_shows_no_part_of_it_in_a_shortened_title(crystal, home):
+    session = ClaudeSession(home).user("Some words. " * 5 + "Try it " + SECRET)
+    await crystal.import_conversations()
+    assert "Quokkas" in (await crystal.would_forget(conversations=[session.id])).titles[0]
+    assert "Quokkas" not in repr(
+        await crystal.would_forget(conversations=[session.id], text=SECRET)
+    )
+
+
 async def test_its_vectors_are_made_again(crystal, home, with_model):
     ClaudeSession(home).user(f"The word is {SECRET}").title("Words")
     await crystal.import_conversations()

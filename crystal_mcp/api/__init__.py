@@ -252,6 +252,8 @@ class Crystal:
         """Dates narrow `project`, if both are given. The result does not repeat `text`."""
         from crystal_mcp.forgetting import preview
 
+        if "" in (project, since, until):  # an unset shell variable must not widen the request
+            raise InvalidInput("A project or date is empty. Give it a value, or leave it out.")
         within = Filters.typed(project=project, since=since, until=until)
         ids, text = list(map(well_formed, conversations)), text and well_formed(text)
         return await self.store.read(preview.of, self.config.folder, notes, ids, within, text)

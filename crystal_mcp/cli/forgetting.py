@@ -15,6 +15,7 @@ from crystal_mcp.cli.base import (
     present_line,
     yes_option,
 )
+from crystal_mcp.errors import StoreError
 from crystal_mcp.models.forgetting import Doomed
 from crystal_mcp.store.leaks import MARKER
 
@@ -64,9 +65,14 @@ async def forget(
     waits = bool(doomed.conversations or doomed.leak) or not await crystal.has_server()
     if waits and is_interactive():
         notify("Erasing, and rewriting the store without it…")
-    await crystal.forget(doomed)
-    if waits:
-        await crystal.scrub()
+    try:
+        await crystal.forget(doomed)
+        if waits:
+            await crystal.scrub()
+    except StoreError:  # what is erased cannot be previewed again
+        for line in _remains(doomed, []) if yes else ():
+            notify(line)
+        raise
 
     automatic = [copy.path for copy in doomed.backups if copy.automatic]
     is_wanted = automatic and (remove_backups or (not yes and _agrees(automatic)))

@@ -31,5 +31,6 @@ def of(
     known = strings.spellings(db, text)
     leak, titles = strings.preview(db, known, folder)
     backups += [copy for copy in elsewhere.backups_with_text(folder, known) if copy not in backups]
-    titles = Mask(known=known)(doomed.titles, "title") + titles
+    # Beside the whole string, so that a title that ends in the middle of it is masked too.
+    titles = Mask(known=known)([*doomed.titles, *titles, text], "title")[:-1]
     return replace(doomed, titles=titles, leak=leak, backups=backups)

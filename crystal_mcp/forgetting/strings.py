@@ -67,7 +67,7 @@ def preview(db: Connection, known: list[bytes], folder: Path) -> tuple[Leak, lis
     fresh = [str(Needle.of(form)) for form in known if barred(form) != leaks.MARKER.encode()]
     leak = Leak(fresh, len(said), len(conversations), len(notes), labels, mask(files))
     titles = conversations[:5] + [reading.content(db, id).title for id in sorted(notes)[:5]]
-    return leak, mask(titles, "title")
+    return leak, titles
 
 
 def sweep(db: Connection) -> None:
