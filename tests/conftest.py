@@ -57,7 +57,7 @@ def figure(request):
 
 
 def pytest_terminal_summary(terminalreporter):
-    reports = terminalreporter.getreports("passed") + terminalreporter.getreports("failed")
+    reports = [each for each in terminalreporter.getreports("") if each.when == "teardown"]
     lines = [line for each in reports for name, line in each.user_properties if name == "figure"]
     if lines:
         terminalreporter.section(f"figures, seed {terminalreporter.config.getoption('seed')}")

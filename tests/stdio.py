@@ -1,5 +1,6 @@
 """An MCP client that shows the wire as it is, for tests of processes and for benchmarks."""
 
+import asyncio
 import json
 import subprocess
 import sys
@@ -8,6 +9,9 @@ from contextlib import suppress
 from itertools import count
 
 import psutil
+
+from crystal_mcp import channel
+from crystal_mcp.config import Config
 
 CRYSTAL = [sys.executable, "-m", "crystal_mcp"]
 
@@ -61,6 +65,10 @@ class Server:
     def search(self, query):
         """The ids of the conversations found."""
         return [hit["conversation_id"] for hit in self.call("search_knowledge", query=query)[0]]
+
+
+def leader():
+    return asyncio.run(channel.pid_behind(Config().folder / channel.LEADER))
 
 
 def is_gone(process):

@@ -33,7 +33,7 @@ def contents(folder):
         for table, select in _BY_DOCUMENT.items():
             for id, *values in rows(db, select + " ORDER BY 1, 2"):
                 document, number = split_id(id)
-                found[table, uids[document]].append((number, *values))
+                found[table, uids.get(document, document)].append((number, *values))
     return dict(found)
 
 

@@ -21,12 +21,8 @@ from crystal_mcp.processes import channel
 from crystal_mcp.processes.locks import holding
 from crystal_mcp.server import front
 from crystal_mcp.store.db import connect, one
-from tests.stdio import CRYSTAL, Server, is_gone, wait_until
+from tests.stdio import CRYSTAL, Server, is_gone, leader, wait_until
 from tests.stored import write_large_history
-
-
-def leader():
-    return asyncio.run(channel.pid_behind(Config().folder / channel.LEADER))
 
 
 async def test_the_first_start_answers_while_it_imports_by_itself(home):
