@@ -10,8 +10,8 @@ from itertools import count
 
 import psutil
 
-from crystal_mcp import channel
 from crystal_mcp.config import Config
+from crystal_mcp.processes import channel
 
 CRYSTAL = [sys.executable, "-m", "crystal_mcp"]
 

@@ -17,7 +17,6 @@ from fastmcp.client.transports import StdioTransport
 
 from crystal_mcp.config import Config
 from crystal_mcp.demo.transcripts import ClaudeSession, CodexSession
-from crystal_mcp.processes import channel
 from crystal_mcp.processes.locks import holding
 from crystal_mcp.server import front
 from crystal_mcp.store.db import connect, one

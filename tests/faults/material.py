@@ -1,7 +1,7 @@
 """Conversations and memories drawn from a seed, each unlike every other."""
 
 from crystal_mcp.demo.transcripts import ClaudeSession, CodexSession
-from crystal_mcp.memory.models import Memory, Task
+from crystal_mcp.models.memory import Memory, Task
 from tests.faults.checks import holdings, run
 
 SHOP = "/home/dev/shop"
