@@ -153,7 +153,10 @@ class Config:
         except (FileNotFoundError, NotADirectoryError):
             return {}
         except (OSError, ValueError, RecursionError) as error:
-            raise InvalidInput(f"Cannot read {self.file}: {error}. Correct or delete it.") from None
+            raise InvalidInput(
+                f"Cannot read {self.file}: {error}. Until it is corrected, nothing is imported "
+                "or sent anywhere."
+            ) from None
 
     def _dotenv(self) -> Mapping[str, str | None]:
         file = self.folder / ".env"

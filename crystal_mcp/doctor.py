@@ -18,7 +18,7 @@ from crystal_mcp.errors import CrystalError, ModelError
 from crystal_mcp.files import expanded
 from crystal_mcp.llm.providers import PROVIDERS, check_settings, model_name
 from crystal_mcp.processes import channel, pauses
-from crystal_mcp.store.db import FILE_NAME, column
+from crystal_mcp.store.db import FILE_NAME
 from crystal_mcp.text.values import dig
 
 MOST_PROBLEMS = 5
@@ -75,12 +75,7 @@ async def data_folder(crystal: Crystal) -> AsyncIterator[Finding]:
 
 
 async def store(crystal: Crystal) -> AsyncIterator[Finding]:
-    verdict = await crystal.store.read(column, f"PRAGMA quick_check({MOST_PROBLEMS})")
-    if verdict != ["ok"]:
-        remedy = f"Restore {crystal.config.folder / FILE_NAME} from a backup."
-        remedy += " Or move it away and import again, which brings back all but the notes."
-        yield Finding("Store", "fault", f"It is damaged: {' '.join(verdict)}", remedy)
-        return
+    await crystal.store.read(integrity.check)
     status = await crystal.status()
     stats = status.stats
     held = f"Sound. Conversations: {stats.totalConversations:,}. Notes: {stats.totalNotes:,}."

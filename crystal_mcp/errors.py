@@ -25,6 +25,24 @@ class StoreError(CrystalError):
     """The database cannot be read or written."""
 
 
+class TooNew(StoreError):
+    """A later version has upgraded the database."""
+
+
+class Damaged(StoreError):
+    """The database has lost or garbled some of what it was given."""
+
+    def __init__(self, path: str, cause: str) -> None:
+        super().__init__(path, cause)
+        self.path, self.cause = path, cause
+
+    def __str__(self) -> str:
+        return (
+            f"{self.path} is damaged and was left as it is: {self.cause}. "
+            "Run `crystal repair` to recover what it and the backups hold."
+        )
+
+
 class ModelError(CrystalError):
     """A model cannot be fetched, loaded or reached."""
 

@@ -1,11 +1,16 @@
 """Writes files and folders that only their owner can read, and never half a file."""
 
 import os
+import shutil
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from crystal_mcp.errors import InvalidInput
 
 PRIVATE = 0o600
+ABANDONED_SECONDS = 3600
 
 
 def expanded(path: Path | str) -> Path:
@@ -35,15 +40,30 @@ def replace_file(file: Path, content: bytes, mode: int = PRIVATE, *, durable: bo
 
     `durable` waits for the disk, so that this holds after a power cut too.
     """
-    temporary = file.with_name(f".{file.name}.{os.urandom(4).hex()}.tmp")
-    temporary.touch(PRIVATE, exist_ok=False)
-    try:
-        with temporary.open("wb") as draft:
-            draft.write(content)
+    with draft_of(file) as draft:
+        with draft.open("wb") as opened:
+            opened.write(content)
             if durable:
-                draft.flush()
-                os.fsync(draft.fileno())
-        temporary.chmod(mode)
-        temporary.replace(file)
+                opened.flush()
+                os.fsync(opened.fileno())
+        draft.chmod(mode)
+
+
+@contextmanager
+def draft_of(file: Path) -> Iterator[Path]:
+    """An empty file, which takes the place of `file` if nothing goes wrong."""
+    draft = file.with_name(f".{file.name}.{os.urandom(4).hex()}.tmp")
+    draft.touch(PRIVATE, exist_ok=False)
+    try:
+        yield draft
+        draft.replace(file)
     finally:
-        temporary.unlink(missing_ok=True)
+        draft.unlink(missing_ok=True)
+
+
+def sweep(folder: Path) -> None:
+    """Remove the drafts that killed processes left, anywhere in the folder."""
+    for draft in list(folder.rglob(".*.tmp*")):
+        with suppress(FileNotFoundError):
+            if time.time() - draft.stat().st_mtime > ABANDONED_SECONDS:
+                shutil.rmtree(draft) if draft.is_dir() else draft.unlink()

@@ -48,7 +48,7 @@ def test_broken_settings_are_one_fault_and_exit_with_1(cli):
     Config().file.write_text("{")
     report = json.loads(cli("doctor", fails=True).stdout)
     [fault] = [finding for finding in report["findings"] if finding["state"] == "fault"]
-    assert fault["subject"] == "Settings" and "Correct or delete it" in fault["detail"]
+    assert fault["subject"] == "Settings" and "Until it is corrected" in fault["detail"]
 
 
 async def test_a_damaged_store_is_a_fault(home):

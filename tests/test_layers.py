@@ -18,7 +18,7 @@ LAYERS = """
     api
     settings chatcrystal overview
     status
-    sync
+    sync repair
     ingest
     memory forgetting backups
     search summaries

@@ -4,6 +4,7 @@ from contextlib import closing
 import apsw
 import pytest
 
+from crystal_mcp import backups
 from crystal_mcp.errors import StoreError
 from crystal_mcp.processes import channel
 from crystal_mcp.store import db as database
@@ -29,7 +30,7 @@ def test_a_migration_backs_up_first_and_keeps_the_data(tmp_path, monkeypatch):
 
     with closing(connect(tmp_path)) as db:
         assert (fact(db, "kept"), db.table_exists(None, "later")) == (1, True)
-    with closing(apsw.Connection(str(tmp_path / f"crystal.format-{format}.db"))) as backup:
+    with closing(apsw.Connection(str(*backups.automatic(tmp_path)))) as backup:
         assert (fact(backup, "kept"), backup.pragma("user_version")) == (1, format)
 
 
@@ -58,7 +59,7 @@ async def test_one_task_s_failure_does_not_undo_another_s_write(crystal):
     writes = [crystal.store.write(set_fact, f"kept {n}", 1) for n in range(8)]
     await asyncio.gather(crystal.store.write(fail), *writes, return_exceptions=True)
 
-    names = await crystal.store.read(database.column, "SELECT name FROM facts")
+    names = await crystal.store.read(database.column, "SELECT name FROM facts WHERE value = 1")
     assert sorted(names) == [f"kept {n}" for n in range(8)]
 
 

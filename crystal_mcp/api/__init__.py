@@ -3,6 +3,8 @@
 Each topic loads on first use, since a command needs few of them and must start quickly.
 """
 
+import asyncio
+import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -43,6 +45,7 @@ if TYPE_CHECKING:
     from crystal_mcp.api.sync import Sync
     from crystal_mcp.embedding.embedder import Embedder
     from crystal_mcp.ingest.plan import Plan
+    from crystal_mcp.repair.rebuilding import Rebuilt
     from crystal_mcp.search.searcher import Searcher
 
 T = TypeVar("T")
@@ -56,6 +59,8 @@ class Crystal:
         self.store = Store(config.folder)
         self.serving = serving
         self.leading = False
+        self.troubles: dict[str, str] = {}
+        """What is wrong with the leader's background work."""
         self.dashboard: Dashboard | None = None
 
     async def __aenter__(self) -> Self:
@@ -120,6 +125,12 @@ class Crystal:
     async def has_server(self) -> bool:
         return self.serving or bool(await channel.pid_behind(self.config.folder / channel.LEADER))
 
+    def notices(self, db: Connection) -> list[str]:
+        """What to say beside the results of a search or a recall."""
+        from crystal_mcp import status
+
+        return [*self.troubles.values(), *status.notices(db, server=self.serving)]
+
     async def search(
         self, query: str, filters: Filters | None = None, limit: int = 10, expand: bool = False
     ) -> Found:
@@ -132,9 +143,7 @@ class Crystal:
             "search", Found, query=query, filters=filters, limit=limit, expand=expand
         ):
             return found
-        from crystal_mcp import status
-
-        notices = await self.store.read(status.notices, server=self.serving)
+        notices = await self.store.read(self.notices)
         found = await self.searcher.search(query, filters, limit, expand)
         return Found(found.hits, notices + found.notices)
 
@@ -239,6 +248,24 @@ class Crystal:
 
         await self.store.write(clear)
         return await importer.run(self.config, self.store, lambda _: plan.Plan(), progress)
+
+    async def repair(self, progress: Callable[[Import], None] | None = None) -> "Rebuilt | None":
+        """Rebuild a damaged store, and read the transcripts again. None if it is sound."""
+        from crystal_mcp.repair import mending, rebuilding
+
+        if rebuilt := await asyncio.to_thread(rebuilding.run, self.config.folder):
+            await self.import_conversations(progress=progress)
+            await self.store.write(mending.drop_stand_ins)
+        return rebuilt
+
+    async def back_up_if_due(self) -> None:
+        from crystal_mcp import backups
+
+        stop = threading.Event()
+        try:
+            await asyncio.to_thread(backups.create_daily, self.config.folder, stop)
+        finally:
+            stop.set()
 
     async def would_forget(
         self,

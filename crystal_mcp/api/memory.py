@@ -68,7 +68,6 @@ class Memories:
     async def recall_here(
         self, task: RecallTask, mode: RecallMode, options: RecallOptions, session: str | None
     ) -> Recall:
-        from crystal_mcp import status
         from crystal_mcp.memory import items, validity
 
         def gather(
@@ -84,7 +83,7 @@ class Memories:
                 ]
                 for part in (chosen.project, chosen.everywhere, chosen.other_projects)
             )
-            warnings = status.notices(db, server=self._crystal.serving) + notices
+            warnings = self._crystal.notices(db) + notices
             if not where.key:
                 warnings.append("No project was given. Pass task.project_dir to recall its work.")
             found = project or everywhere or others or chosen.conversations

@@ -1,4 +1,4 @@
-"""Commands that copy the store, and put a copy back."""
+"""Commands that copy the store, put a copy back, and repair it."""
 
 import asyncio
 import os
@@ -8,7 +8,7 @@ import click
 
 from crystal_mcp import backups
 from crystal_mcp.api import Crystal
-from crystal_mcp.cli.base import confirm, operation, present_line, yes_option
+from crystal_mcp.cli.base import confirm, operation, present_line, progress, yes_option
 from crystal_mcp.files import expanded
 
 
@@ -43,3 +43,19 @@ async def restore(crystal: Crystal, file: Path, yes: bool) -> None:
     done = await asyncio.to_thread(backups.restore, crystal.config.folder, source)
     kept = f" The earlier store is kept as {done.replaced}" if done.replaced else ""
     present_line(done, f"Restored {_held(done.backup)}.{kept}")
+
+
+@click.command()
+@operation
+async def repair(crystal: Crystal) -> None:
+    """Rebuild a damaged store from what it, the backups and the transcripts still hold.
+
+    The damaged store is kept, and a sound one is left alone.
+    """
+    with progress("Repairing") as advance:
+        rebuilt = await crystal.repair(lambda so_far: advance(so_far.current, so_far.total))
+    lines = ["The store is sound, so nothing was changed."]
+    if rebuilt:
+        lines = [f"Repaired: {rebuilt.damage}.", *(f"Read {file}" for file in rebuilt.drawn_from)]
+        lines += [f"The damaged store is kept as {rebuilt.replaced}"] * bool(rebuilt.replaced)
+    present_line({"repaired": rebuilt}, "\n".join(lines))

@@ -33,6 +33,7 @@ COMMANDS = {
     "sync": "sync:sync",
     "backup": "backups:backup",
     "restore": "backups:restore",
+    "repair": "backups:repair",
     "migrate": "importing:migrate",
     "embed": "importing:embed",
     "reindex": "importing:reindex",

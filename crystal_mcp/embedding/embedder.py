@@ -131,8 +131,11 @@ class Embedder:
     async def _model(self, plan: Plan, *, fetch: bool = False) -> "local.LocalModel | RemoteModel":
         settings = plan.settings
         folder = local.folder_of(plan.name, self._config.folder)
-        if settings.provider == "local" and fetch and not local.is_present(folder):
-            await local.fetch(plan.name, folder, self._config.environ)
+        is_loaded = self._loaded and self._loaded[0] == settings
+        if settings.provider == "local" and fetch and not is_loaded:
+            model = await local.provide(plan.name, folder, self._config.environ)
+            await self.close()
+            self._loaded = settings, model
         async with self._loading:
             if not self._loaded or self._loaded[0] != settings:
                 await self.close()

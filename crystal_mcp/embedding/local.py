@@ -1,12 +1,13 @@
 """The built-in embedder: a small ONNX model, fetched once and run on this machine."""
 
+import asyncio
 import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
 
 from crystal_mcp.errors import ModelError
-from crystal_mcp.files import expanded, make_private_folder
+from crystal_mcp.files import draft_of, expanded, make_private_folder
 
 DEFAULT = "Xenova/all-MiniLM-L6-v2"
 FILES = ("tokenizer.json", "onnx/model_quantized.onnx")
@@ -38,7 +39,7 @@ class LocalModel:
         except Exception as error:  # neither library has a common base for its errors
             raise ModelError(
                 f"Cannot load the embedding model in {folder}: {error}. "
-                "If crystal fetched it, delete that folder and run `crystal embed`."
+                "If crystal fetched it, `crystal embed` fetches it again."
             ) from None
         self._inputs = [input.name for input in self._session.get_inputs()]
 
@@ -64,6 +65,18 @@ def is_present(folder: Path) -> bool:
     return all((folder / name).is_file() for name in FILES)
 
 
+async def provide(model: str, folder: Path, environ: Mapping[str, str]) -> LocalModel:
+    """Fetches a model that is missing, or that is damaged and not the user's own."""
+    if is_present(folder):
+        try:
+            return await asyncio.to_thread(LocalModel, folder)
+        except ModelError:
+            if not _HUB_NAME.fullmatch(model):
+                raise
+    await fetch(model, folder, environ)
+    return await asyncio.to_thread(LocalModel, folder)
+
+
 async def fetch(model: str, folder: Path, environ: Mapping[str, str]) -> None:
     advice = "Try `crystal embed` when online, or set embedding.model"
     advice += f" to a folder that holds {' and '.join(FILES)}."
@@ -75,18 +88,14 @@ async def fetch(model: str, folder: Path, environ: Mapping[str, str]) -> None:
 
     hub = (environ.get("HF_ENDPOINT") or "https://huggingface.co").rstrip("/")
     make_private_folder(folder / "onnx")
-    draft = folder / f"{os.getpid()}.part"
     try:
         async with httpx.AsyncClient(follow_redirects=True, timeout=30) as client:
             for name in FILES:
                 async with client.stream("GET", f"{hub}/{model}/resolve/main/{name}") as response:
                     response.raise_for_status()
-                    with draft.open("wb") as file:
+                    with draft_of(folder / name) as draft, draft.open("wb") as file:
                         async for chunk in response.aiter_bytes():
                             file.write(chunk)
-                draft.replace(folder / name)
     except (httpx.HTTPError, httpx.InvalidURL, OSError) as error:
         cause = str(error).partition("\n")[0] or type(error).__name__
         raise ModelError(f"Cannot fetch {model} from {hub}: {cause}. {advice}") from None
-    finally:
-        draft.unlink(missing_ok=True)

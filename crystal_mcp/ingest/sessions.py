@@ -11,7 +11,7 @@ from crystal_mcp.redact import redact
 from crystal_mcp.sources.base import Excerpt, Session
 from crystal_mcp.sources.thread import LONGEST_TITLE, as_title
 from crystal_mcp.store import documents, drift, families, leaks
-from crystal_mcp.store.db import Connection, one
+from crystal_mcp.store.db import Connection, column, one
 from crystal_mcp.store.encoding import span
 from crystal_mcp.store.leaks import Mask
 from crystal_mcp.store.messages import Merge
@@ -110,6 +110,15 @@ def create(db: Connection, uid: str, source: str) -> int:
         (id, uid, source, now, now),
     )
     return id
+
+
+def recount(db: Connection) -> None:
+    """Work out every session's totals and conversation again, from its messages."""
+    ids = column(db, "SELECT id FROM sessions")
+    for id in ids:
+        _count(db, id, 0)
+    for id in ids:
+        families.link(db, id)
 
 
 def _describe(db: Connection, id: int, excerpt: Prepared, reading: Reading) -> None:

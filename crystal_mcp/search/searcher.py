@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from crystal_mcp.embedding.embedder import Embedder
-from crystal_mcp.errors import ModelError
+from crystal_mcp.errors import InvalidInput, ModelError
 from crystal_mcp.models import Found
 from crystal_mcp.search import hits
 from crystal_mcp.search.catalog import Catalog, CatalogCache
@@ -45,7 +45,7 @@ class Searcher:
         try:
             if any(character.isalnum() for character in query.text):
                 vector = await self._embedder.query(query.text)
-        except ModelError as error:
+        except (ModelError, InvalidInput) as error:  # broken settings must not hide the memory
             problem = str(error)
 
         def run(db: Connection) -> T:
@@ -56,8 +56,11 @@ class Searcher:
         return await self._store.read(run)
 
     def _notices(self, db: Connection, catalog: Catalog, problem: str | None) -> list[str]:
-        if not (plan := self._embedder.plan):
-            return []
+        try:
+            if not (plan := self._embedder.plan):
+                return []
+        except InvalidInput as error:
+            return [f"Searched by keyword. {error}"]
         due = (catalog.shown_as > 0) & (catalog.is_note | plan.transcripts)
         share = catalog.embedded[due].mean() if due.any() else 1
         if problem := problem or (fact(db, "vector_problem") if share < 1 else None):

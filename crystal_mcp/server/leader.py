@@ -5,6 +5,7 @@ import logging
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from itertools import count
+from pathlib import Path
 
 from crystal_mcp.api import Crystal
 from crystal_mcp.dashboard.hosting import Host
@@ -13,6 +14,7 @@ from crystal_mcp.processes import channel, pauses
 from crystal_mcp.processes.locks import holding
 from crystal_mcp.server.http import McpEndpoint
 from crystal_mcp.server.watcher import Watcher
+from crystal_mcp.store import db
 
 HANDOVER_SECONDS = 0.5
 LOOK_SECONDS = 2
@@ -22,6 +24,9 @@ CAP_RETRY_SECONDS = 300
 SCRUB_RETRY_SECONDS = 120
 QUEUE_SECONDS = 0.5
 LOOKS_BETWEEN_REFRESHES = 10
+BACKUP_LOOK_SECONDS = 3600
+
+Teller = Callable[[Exception | None], None]
 
 log = logging.getLogger(__name__)
 
@@ -56,7 +61,9 @@ async def _lead(crystal: Crystal) -> None:
         log.info("Leading: watching for new conversations.")
         watcher = Watcher(crystal)
         tasks.create_task(_persist(host.run))
-        tasks.create_task(_persist(watcher.run))
+        tasks.create_task(_persist(watcher.run, _teller(crystal, "Importing has stopped.")))
+        tasks.create_task(_persist(lambda: _back_up(crystal, watcher.caught_up)))
+        tasks.create_task(_persist(lambda: _empty_log(folder)))
         tasks.create_task(_persist(lambda: _embed(crystal, watcher.caught_up)))
         tasks.create_task(_persist(lambda: _summarize(crystal)))
         tasks.create_task(_persist(crystal.sync.follow))
@@ -74,6 +81,31 @@ async def _embed(crystal: Crystal, imported: asyncio.Event) -> None:
             log.warning("%s", error)
             await _until_settings_change(crystal, MODEL_RETRY_SECONDS)
         await asyncio.sleep(LOOK_SECONDS)
+
+
+async def _back_up(crystal: Crystal, imported: asyncio.Event) -> None:
+    await imported.wait()
+    tell = _teller(crystal, "The daily backup failed.")
+    while True:
+        try:
+            await crystal.back_up_if_due()
+            tell(None)
+        except (CrystalError, OSError) as error:
+            log.error("%s", error)
+            tell(error)
+        await asyncio.sleep(BACKUP_LOOK_SECONDS)
+
+
+async def _empty_log(folder: Path) -> None:
+    """In each lull, so that what was acknowledged is soon in the store's own file."""
+    file, seen = folder / f"{db.FILE_NAME}-wal", None
+    while True:
+        await asyncio.sleep(LOOK_SECONDS)
+        with suppress(FileNotFoundError):
+            state = file.stat()
+            if state.st_size and state.st_mtime_ns == seen:
+                await asyncio.to_thread(db.empty_log, folder)
+            seen = state.st_mtime_ns
 
 
 async def _summarize(crystal: Crystal) -> None:
@@ -104,14 +136,29 @@ async def _until_settings_change(crystal: Crystal, seconds: int) -> None:
             await asyncio.sleep(1)
 
 
-async def _persist(work: Callable[[], Awaitable[None]]) -> None:
+def _teller(crystal: Crystal, headline: str) -> Teller:
+    """Nobody reads a server's log, so a failure that matters goes out with each search."""
+
+    def tell(error: Exception | None) -> None:
+        crystal.troubles.pop(headline, None)
+        if error:
+            crystal.troubles[headline] = f"{headline} {error}"
+
+    return tell
+
+
+async def _persist(work: Callable[[], Awaitable[None]], tell: Teller = lambda _: None) -> None:
     """A full disk or a broken setting may be mended at any time, and must not stop the server."""
     last = None
     while True:
+        mended = asyncio.get_running_loop().call_later(RETRY_SECONDS, tell, None)
         try:
             await work()
         except Exception as error:
             if str(error) != last:
-                log.error("%s", error, exc_info=not isinstance(error, CrystalError))
+                log.error("%s", error, exc_info=not isinstance(error, CrystalError | OSError))
             last = str(error)
+            tell(error)
+        finally:
+            mended.cancel()
         await asyncio.sleep(RETRY_SECONDS)

@@ -1,33 +1,33 @@
 """Connections, transactions and migrations."""
 
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager, suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import apsw
 
-from crystal_mcp.errors import StoreError
-from crystal_mcp.files import make_private_folder
+from crystal_mcp import times
+from crystal_mcp.errors import Damaged, StoreError, TooNew
+from crystal_mcp.files import draft_of, make_private_folder
+from crystal_mcp.store import witness
 
 Connection = apsw.Connection
 
 FILE_NAME = "crystal.db"
 MIGRATIONS = sorted(Path(__file__).with_name("migrations").glob("*.sql"))
+BACKUPS = "backups"
+PAGE_SIZE = 8192
 BUSY_SECONDS = 60
 
 _ADVICE: dict[type[Exception], str] = {
     apsw.FullError: "The disk is full. Free some space and try again; nothing was lost.",
     apsw.ReadOnlyError: "It is read-only. Check the permissions of the file and its folder.",
-    apsw.CantOpenError: "Check the permissions of the file and its folder.",
+    apsw.CantOpenError: "Check that the file and its folder can be written, and the free space.",
     apsw.BusyError: f"Another process has been writing for {BUSY_SECONDS} s. Try again later.",
     apsw.IOError: "Check the disk and its free space.",
-    **dict.fromkeys(
-        (apsw.CorruptError, apsw.NotADBError),
-        "It is damaged and was left as it is. Restore a backup, or move it away and import again.",
-    ),
 }
 
 
@@ -35,8 +35,13 @@ def connect(folder: Path, *, bulk: bool = False) -> Connection:
     """Open the store, creating or upgrading it. A bulk writer gives way to other writers."""
     make_private_folder(folder)
     path = folder / FILE_NAME
-    with explained(path):
-        db = Connection(str(path))
+    acknowledged = witness.read(folder)  # first, since it may only lag
+    if not _size(path) and (acknowledged is not None or any(folder.glob(f"{BACKUPS}/*.db"))):
+        raise Damaged(str(path), "the file is empty" if path.exists() else "the file is missing")
+    with explained(path), ExitStack() as on_failure:
+        db = on_failure.enter_context(closing(Connection(str(path))))
+        # Closing would delete a damaged log, of which a repair can still read the rest.
+        db.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1)
         pause = 0.004 if bulk else 0.001
 
         # SQLite's own handler backs off to 100 ms, and then keeps missing the gaps of an import.
@@ -49,9 +54,21 @@ def connect(folder: Path, *, bulk: bool = False) -> Connection:
         db.pragma("journal_size_limit", 32 << 20)
         # What an import loses in a power cut, it reads again.
         db.pragma("synchronous", "normal" if bulk else "full")
-        if _format(db) < len(MIGRATIONS):
+        version = _format(db)
+        if acknowledged and (not version or (fact(db, witness.FACT) or 0) < acknowledged):
+            raise Damaged(str(path), f"the write of {times.row_time(acknowledged)} UTC is missing")
+        if version < len(MIGRATIONS):
             _migrate(db, path)
+        db.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 0)
+        on_failure.pop_all()
     return db
+
+
+def empty_log(folder: Path) -> None:
+    """Move the log into the store's own file, unless someone is reading or writing."""
+    with closing(connect(folder)) as db, explained(db.filename), suppress(apsw.BusyError):
+        db.set_busy_handler(None)
+        db.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_TRUNCATE)
 
 
 def load_vector_functions(db: Connection) -> None:
@@ -78,6 +95,19 @@ def transaction(db: Connection, *, write: bool) -> Iterator[None]:
         finally:
             if db.in_transaction:
                 db.execute("ROLLBACK")
+
+
+@contextmanager
+def witnessed(db: Connection) -> Iterator[None]:
+    """A change whose later loss will be noticed."""
+    with transaction(db, write=True):
+        before, stamp = db.total_changes(), None
+        yield
+        if db.total_changes() > before:
+            stamp = max(times.now(), (fact(db, witness.FACT) or 0) + 1)
+            set_fact(db, witness.FACT, stamp)
+    if stamp:
+        witness.record(Path(db.filename).parent, stamp)
 
 
 def rows(db: Connection, sql: str, *values: Any) -> list[Any]:
@@ -110,7 +140,7 @@ def set_fact(db: Connection, name: str, value: str | int | None) -> None:
 def _format(db: Connection) -> int:
     version: int = db.pragma("user_version")
     if version > len(MIGRATIONS):
-        raise StoreError(
+        raise TooNew(
             f"{db.filename} has format {version}, and this crystal reads up to "
             f"{len(MIGRATIONS)}. Upgrade crystal and restart it."
         )
@@ -123,9 +153,10 @@ def _migrate(db: Connection, path: Path) -> None:
     # Turning WAL on ignores the busy handler, so first starts must take turns.
     with FileLock(path.with_name("migration.lock"), mode=0o600):
         if 0 < (version := _format(db)) < len(MIGRATIONS):
-            copy_to(db, path.with_suffix(f".format-{version}.db"))
+            make_private_folder(backups := path.with_name(BACKUPS))
+            copy_to(db, backups / f"format-{version}-{fact(db, witness.FACT) or 0}.db")
         path.chmod(0o600)  # before the WAL exists, which takes the same mode
-        db.pragma("page_size", 8192)
+        db.pragma("page_size", PAGE_SIZE)
         db.pragma("journal_mode", "wal")
         with transaction(db, write=True):
             for migration in MIGRATIONS[version:]:
@@ -133,15 +164,33 @@ def _migrate(db: Connection, path: Path) -> None:
             db.pragma("user_version", len(MIGRATIONS))
 
 
-def copy_to(db: Connection, path: Path) -> None:
-    path.touch(0o600)
-    with closing(Connection(str(path))) as copy, copy.backup("main", db, "main") as backup:
-        backup.step()
+def copy_to(db: Connection, path: Path, check: Callable[[Connection], object] = id) -> None:
+    """One file that needs no log beside it. It gets its name once it is whole and checked."""
+    with draft_of(path) as draft, explained(db.filename):
+        try:
+            with closing(Connection(str(draft))) as copy:
+                with copy.backup("main", db, "main") as backup:
+                    backup.step()
+                copy.pragma("journal_mode", "delete")
+                check(copy)
+        except (apsw.FullError, apsw.IOError) as error:
+            raise StoreError(
+                f"Cannot write in {path.parent}: {error}. Check its free space."
+            ) from error
+
+
+def _size(path: Path) -> int:
+    try:
+        return path.stat().st_size
+    except FileNotFoundError:
+        return 0
 
 
 @contextmanager
 def explained(path: Path | str) -> Iterator[None]:
     try:
         yield
+    except (apsw.CorruptError, apsw.NotADBError) as error:
+        raise Damaged(str(path), str(error)) from error
     except tuple(_ADVICE) as error:
         raise StoreError(f"Cannot use {path}: {error}. {_ADVICE[type(error)]}") from error

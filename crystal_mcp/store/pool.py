@@ -7,7 +7,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
 import aiosqlite
 
-from crystal_mcp.store.db import Connection, connect, load_vector_functions, transaction
+from crystal_mcp.store.db import Connection, connect, load_vector_functions, transaction, witnessed
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -23,7 +23,7 @@ class _Thread(aiosqlite.Connection):
 
         # One hop for the whole transaction, so a cancelled task cannot leave it half done.
         def run() -> T:
-            with transaction(db, write=write):
+            with witnessed(db) if write else transaction(db, write=False):
                 return work(db)
 
         return cast(T, await cast(Any, self)._execute(run))

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import shutil
+import threading
 from contextlib import closing, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -11,6 +12,7 @@ import psutil
 
 from crystal_mcp.api import Crystal
 from crystal_mcp.config import Config
+from crystal_mcp.store import documents, index
 from crystal_mcp.store.db import column, connect, rows
 from tests.stdio import is_gone, wait_until
 from tests.stored import contents
@@ -65,8 +67,8 @@ def assert_sound():
             assert not rows(db, "PRAGMA foreign_key_check"), "Rows refer to missing ones"
             for name in column(db, "SELECT name FROM sqlite_schema WHERE sql LIKE '%USING fts5 %'"):
                 db.execute(f"INSERT INTO {name} ({name}) VALUES ('integrity-check')")
-        (copy / "nothing").mkdir()
-        resumed = _indexes(copy, lambda crystal: crystal.import_conversations(copy / "nothing"))
+            index.catch_up(db, documents.stale(db), threading.Event())  # as the next start does
+        resumed = _indexes(copy, Crystal.status)
         rebuilt = _indexes(copy, Crystal.reindex)
     differing = [key for key in resumed | rebuilt if resumed.get(key) != rebuilt.get(key)]
     assert not differing, f"Not what a rebuild gives: {differing}"

@@ -13,6 +13,7 @@ import apsw
 import psutil
 import pytest
 
+from crystal_mcp import backups
 from crystal_mcp.api import Crystal
 from crystal_mcp.config import Config
 from crystal_mcp.server import rehearsal
@@ -76,10 +77,10 @@ class Trial:
         run(finish, unharmed)
         with closing(connect(unharmed)) as db:
             end = one(db, progress)
-        expected = holdings(unharmed)
+        expected, last = holdings(unharmed), 0.3 * count(progress) + 0.7 * end
 
         def round():
-            self.kill_command([*CRYSTAL, *arguments], lambda: count(progress), 0.8 * end, 0.1)
+            self.kill_command([*CRYSTAL, *arguments], lambda: count(progress), last, 0.1)
             assert_no_process()
             landed = count(progress) < end
             self.check()
@@ -186,7 +187,7 @@ db.MIGRATIONS.append(pathlib.Path({str(later)!r})); crystal_mcp.cli.main()"""
         landed = written() > before and count("PRAGMA user_version") == format
         trial.check()
         assert count("SELECT count(*) FROM bulk WHERE new") == 1 << 14
-        [copy] = folder.rglob("*format-*.db")
+        [copy] = backups.automatic(folder)
         with closing(apsw.Connection(str(copy))) as db:
             assert (db.pragma("user_version"), db.pragma("integrity_check")) == (format, "ok")
         return landed
@@ -259,7 +260,7 @@ def test_hand_over(trial, home):
 @pytest.mark.parametrize(
     ("harm", "complaint"),
     [
-        ("DELETE FROM documents WHERE id IN (SELECT max(document_id) FROM notes)", "Lost"),
+        ("DELETE FROM passages WHERE id >> 24 = 7; DELETE FROM documents WHERE id = 7", "Lost"),
         ("DELETE FROM messages WHERE id = (SELECT max(id) FROM messages)", "a rebuild"),
         ("DELETE FROM prose_index WHERE rowid = (SELECT max(id) FROM passages)", "a rebuild"),
         ("INSERT INTO output_index (output_index) VALUES ('delete-all')", "a rebuild"),

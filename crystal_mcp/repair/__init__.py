@@ -1,0 +1,1 @@
+"""Builds a sound store from what a damaged one and the backups still hold."""
