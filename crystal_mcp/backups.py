@@ -16,7 +16,7 @@ from filelock import FileLock, Timeout
 from crystal_mcp import times
 from crystal_mcp.errors import Damaged, InvalidInput, StoreError, TooNew
 from crystal_mcp.files import draft_of, make_private_folder, sweep
-from crystal_mcp.store import integrity, witness
+from crystal_mcp.store import integrity, unscrubbed, witness
 from crystal_mcp.store.db import (
     BACKUPS,
     FILE_NAME,
@@ -80,7 +80,8 @@ def create_daily(folder: Path, stop: threading.Event | None = None) -> Backup | 
     with closing(connect(folder)) as db, transaction(db, write=False):
         oldest = """SELECT min(created_at) FROM (
             SELECT created_at FROM sessions UNION ALL SELECT created_at FROM notes)"""
-        since = one(db, oldest)
+        # A copy would keep what was forgotten and is yet to be scrubbed.
+        since = unscrubbed.first(db) is None and one(db, oldest)
     earlier = _newest_first(folder, "auto")
     last = int(earlier[0].stat().st_mtime * 1000) if earlier else 0
     if not since or times.now() < max(since + FIRST_AFTER, last + times.DAY):
@@ -96,11 +97,6 @@ def create_daily(folder: Path, stop: threading.Event | None = None) -> Backup | 
 def has_room(folder: Path) -> bool:
     """For a copy, with as much again left over."""
     return shutil.disk_usage(folder).free > 2 * (folder / FILE_NAME).stat().st_size
-
-
-def automatic(folder: Path) -> list[Path]:
-    """The copies that nobody asked for by name."""
-    return _newest_first(folder, "auto", "format", "replaced")
 
 
 def restorable(folder: Path) -> list[Path]:

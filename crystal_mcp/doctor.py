@@ -8,7 +8,7 @@ import sys
 from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
 
-from crystal_mcp import hook, times
+from crystal_mcp import backups, hook, times
 from crystal_mcp.api import Crystal
 from crystal_mcp.clients import checks, suggestions
 from crystal_mcp.clients.findings import Finding
@@ -18,11 +18,14 @@ from crystal_mcp.errors import CrystalError, ModelError
 from crystal_mcp.files import expanded
 from crystal_mcp.llm.providers import PROVIDERS, check_settings, model_name
 from crystal_mcp.processes import channel, pauses
+from crystal_mcp.models import Dashboard, Status
+from crystal_mcp.store import integrity, unscrubbed
 from crystal_mcp.store.db import FILE_NAME
 from crystal_mcp.text.values import dig
 
 MOST_PROBLEMS = 5
 RECENT_DAYS = 7
+LEAST_FREE_BYTES = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -31,7 +34,22 @@ class Report:
     findings: list[Finding]
 
 
+class _Examined(Crystal):
+    """Works out its status once, since several checks read it."""
+
+    _status: Status | None = None
+
+    async def status(self) -> Status:
+        self._status = self._status or await super().status()
+        return self._status
+
+
 async def examine(crystal: Crystal) -> Report:
+    async with _Examined(crystal.config) as examined:
+        return await _run_checks(examined)
+
+
+async def _run_checks(crystal: Crystal) -> Report:
     findings: list[Finding] = []
     errors = set()
     for check in CHECKS:
@@ -67,6 +85,8 @@ async def data_folder(crystal: Crystal) -> AsyncIterator[Finding]:
     if not (folder.is_dir() and os.access(folder, os.W_OK)):
         remedy = f"Check its owner, or set {PREFIX}DATA_DIR to another folder."
         yield Finding("Data folder", "fault", f"Cannot write in {folder}.", remedy)
+    elif shutil.disk_usage(folder).free < LEAST_FREE_BYTES:
+        yield Finding("Data folder", "fault", f"The disk of {folder} is full.", "Free some space.")
     elif exposed and sys.platform != "win32":
         command = shlex.join(["chmod", "go-rwx", *map(str, exposed)])
         yield Finding("Data folder", "warning", "It is not private to you.", f"Run `{command}`.")
@@ -82,6 +102,20 @@ async def store(crystal: Crystal) -> AsyncIterator[Finding]:
     yield Finding("Store", "ok", held)
     if status.indexing and not status.server:
         yield Finding("Store", "warning", "An import is unfinished.", "Run `crystal import`.")
+    if await crystal.store.read(unscrubbed.first) is not None:
+        detail = "Forgotten text is still in the store's files."
+        yield Finding("Store", "warning", detail, "Run `crystal forget`.")
+
+
+async def backup_copies(crystal: Crystal) -> AsyncIterator[Finding]:
+    folder = crystal.config.folder
+    if (folder / FILE_NAME).exists() and not backups.has_room(folder):
+        remedy = "Free some space, or run `crystal backup FOLDER` with one on another disk."
+        yield Finding("Backups", "warning", "There is no room for the daily backup.", remedy)
+    elif saved := backups.restorable(folder):
+        yield Finding("Backups", "ok", f"The newest of {len(saved)} is {saved[0]}.")
+    else:
+        yield Finding("Backups", "ok", "The first is made an hour after the first import.")
 
 
 async def sources(crystal: Crystal) -> AsyncIterator[Finding]:
@@ -154,6 +188,8 @@ async def server(crystal: Crystal) -> AsyncIterator[Finding]:
         yield Finding("Server", "ok", f"Process {pid} is watching for new conversations.")
     else:
         yield Finding("Server", "off", "Not running. Each client starts its own.")
+    if (dashboard := await crystal.ask_leader("dashboard", Dashboard)) and dashboard.problem:
+        yield Finding("Dashboard", "warning", dashboard.problem)
 
 
 async def sync(crystal: Crystal) -> AsyncIterator[Finding]:
@@ -187,6 +223,7 @@ CHECKS: list[Callable[[Crystal], AsyncIterator[Finding]]] = [
     settings,
     data_folder,
     store,
+    backup_copies,
     sources,
     embedding_model,
     language_model,

@@ -30,7 +30,7 @@ def test_a_migration_backs_up_first_and_keeps_the_data(tmp_path, monkeypatch):
 
     with closing(connect(tmp_path)) as db:
         assert (fact(db, "kept"), db.table_exists(None, "later")) == (1, True)
-    with closing(apsw.Connection(str(*backups.automatic(tmp_path)))) as backup:
+    with closing(apsw.Connection(str(*backups.restorable(tmp_path)))) as backup:
         assert (fact(backup, "kept"), backup.pragma("user_version")) == (1, format)
 
 

@@ -254,6 +254,7 @@ class Crystal:
         from crystal_mcp.repair import mending, rebuilding
 
         if rebuilt := await asyncio.to_thread(rebuilding.run, self.config.folder):
+            await self.scrub()
             await self.import_conversations(progress=progress)
             await self.store.write(mending.drop_stand_ins)
         return rebuilt

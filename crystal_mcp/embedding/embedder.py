@@ -73,7 +73,11 @@ class Embedder:
             is_paused = background and pauses.holds(self._config.folder, "embedding")
             return self.plan == plan and not is_paused
 
-        if not plan or not is_wanted() or not await self._store.read(vectors.has_work, plan):
+        if not plan or not is_wanted():
+            return
+        if not await self._store.read(vectors.has_work, plan):
+            if await self._store.read(vectors.model):
+                await self._model(plan, fetch=True)  # searches need it, so a damaged one is mended
             return
         threads = ThreadPoolExecutor(
             1 if background else os.cpu_count(), "embed", _give_way if background else None

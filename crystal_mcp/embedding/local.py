@@ -96,6 +96,6 @@ async def fetch(model: str, folder: Path, environ: Mapping[str, str]) -> None:
                     with draft_of(folder / name) as draft, draft.open("wb") as file:
                         async for chunk in response.aiter_bytes():
                             file.write(chunk)
-    except (httpx.HTTPError, httpx.InvalidURL, OSError) as error:
+    except (httpx.HTTPError, httpx.InvalidURL, OSError, ValueError) as error:
         cause = str(error).partition("\n")[0] or type(error).__name__
         raise ModelError(f"Cannot fetch {model} from {hub}: {cause}. {advice}") from None

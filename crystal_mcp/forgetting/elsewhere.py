@@ -16,7 +16,8 @@ from crystal_mcp.store.leaks import Mask
 from crystal_mcp.text.needles import find_known
 from crystal_mcp.text.values import well_formed
 
-AUTOMATIC = ("crystal.format-*.db*", "crystal.db.*.tmp", "backups/replaced-*", "backups/*.tmp")
+# With the drafts of a backup, a restore or a repair that was killed.
+AUTOMATIC = ("backups/auto-*", "backups/format-*", "backups/replaced-*", "backups/.*", ".*.tmp/*")
 SETTINGS = ("config.json", ".env", "sync.url")
 BYTES_AT_ONCE = 1 << 16
 

@@ -1,6 +1,6 @@
 """Makes salvaged rows agree with each other, and leaves every index to be rebuilt."""
 
-from crystal_mcp import forgetting
+from crystal_mcp.forgetting import erasing
 from crystal_mcp.embedding import vectors
 from crystal_mcp.ingest import sessions
 from crystal_mcp.notes import reading, writing
@@ -60,7 +60,7 @@ def derive(db: Connection) -> None:
     sessions.recount(db)
     for id, document in rows(db, "SELECT id, document_id FROM notes"):
         writing.mark_changed(db, id, document, reading.content(db, id))
-    _forget_again(db)
+    erasing.erase_again(db)  # what a backup brought back
     index.clear(db)
     vectors.start_over(db)
     set_fact(db, "importing", 1)
@@ -76,11 +76,3 @@ def drop_stand_ins(db: Connection) -> None:
         if one(db, repeated, id):
             db.execute("DELETE FROM messages WHERE id BETWEEN ? AND ?", span(id))
             index.delete_document(db, id)
-
-
-def _forget_again(db: Connection) -> None:
-    """What a backup brought back."""
-    marked = "IN (SELECT uid FROM tombstones WHERE kind = ?)"
-    conversations = column(db, f"SELECT uid FROM sessions WHERE uid {marked}", "conversation")
-    notes = column(db, f"SELECT id FROM notes WHERE uuid {marked}", "note")
-    forgetting.erase(db, forgetting.Doomed(conversations, notes, []))

@@ -169,8 +169,8 @@ class _Rescans:
 def _without_events(places: set[Path]) -> set[Path]:
     try:
         mounts = [line.split() for line in MOUNTS.read_bytes().splitlines()]
-    except OSError:  # only Linux has the list
-        return set()
+    except OSError:  # macOS and Windows, which tell late of writes to a file that is kept open
+        return places
     kinds = {Path(os.fsdecode(_unescaped(folder))): kind.decode() for _, folder, kind, *_ in mounts}
 
     def kind_of(path: Path) -> str:

@@ -54,6 +54,9 @@ def connect(folder: Path, *, bulk: bool = False) -> Connection:
         db.pragma("journal_size_limit", 32 << 20)
         # What an import loses in a power cut, it reads again.
         db.pragma("synchronous", "normal" if bulk else "full")
+        # On macOS a plain fsync stops at the drive's cache.
+        db.pragma("fullfsync", not bulk)
+        db.pragma("checkpoint_fullfsync", True)
         version = _format(db)
         if acknowledged and (not version or (fact(db, witness.FACT) or 0) < acknowledged):
             raise Damaged(str(path), f"the write of {times.row_time(acknowledged)} UTC is missing")

@@ -92,13 +92,12 @@ class Trial:
 
 
 @pytest.fixture
-def trial(request, home, seed, long, figure, monkeypatch):
+def trial(request, home, random, long, figure):
     """Call it with the number of kills in the long form."""
-    monkeypatch.setenv("CRYSTAL_EMBEDDING_PROVIDER", "none")
     made = []
 
     def make(kills):
-        made.append(Trial(Random(f"{seed} {request.node.name}"), home, kills if long else 1))
+        made.append(Trial(random, home, kills if long else 1))
         return made[0]
 
     yield make
@@ -187,7 +186,7 @@ db.MIGRATIONS.append(pathlib.Path({str(later)!r})); crystal_mcp.cli.main()"""
         landed = written() > before and count("PRAGMA user_version") == format
         trial.check()
         assert count("SELECT count(*) FROM bulk WHERE new") == 1 << 14
-        [copy] = backups.automatic(folder)
+        [copy] = backups.restorable(folder)
         with closing(apsw.Connection(str(copy))) as db:
             assert (db.pragma("user_version"), db.pragma("integrity_check")) == (format, "ok")
         return landed
@@ -269,8 +268,7 @@ def test_hand_over(trial, home):
         ("PRAGMA foreign_keys = off; DELETE FROM notes", "missing ones"),
     ],
 )
-def test_the_checks_notice_harm(home, monkeypatch, harm, complaint):
-    monkeypatch.setenv("CRYSTAL_EMBEDDING_PROVIDER", "none")
+def test_the_checks_notice_harm(home, harm, complaint):
     trial = Trial(Random(0), home, 0)
     with closing(connect(Config().folder)) as db:
         db.execute(harm)

@@ -104,6 +104,7 @@ def growth(samples):
 
 
 def test_eight_clients(home, tmp_path, seed, long, figure, with_model, monkeypatch):
+    monkeypatch.setenv("CRYSTAL_EMBEDDING_PROVIDER", "local")
     with (tmp_path / "log").open("ab") as log, ThreadPoolExecutor(CLIENTS + 1) as pool:
         soak = Soak(seed, home, log, long)
         try:

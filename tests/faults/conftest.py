@@ -1,0 +1,14 @@
+from random import Random
+
+import pytest
+
+
+@pytest.fixture
+def random(request, seed):
+    return Random(f"{seed} {request.node.name}")
+
+
+@pytest.fixture(autouse=True)
+def keywords_only(home, monkeypatch):
+    """A test that is about the embedder turns it on again."""
+    monkeypatch.setenv("CRYSTAL_EMBEDDING_PROVIDER", "none")
