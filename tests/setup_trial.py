@@ -13,6 +13,7 @@ from pathlib import Path
 LOCKED = "sqlite3.OperationalError: database is locked"
 REFUSED = "ConnectionRefusedError: the zebra broker refused channel seven"
 MISSING = "ModuleNotFoundError: No module named 'yakshaver'"
+STALLED = "TimeoutError: the lease on the ledger ran out"
 
 
 def fix(error, resolution, **more):
@@ -39,6 +40,7 @@ def script(project, worktree):
             fix(MISSING, "Install the grooming extra.", scope="global"),
         ],
         "Look it up": [{"call": "recall_for_task", "args": {"mode": "debug", "task": recall}}],
+        "Note it down": [fix(STALLED, "Raise the lease to a minute.", task=task)],
         "Run the suite": [{"call": "Bash", "args": {"command": "sh suite.sh"}}],
     }
 
@@ -101,6 +103,7 @@ def main(tools, programs, home):
     report["codex_hooks"] = turn(codex, "exec", f"Why do I get this?\n{REFUSED}")
     prompt = f"Run the suite. Last time:\n{REFUSED}"
     report["claude_hooks"] = turn(claude, "-p", prompt, "--allowedTools", "Bash")
+    report["codex_write"] = turn(codex, "exec", "Note it down")
     report["doctor"] = crystal("doctor")
     report["again"] = crystal("setup", "--yes", "--no-ollama", "--no-import")
     crystal("setup", "--remove", "--yes")

@@ -38,6 +38,10 @@ def test_codex_recalls_in_another_worktree_what_claude_code_wrote(trial):
     assert memory["resolution"] == "Give each worker its own database file."
 
 
+def test_codex_may_write_a_memory_with_nobody_there_to_approve(trial):
+    assert '"decision":"created"' in trial["codex_write"]["answers"][0]
+
+
 @pytest.mark.parametrize("client", ["claude_hooks", "codex_hooks"])
 def test_the_brief_and_a_match_for_the_prompt_reach_the_model(trial, client):
     assert "Give each worker its own database file." in trial[client]["sent"]

@@ -202,17 +202,19 @@ def register(server: FastMCP, crystal: Crystal) -> None:
     tools = Tools(crystal)
     reads = ToolAnnotations(read_only_hint=True)
     adds = ToolAnnotations(destructive_hint=False)
+    # Codex asks before each call of a tool that writes, unless it also says that it stays here.
+    adds_here = ToolAnnotations(destructive_hint=False, open_world_hint=False)
     table: dict[Callable[..., Awaitable[Reply]], ToolAnnotations] = {
         tools.search_knowledge: reads,
         tools.get_conversation: reads,
         tools.import_conversations: adds,
         tools.recall_for_task: reads,
-        tools.write_task_memory: adds,
+        tools.write_task_memory: adds_here,
         tools.get_note: reads,
         tools.list_notes: reads,
         tools.get_relations: reads,
-        tools.link_notes: adds,
-        tools.update_note: adds,
+        tools.link_notes: adds_here,
+        tools.update_note: adds_here,
         tools.summarize: adds,
         tools.status: reads,
     }
