@@ -17,8 +17,8 @@ from crystal_mcp.embedding import local
 from crystal_mcp.errors import CrystalError, ModelError
 from crystal_mcp.files import expanded
 from crystal_mcp.llm.providers import PROVIDERS, check_settings, model_name
-from crystal_mcp.processes import channel, pauses
 from crystal_mcp.models import Dashboard, Status
+from crystal_mcp.processes import channel, pauses
 from crystal_mcp.store import integrity, unscrubbed
 from crystal_mcp.store.db import FILE_NAME
 from crystal_mcp.text.values import dig

@@ -46,6 +46,7 @@ class Site:
             access_log=False,
             proxy_headers=False,
             server_header=False,
+            date_header=False,
         )
         self._config.load()
 
@@ -70,6 +71,10 @@ class _Server(uvicorn.Server):
     def capture_signals(self) -> Iterator[None]:
         """The process has its own handlers."""
         yield
+
+    async def main_loop(self) -> None:
+        """Its own wakes ten times a second, for a date header and a signal that we do not use."""
+        await asyncio.Event().wait()
 
     async def hang_up(self) -> None:
         """At once: a graceful shutdown would wait for event streams, which need never end."""

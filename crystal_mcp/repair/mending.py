@@ -1,7 +1,7 @@
 """Makes salvaged rows agree with each other, and leaves every index to be rebuilt."""
 
-from crystal_mcp.forgetting import erasing
 from crystal_mcp.embedding import vectors
+from crystal_mcp.forgetting import erasing
 from crystal_mcp.ingest import sessions
 from crystal_mcp.notes import reading, writing
 from crystal_mcp.store import index

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from itertools import count
@@ -12,6 +13,7 @@ from crystal_mcp.dashboard.hosting import Host
 from crystal_mcp.errors import CrystalError, ModelError, StoreError
 from crystal_mcp.processes import channel, pauses
 from crystal_mcp.processes.locks import holding
+from crystal_mcp.server.activity import Activity
 from crystal_mcp.server.http import McpEndpoint
 from crystal_mcp.server.watcher import Watcher
 from crystal_mcp.store import db
@@ -22,8 +24,7 @@ RETRY_SECONDS = 5
 MODEL_RETRY_SECONDS = 120
 CAP_RETRY_SECONDS = 300
 SCRUB_RETRY_SECONDS = 120
-QUEUE_SECONDS = 0.5
-LOOKS_BETWEEN_REFRESHES = 10
+REFRESH_SECONDS = 5
 BACKUP_LOOK_SECONDS = 3600
 
 Teller = Callable[[Exception | None], None]
@@ -59,22 +60,22 @@ async def _lead(crystal: Crystal) -> None:
         crystal.leading = True
         pauses.end(folder, *pauses.WORKS)
         log.info("Leading: watching for new conversations.")
-        watcher = Watcher(crystal)
+        watcher, activity = Watcher(crystal), Activity(crystal.config)
         tasks.create_task(_persist(host.run))
         tasks.create_task(_persist(watcher.run, _teller(crystal, "Importing has stopped.")))
         tasks.create_task(_persist(lambda: _back_up(crystal, watcher.caught_up)))
-        tasks.create_task(_persist(lambda: _empty_log(folder)))
-        tasks.create_task(_persist(lambda: _embed(crystal, watcher.caught_up)))
-        tasks.create_task(_persist(lambda: _summarize(crystal)))
+        tasks.create_task(_persist(activity.run))
+        tasks.create_task(_persist(lambda: _embed(crystal, activity, watcher.caught_up)))
+        tasks.create_task(_persist(lambda: _summarize(crystal, activity)))
         tasks.create_task(_persist(crystal.sync.follow))
-        tasks.create_task(_persist(lambda: _scrub(crystal)))
+        tasks.create_task(_persist(lambda: _scrub(crystal, activity)))
 
 
-async def _embed(crystal: Crystal, imported: asyncio.Event) -> None:
+async def _embed(crystal: Crystal, activity: Activity, imported: asyncio.Event) -> None:
     await imported.wait()  # keywords first
     with suppress(CrystalError):
         await crystal.searcher.warm_up()
-    while True:
+    async for _ in activity.changes():
         try:
             await crystal.embedder.catch_up(background=True)
         except ModelError as error:
@@ -96,37 +97,24 @@ async def _back_up(crystal: Crystal, imported: asyncio.Event) -> None:
         await asyncio.sleep(BACKUP_LOOK_SECONDS)
 
 
-async def _empty_log(folder: Path) -> None:
-    """In each lull, so that what was acknowledged is soon in the store's own file."""
-    file, seen = folder / f"{db.FILE_NAME}-wal", None
-    while True:
-        await asyncio.sleep(LOOK_SECONDS)
-        with suppress(FileNotFoundError):
-            state = file.stat()
-            if state.st_size and state.st_mtime_ns == seen:
-                await asyncio.to_thread(db.empty_log, folder)
-            seen = state.st_mtime_ns
-
-
-async def _summarize(crystal: Crystal) -> None:
-    summaries = crystal.summaries
-    for look in count():
-        if look % LOOKS_BETWEEN_REFRESHES == 0:
+async def _summarize(crystal: Crystal, activity: Activity) -> None:
+    summaries, due = crystal.summaries, 0.0
+    async for _ in activity.changes(REFRESH_SECONDS):
+        if time.monotonic() >= due:
+            due = time.monotonic() + REFRESH_SECONDS
             await summaries.request_due()
         await summaries.drain()
         if summaries.has_model and (await summaries.queue()).capped:
             await _until_settings_change(crystal, CAP_RETRY_SECONDS)
-        await asyncio.sleep(QUEUE_SECONDS)
 
 
-async def _scrub(crystal: Crystal) -> None:
-    while True:
+async def _scrub(crystal: Crystal, activity: Activity) -> None:
+    async for _ in activity.changes():
         try:
             await crystal.scrub()
         except StoreError as error:  # each try on a full disk would fill it to the brim
             log.warning("%s", error)
             await asyncio.sleep(SCRUB_RETRY_SECONDS)
-        await asyncio.sleep(LOOK_SECONDS)
 
 
 async def _until_settings_change(crystal: Crystal, seconds: int) -> None:

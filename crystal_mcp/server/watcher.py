@@ -106,10 +106,10 @@ class Watcher:
             force_polling=False,
             watch_filter=None,
             debounce=100,
-            step=20,
+            step=100,  # its thread wakes this often, even when idle
             stop_event=stop,
             rust_timeout=0,
-            ignore_permission_denied=True,
+            ignore_permission_denied=False,  # which would hide every failure to set a watch
         )
         try:
             async with aclosing(watch):

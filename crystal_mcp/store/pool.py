@@ -18,6 +18,13 @@ IDLE_CONNECTIONS = 4
 class _Thread(aiosqlite.Connection):
     """aiosqlite's thread over an apsw connection, which can load extensions on every Python."""
 
+    async def open(self) -> "_Thread":
+        try:
+            return cast(_Thread, await self)
+        except Exception:
+            self._thread.join()  # aiosqlite does not, and the thread would meet a closed loop
+            raise
+
     async def transact(self, work: Callable[[Connection], T], *, write: bool) -> T:
         db = cast(Connection, self._conn)
 
@@ -66,9 +73,9 @@ class Store:
                 await thread.close()
 
     async def _open(self) -> _Thread:
-        opening = asyncio.ensure_future(_Thread(self._connect, 1))
+        opening = asyncio.ensure_future(_Thread(self._connect, 1).open())
         try:
-            return cast(_Thread, await asyncio.shield(opening))
+            return await asyncio.shield(opening)
         except asyncio.CancelledError:  # or its thread would outlive the event loop
             await (await opening).close()
             raise

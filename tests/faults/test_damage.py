@@ -12,7 +12,7 @@ from crystal_mcp import backups, doctor, times
 from crystal_mcp.api import Crystal
 from crystal_mcp.config import Config
 from crystal_mcp.errors import Damaged
-from crystal_mcp.store.db import PAGE_SIZE, column, connect, empty_log
+from crystal_mcp.store.db import PAGE_SIZE, column, connect, empty_log, rows
 from tests.faults import material
 from tests.faults.checks import assert_keeps, assert_sound, holdings, run
 from tests.faults.faces import Faces, tool_error
@@ -100,7 +100,7 @@ def test_with_a_backup_nothing_is_lost(random, home, held, kind, number, long):
         assert "`crystal repair`" in here.refusal("backup") or kind == "missing"
         advice = re.search(r"fault: .* is damaged.*Run `crystal (.*?)`", here.doctor())
         kept = here.answer(advice[1])["repaired"]["replaced"]
-        assert "fault" not in here.doctor()
+        assert "fault:" not in here.doctor()
     else:
         [fault, *_] = (f for f in run(doctor.examine).findings if f.state == "fault")
         assert "`crystal repair`" in fault.detail
@@ -133,9 +133,11 @@ def test_without_a_backup_all_that_is_readable_is_kept(random, held, damage):
 def test_without_a_backup_a_page_costs_only_its_rows(held):
     with closing(connect(Config().folder)) as db:
         [cells] = column(db, "SELECT ncell FROM dbstat WHERE name = 'messages' AND path = '/001/'")
+    before = set(run(lambda crystal: crystal.store.read(rows, "SELECT * FROM messages")))
     wipe(pages_of("messages")[1:2])
     repaired()
-    assert sum(map(len, held.values())) - sum(map(len, holdings().values())) == cells
+    after = set(run(lambda crystal: crystal.store.read(rows, "SELECT * FROM messages")))
+    assert after < before and len(before - after) == cells
 
 
 def test_messages_outlive_their_session_and_are_not_doubled(random, home, held):
