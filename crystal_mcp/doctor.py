@@ -14,8 +14,8 @@ from crystal_mcp.clients import checks, suggestions
 from crystal_mcp.clients.findings import Finding
 from crystal_mcp.config import PREFIX
 from crystal_mcp.embedding import local
-from crystal_mcp.errors import CrystalError, ModelError
-from crystal_mcp.files import expanded
+from crystal_mcp.errors import CrystalError
+from crystal_mcp.llm.command import Command
 from crystal_mcp.llm.providers import PROVIDERS, check_settings, model_name
 from crystal_mcp.models import Dashboard, Status
 from crystal_mcp.processes import channel, pauses
@@ -173,9 +173,8 @@ async def language_model(crystal: Crystal) -> AsyncIterator[Finding]:
         return
     check_settings(llm)
     provider = PROVIDERS[llm.provider]
-    program = expanded(llm.base_url or llm.provider)
-    if provider.protocol == "command" and not shutil.which(program):
-        raise ModelError(f"{program} was not found. Set llm.baseURL to the command's full path.")
+    if provider.protocol == "command":
+        Command(llm, crystal.config.environ)  # which looks the program up
     chosen = f"{provider.display_name} {model_name(llm)}".strip()
     yield Finding("Language model", "ok", f"{chosen}. `crystal config test` tries it.")
 

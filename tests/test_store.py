@@ -99,3 +99,15 @@ async def test_the_channel_answers_only_those_who_know_its_secret(tmp_path):
         assert len(await reader.read()) == 32  # its own proof, and no answer
         writer.close()
         await writer.wait_closed()
+
+
+async def test_a_server_waits_out_a_hand_over_and_a_command_does_not(crystal):
+    async def double(number: int):
+        return 2 * number
+
+    assert await crystal.ask_leader("double", int, number=4) is None
+    crystal.serving = True
+    asking = asyncio.create_task(crystal.ask_leader("double", int, number=4))
+    await asyncio.sleep(0)  # which finds nobody
+    async with channel.listening(crystal.config.folder / channel.LEADER, {"double": double}):
+        assert await asking == 8

@@ -50,6 +50,8 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
+HANDOVER_LOOKS = 40
+
 
 class Crystal:
     """One data folder."""
@@ -115,11 +117,17 @@ class Crystal:
 
     async def ask_leader(self, operation: str, answer: type[T], **arguments: object) -> T | None:
         """The leader has the model loaded already. None if this process must do the work."""
-        if not self.leading:
-            with suppress(channel.Unreachable):
-                return await channel.ask(
-                    self.config.folder / channel.LEADER, operation, arguments, answer
-                )
+        file = self.config.folder / channel.LEADER
+        # During a hand-over each follower would otherwise load the model, and keep 110 MB.
+        for _ in range(HANDOVER_LOOKS if self.serving else 1):
+            if self.leading:
+                break
+            try:
+                return await channel.ask(file, operation, arguments, answer)
+            except channel.Absent:
+                await asyncio.sleep(0.05 * self.serving)
+            except channel.Unreachable:
+                break
         return None
 
     async def has_server(self) -> bool:

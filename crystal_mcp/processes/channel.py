@@ -33,6 +33,10 @@ class Unreachable(Exception):
     """No server is up, or none that can do this."""
 
 
+class Absent(Unreachable):
+    """Nothing listens, as for a moment after a leader has ended."""
+
+
 class _Address(Struct):
     port: int
     secret: bytes
@@ -96,6 +100,8 @@ async def ask(file: Path, operation: str, arguments: dict[str, Any], answer: typ
                 proof = _proof(address.secret, b"caller", nonce)
                 writer.write(json.encode(_Request(proof, operation, arguments)) + b"\n")
                 return json.decode(await reader.readline(), type=answer)
+    except (FileNotFoundError, ConnectionError) as error:
+        raise Absent from error
     except (OSError, ValueError, EOFError) as error:
         raise Unreachable from error
 

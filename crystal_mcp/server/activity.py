@@ -27,7 +27,8 @@ class Activity:
             change = self._next
             yield
             with suppress(TimeoutError):
-                await asyncio.wait_for(change.wait(), seconds)
+                async with asyncio.timeout(seconds):
+                    await change.wait()
 
     async def run(self) -> None:
         """Also empties the log in each lull, so that a write is soon in the store's own file."""

@@ -5,8 +5,6 @@ import logging
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
-from itertools import count
-from pathlib import Path
 
 from crystal_mcp.api import Crystal
 from crystal_mcp.dashboard.hosting import Host
@@ -16,7 +14,6 @@ from crystal_mcp.processes.locks import holding
 from crystal_mcp.server.activity import Activity
 from crystal_mcp.server.http import McpEndpoint
 from crystal_mcp.server.watcher import Watcher
-from crystal_mcp.store import db
 
 HANDOVER_SECONDS = 0.5
 LOOK_SECONDS = 2

@@ -19,7 +19,7 @@ from crystal_mcp.sources import enabled_sources
 from crystal_mcp.sources.base import Source
 from crystal_mcp.sources.reading import database
 
-LOOK_SECONDS = 1
+LOOK_SECONDS = 2
 # Some file systems, network ones among them, lose events or send none.
 RESCAN_SECONDS = 300
 RESCAN_SECONDS_WITHOUT_EVENTS = 5
@@ -75,7 +75,8 @@ class Watcher:
                 rescans.note(await self._import(changed, places))
             looked = min(looked, time.monotonic())  # from the end of a look, which may be slow
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._wake.wait(), LOOK_SECONDS)
+                async with asyncio.timeout(LOOK_SECONDS):
+                    await self._wake.wait()
             if (
                 self._places() != places
                 or self._crystal.config.load().excluded_projects != excluded

@@ -39,7 +39,9 @@ def holdings(folder=None):
 
     async def gather(crystal):
         held = {}
-        for id in await crystal.store.read(column, "SELECT uid FROM sessions WHERE conversation_id"):
+        for id in await crystal.store.read(
+            column, "SELECT uid FROM sessions WHERE conversation_id"
+        ):
             messages = (await crystal.conversation(id)).messages
             held["conversation", id] = [message.content for message in messages]
         for id in await crystal.store.read(column, "SELECT id FROM notes"):

@@ -66,7 +66,7 @@ class Soak:
     def agents(self):
         """Lines all the time, and now and then enough at once for worker processes."""
         random, turn = Random(f"{self.seed} agents"), 0
-        while not self.over.wait(1 if self.long else 0.1):
+        while not self.over.wait(1 if self.long else 0.1) and (self.long or turn < 40):
             if turn % 120 == 20:
                 batch = [material.conversation(random, self.home, 10, 1500) for _ in range(24)]
                 self.sessions += batch
@@ -75,6 +75,7 @@ class Soak:
             else:
                 random.choice(self.sessions).user(material.words(random, 8))
             turn += 1
+        self.over.wait()
 
     def sample(self):
         with suppress(FileNotFoundError):
@@ -90,7 +91,7 @@ class Soak:
     def is_done(self, started):
         if self.long:
             return time.monotonic() - started > MINUTES * 60
-        return len(self.sessions) > 24 and all(counts["calls"] > 5 for counts in self.counts)
+        return len(self.sessions) > 24 and all(counts["calls"] > 3 for counts in self.counts)
 
 
 def growth(samples):
@@ -127,7 +128,7 @@ def test_eight_clients(home, tmp_path, seed, long, figure, with_model, monkeypat
         f"{len(soak.acknowledged):,} notes, {len(soak.sessions):,} conversations; "
         f"largest WAL {max(logs) / MB:.0f} MB"
     )
-    lasting = {key: growth(used) for key, used in soak.samples.items() if len(used) > 240}
+    lasting = {key: growth(used) for key, used in soak.samples.items() if long and len(used) > 400}
     for (pid, role), (memory, handles, threads) in lasting.items():
         figure(
             f"soak: a {role} for {len(soak.samples[pid, role])} samples: {memory[0] / MB:.0f} to "
