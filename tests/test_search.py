@@ -4,6 +4,7 @@ from hypothesis import strategies as st
 
 from crystal_mcp.demo.transcripts import ClaudeSession, CodexSession
 from crystal_mcp.errors import InvalidInput
+from crystal_mcp.search import keyword
 from crystal_mcp.search.query import Query
 from crystal_mcp.search.snippets import WIDTH, highlights
 from crystal_mcp.store.filters import Filters
@@ -231,3 +232,24 @@ async def test_reindex_rebuilds_everything_without_the_sources(crystal, home):
 
     assert contents(crystal.config.folder) == before
     assert await found(crystal, "zebra okapi") == [session.id]
+
+
+@pytest.mark.parametrize("budget", [30_000, 0])
+async def test_words_side_by_side_beat_the_same_words_apart(crystal, home, monkeypatch, budget):
+    """Also where one of them is too common to be looked up."""
+    monkeypatch.setitem(keyword.POSTINGS, "prose", budget)
+    filler = "Several unrelated things happened during that long afternoon."
+    close = chat(home, f"The connection pool leaks. {filler}", start="2026-01-01T00:00:00Z")
+    chat(home, f"The connection leaks. {filler} Pool.", start="2026-02-01T00:00:00Z")
+
+    assert (await ids(crystal, "pool connection"))[0] == close.id
+
+
+async def test_only_the_openings_of_a_long_conversation_get_vectors(crystal, home, with_model):
+    log = "".join(f"Step {number} of the build went well.\n" for number in range(2000))
+    wanted = chat(home, log, "The cat knocked the router off the shelf.")
+    chat(home, "Which airline is cheapest in spring?")
+    await crystal.import_conversations()
+
+    assert (await crystal.embed()).total == 10
+    assert await ids(crystal, "a kitten pushed my modem down") == [wanted.id]

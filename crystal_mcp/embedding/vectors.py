@@ -8,12 +8,13 @@ from typing import NamedTuple
 from crystal_mcp.embedding.plan import Plan
 from crystal_mcp.store import index
 from crystal_mcp.store.db import Connection, column, fact, one, rows, set_fact
-from crystal_mcp.store.encoding import POSITION_BITS, span
+from crystal_mcp.store.encoding import LAST_POSITION, POSITION_BITS, span
 from crystal_mcp.store.passages import Passage
 
-# A message says what it is about in its first pages. What follows is mostly a pasted log.
-_WORTH_A_VECTOR = "start < 4000"
-_LACKS_A_VECTOR = f"""{_WORTH_A_VECTOR}
+# A conversation says what it is about in its first page, and a message in its first paragraph.
+# Embedding the rest takes up to twice as long, and finds no more.
+_WORTH_A_VECTOR = f"(start = 0 OR last > first OR passages.id & {LAST_POSITION} <= 8)"
+LACKS_A_VECTOR = f"""{_WORTH_A_VECTOR}
     AND NOT EXISTS (SELECT 1 FROM vectors WHERE passage_id = passages.id)"""
 
 
@@ -107,7 +108,7 @@ def progress(db: Connection, plan: Plan) -> tuple[int, int]:
     stored = one(db, "SELECT count(*) FROM vectors")
     count = f"""SELECT count(*) FROM json_each(?1) document CROSS JOIN passages
         ON passages.id BETWEEN document.value << ?2 AND (document.value + 1 << ?2) - 1
-        WHERE {_LACKS_A_VECTOR}"""
+        WHERE {LACKS_A_VECTOR}"""
     missing = one(db, count, str(sorted(unembedded(db, plan))), POSITION_BITS)
     return stored if model(db) == plan.name else 0, stored + missing
 
@@ -126,5 +127,5 @@ def _save_centre(db: Connection, document: int) -> None:
 
 def _missing(db: Connection, document: int, limit: int) -> list[tuple[int, ...]]:
     select = f"""SELECT id, digest, first, start, last, stop FROM passages
-        WHERE id BETWEEN ? AND ? AND {_LACKS_A_VECTOR} LIMIT ?"""
+        WHERE id BETWEEN ? AND ? AND {LACKS_A_VECTOR} LIMIT ?"""
     return rows(db, select, *span(document), limit)

@@ -4,6 +4,7 @@ FTS5's own ranking would need a second index of whole documents, redone at every
 """
 
 from dataclasses import dataclass
+from itertools import pairwise
 from math import log
 
 import numpy as np
@@ -18,6 +19,8 @@ MOST_TERMS = 200
 COMMON = 1000
 # The rarest terms are read first, and the commonest of a long query may not be read at all.
 POSTINGS = {"prose": 30_000, "output": 6_000}
+MOST_PAIRS = 20
+ROWS_FOR_PAIRS = 500_000
 
 
 @dataclass(frozen=True)
@@ -63,7 +66,6 @@ def score(db: Connection, index: str, counts: dict[str, int], catalog: Catalog) 
         parts, size = int(catalog.passages.sum()), catalog.prose_size
     else:
         parts, size = max(int(catalog.length.sum()) // GROUP, population), catalog.output_size
-    damping = K1 * (1 - B + B * size)
 
     whole, coverage = catalog.zeros(), catalog.zeros()
     holding, gains = [np.zeros(0, np.int64)], [np.zeros(0)]
@@ -79,10 +81,9 @@ def score(db: Connection, index: str, counts: dict[str, int], catalog: Catalog) 
         gains.append((weight := _rarity(len(holders), parts)) * times * (K1 + 1) / (times + K1))
         ceiling += weight
 
-        in_document = np.bincount(postings >> POSITION_BITS, minlength=len(whole))
-        weight = _rarity(int(np.count_nonzero(in_document)), population)
-        whole += weight * in_document * (K1 + 1) / (in_document + damping)
-        coverage += weight * (in_document > 0)
+        weight, gain = _by_document(postings, size, population)
+        whole += gain
+        coverage += weight * (gain > 0)
         importance += weight
 
     # A stable sort only has to merge the terms' rows, which are each in order already.
@@ -90,6 +91,33 @@ def score(db: Connection, index: str, counts: dict[str, int], catalog: Catalog) 
     distinct, starts, _ = _runs(all_rows[order])
     part, part_row = catalog.best(distinct, np.add.reduceat(np.concatenate(gains)[order], starts))
     return KeywordScores(whole, part, part_row, coverage / (importance or 1), ceiling or 1, counts)
+
+
+def proximity(db: Connection, counts: dict[str, int], catalog: Catalog) -> Scores:
+    """From 0 to 1, for prose in which the query's neighbouring terms also stand close together.
+
+    FTS5 does this quickly, so it also reaches terms that are too common for `score`.
+    """
+    population = int(np.count_nonzero(catalog.words))
+    costs = {pair: counts[pair[0]] + counts[pair[1]] for pair in pairwise(counts)}
+    close, ceiling, budget = catalog.zeros(), 0.0, ROWS_FOR_PAIRS
+    for first, second in sorted(costs, key=costs.__getitem__)[:MOST_PAIRS]:
+        if budget < 0:
+            break
+        budget -= costs[first, second]
+        near = f'NEAR("{first}" "{second}", 2)'
+        found = integers(one(db, "SELECT group_concat(rowid) FROM prose_index(?)", near))
+        weight, gain = _by_document(found, catalog.prose_size, population)
+        close += gain
+        ceiling += weight * (K1 + 1)
+    return close / (ceiling or 1)
+
+
+def _by_document(postings: Ids, size: Scores, population: int) -> tuple[float, Scores]:
+    """A term's rarity among documents, and its BM25 in each."""
+    times = np.bincount(postings >> POSITION_BITS, minlength=len(size))
+    weight = _rarity(int(np.count_nonzero(times)), population)
+    return weight, weight * times * (K1 + 1) / (times + K1 * (1 - B + B * size))
 
 
 def _runs(ordered: Ids) -> tuple[Ids, Ids, Ids]:

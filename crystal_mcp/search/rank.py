@@ -12,8 +12,10 @@ from crystal_mcp.store.db import Connection
 from crystal_mcp.store.index import Place
 
 MEANING = 0.75
+MEANING_OF_SHORT = 0.85  # one vector sums up a short text, whose few words say little
 MEANING_OF_CJK = 0.3  # the default model barely understands it
 OUTPUT = 0.3
+PROXIMITY = 2
 DATE = 0.8
 LEAST_COSINE = 0.3
 """Below this, a document with none of the query's words is not about it."""
@@ -54,6 +56,8 @@ class Ranker:
             keyword.score(db, index, counts.of(db, index, query.terms), catalog)
             for index in ("prose", "output")
         )
+        # The terms of Chinese are pairs of neighbours already.
+        self._proximity = keyword.proximity(db, {} if query.is_cjk else self._prose.counts, catalog)
         self._counts = {t: n + self._output.counts[t] for t, n in self._prose.counts.items()}
         self._leads = exact.leads(db, query.literals, self._counts)
         self._meaning = (vector, signs.nearest_first(db, vector)) if vector else None
@@ -107,6 +111,7 @@ class Ranker:
     def _by_words(self, allowed: Mask) -> Scores:
         prose, output = self._prose, self._output
         in_prose = _scaled(prose.whole * allowed) + _scaled(prose.part * allowed)
+        in_prose += PROXIMITY * self._proximity * allowed
         in_output = _scaled(output.whole * allowed) + output.part * allowed / output.ceiling
         # Keywords count for less where even the best document has few of them.
         coverage = (np.maximum(prose.coverage, output.coverage) * allowed).max()
@@ -114,7 +119,10 @@ class Ranker:
         return np.asarray(words + DATE * _on_date(self.query, self.catalog) * (words > 0))
 
     def _blended(self, words: Scores, cosine: Scores, candidates: Ids) -> Scores:
-        weight = MEANING_OF_CJK if self.query.is_cjk else MEANING
+        passages = self.catalog.passages[candidates[:10]]
+        shortness = (len(passages) / max(passages.sum(), len(passages), 1)) ** 2
+        weight = MEANING + (MEANING_OF_SHORT - MEANING) * shortness
+        weight = MEANING_OF_CJK if self.query.is_cjk else weight
         return (1 - weight) * words + weight * _completed(cosine, words, candidates, self.catalog)
 
     def _exact(self, allowed: Mask) -> tuple[Scores, dict[int, exact.Occurrence]]:
