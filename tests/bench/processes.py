@@ -27,7 +27,15 @@ def bare_environment(home, **variables):
     }
 
 
-def measure(command, env):
+def output_of(command, env, input="", cwd=None):
+    options = {"env": env, "cwd": cwd or env["HOME"], "input": input, "encoding": "utf-8"}
+    done = subprocess.run(command, capture_output=True, **options)
+    if done.returncode:
+        raise RuntimeError(f"{command} failed: {done.stderr}")
+    return done.stdout
+
+
+def measure(command, env, patience=None):
     cpu_before, start = _children_cpu(), time.perf_counter()
     samples, ended = [0], threading.Event()
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
@@ -39,7 +47,11 @@ def measure(command, env):
 
         threading.Thread(target=sample).start()
         try:
-            output, errors = process.communicate()
+            output, errors = process.communicate(timeout=patience)
+        except subprocess.TimeoutExpired:
+            for member in family(process):
+                member.kill()
+            raise
         finally:
             ended.set()
     wall = time.perf_counter() - start
@@ -48,10 +60,14 @@ def measure(command, env):
     return Usage(wall, _children_cpu() - cpu_before, max(samples), output)
 
 
+def family(*processes):
+    return [member for p in processes for member in [p, *p.children(recursive=True)]]
+
+
 def resident_bytes(process):
     total = 0
     with suppress(psutil.NoSuchProcess):
-        for member in [process, *process.children(recursive=True)]:
+        for member in family(process):
             with suppress(psutil.NoSuchProcess):
                 total += member.memory_info().rss
     return total

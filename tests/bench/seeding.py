@@ -1,13 +1,15 @@
 """Fills a store with generated notes and vectors. They are for timing, and say nothing true."""
 
 import random
+import re
+from collections import defaultdict
 from itertools import accumulate
 
 from crystal_mcp import times
 from crystal_mcp.embedding import vectors
 from crystal_mcp.models.memory import Memory
 from crystal_mcp.models.notes import Content, Origin
-from crystal_mcp.notes import writing
+from crystal_mcp.notes import relations, writing
 from crystal_mcp.store.db import rows, transaction
 
 DIMENSIONS = 384
@@ -45,9 +47,10 @@ def memories(db, seed):
 
 
 def seed_notes(db, count, seed=1):
-    """Spreads notes over the store's projects as its conversations are, one in 50 global."""
+    """Spreads linked notes over the store's projects as its conversations are, one in 50 global."""
     projects = rows(db, "SELECT project_key, project_name FROM sessions ORDER BY uid")
     chance, made = random.Random(seed), memories(db, seed)
+    by_project = defaultdict(list)
     with transaction(db, write=True):
         for number in range(count):
             key, name = chance.choice(projects)
@@ -58,7 +61,12 @@ def seed_notes(db, count, seed=1):
                 project_key=key,
                 project_name=name,
             )
-            writing.create(db, Content(**vars(next(made))), origin)
+            id = writing.create(db, Content(**vars(next(made))), origin)
+            for other in chance.choices(
+                near := by_project[key][-30:], k=min(len(near), number % 4)
+            ):
+                relations.add(db, id, other, chance.choice(relations.TYPES), 0.8, None, "llm")
+            by_project[key].append(id)
 
 
 def seed_vectors(db, model):
@@ -66,10 +74,29 @@ def seed_vectors(db, model):
     with transaction(db, write=True):
         vectors.adopt(db, model)
         db.execute(
-            """INSERT OR IGNORE INTO vectors (passage_id, vector)
-            SELECT id, randomblob(?) FROM passages;
+            f"""INSERT INTO vectors (passage_id, vector)
+            SELECT id, randomblob(?) FROM passages WHERE {vectors.LACKS_A_VECTOR};
             INSERT OR IGNORE INTO centres
             SELECT id, randomblob(?) FROM documents WHERE passages > 1;
             UPDATE documents SET embedded = 1""",
             (DIMENSIONS, DIMENSIONS),
         )
+
+
+def model_answer(prompt, schema):
+    """Made of the prompt's own words, so that notes differ, resemble each other and get links."""
+    if "links" in schema["properties"]:
+        link = {"relation_type": "EXTENDS", "confidence": 0.8, "description": "It builds on it."}
+        ids = re.findall(r"^id (\d+):", prompt, re.M)
+        return {"links": [{"target_id": int(id), **link} for id in ids[:2]]}
+    transcript = prompt[prompt.index("## Turn") :]
+    words = re.findall(r"\w{4,}", transcript[:3000])
+    return {
+        "worth_keeping": True,
+        "title": " ".join(words[:8]),
+        "summary": " ".join(words[:80]),
+        "root_cause": " ".join(words[80:110]),
+        "key_conclusions": [" ".join(words[start : start + 15]) for start in (110, 125, 140)],
+        "code_snippets": [{"code": transcript[-60:]}, {"code": "invented(so_all_is_searched)"}],
+        "tags": words[2:6],
+    }
