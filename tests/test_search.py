@@ -1,10 +1,14 @@
+from unittest.mock import patch
+
+import apsw
+import numpy as np
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from crystal_mcp.demo.transcripts import ClaudeSession, CodexSession
 from crystal_mcp.errors import InvalidInput
-from crystal_mcp.search import keyword
+from crystal_mcp.search import keyword, nearest, rank
 from crystal_mcp.search.query import Query
 from crystal_mcp.search.snippets import WIDTH, highlights
 from crystal_mcp.store.filters import Filters
@@ -253,3 +257,30 @@ async def test_only_the_openings_of_a_long_conversation_get_vectors(crystal, hom
 
     assert (await crystal.embed()).total == 10
     assert await ids(crystal, "a kitten pushed my modem down") == [wanted.id]
+
+
+async def test_a_rare_name_is_found_without_its_common_parts(crystal, home, monkeypatch):
+    monkeypatch.setattr(rank, "COMMON_PART", 2)
+    wanted = chat(home, "Run it.").shell("make", "QuorumError: 2 of 5", 1)
+    others = [chat(home, f"An error, number {number}.").id for number in range(3)]
+
+    assert await ids(crystal, "QuorumError") == [wanted.id]
+    assert set(await ids(crystal, "UnheardOfError")) >= set(others)
+
+
+@given(st.integers(0, 2**32), st.integers(1, 40), st.integers(1, 40))
+def test_signs_agree_however_the_vectors_arrive(seed, at_once, a_block):
+    chance = np.random.default_rng(seed)
+    stored, query = chance.integers(-9, 9, (60, 70), np.int8), chance.integers(-9, 9, 70, np.int8)
+    db, signs = apsw.Connection(":memory:"), nearest.Signs()
+    db.execute("CREATE TABLE facts (name, value)")
+    db.execute("CREATE TABLE vectors (id INTEGER PRIMARY KEY, passage_id, vector)")
+    with patch.multiple(nearest, ROWS_AT_ONCE=at_once, ROWS_A_BLOCK=a_block):
+        for passage, vector in enumerate(stored):
+            db.execute("INSERT INTO vectors VALUES (NULL, ?, ?)", (passage, vector.tobytes()))
+            if chance.random() < 0.2:
+                signs.compare(db, query.tobytes())
+        rough = signs.compare(db, query.tobytes())
+
+    assert rough.passages.tolist() == list(range(60))
+    assert rough.distances.tolist() == ((stored > 0) != (query > 0)).sum(axis=1).tolist()

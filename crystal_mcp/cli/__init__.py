@@ -9,6 +9,8 @@ def main() -> None:
         _dispatch()
     except KeyboardInterrupt:  # before click is there to catch it
         sys.exit(130)
+    finally:
+        gc.freeze()  # or Python would look through every object for garbage on its way out
 
 
 def _dispatch() -> None:

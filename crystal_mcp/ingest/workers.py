@@ -38,7 +38,9 @@ async def in_process(folder: Path) -> AsyncIterator[Worker]:
         *(sys.executable, "-P", "-c", f"from {__name__} import serve; serve()"),
         stdin=asyncio.subprocess.PIPE,
         stdout=asyncio.subprocess.PIPE,
-        start_new_session=True,  # or Ctrl-C would reach it before it can ignore that
+        # Or Ctrl-C would reach it before it can ignore that. A new session would also get its own
+        # share of the processors on Linux, whatever its priority.
+        process_group=0,
     )
 
     async def work(job: Job) -> Outcome:
@@ -66,6 +68,8 @@ async def in_process(folder: Path) -> AsyncIterator[Worker]:
 
 def serve() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what Ctrl-C stops
+    if sys.platform != "win32":
+        os.nice(10)  # searches, and the user's own work, go first
     gc.freeze()
     gc.set_threshold(100_000)  # a job makes millions of objects, and no cycles
     requests: queue.SimpleQueue[tuple[Path, Job]] = queue.SimpleQueue()

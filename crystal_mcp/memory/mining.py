@@ -8,7 +8,7 @@ from crystal_mcp.memory.fixes import Fix
 from crystal_mcp.models.notes import Content, Evidence, Origin, Snippet
 from crystal_mcp.notes import reading, writing
 from crystal_mcp.store import tombstones
-from crystal_mcp.store.db import Connection, one, rows
+from crystal_mcp.store.db import Connection, column, one, rows
 from crystal_mcp.store.encoding import row_id, unpack
 from crystal_mcp.store.pool import Store
 from crystal_mcp.summaries.material import origin_of
@@ -22,17 +22,20 @@ Mined = tuple[int, int, list[tuple[Content, Origin]]]
 
 
 async def catch_up(store: Store) -> None:
-    while mined := await store.read(_mine):
-        await store.write(_save, mined)
-
-
-def _mine(db: Connection) -> list[Mined]:
     # Oldest first, so that the latest fix of an error is the one that stands.
+    due = "SELECT id FROM unmined JOIN sessions ON id = session_id ORDER BY last_at, uid"
+    while sessions := await store.read(column, due):
+        for first in range(0, len(sessions), SESSIONS_AT_ONCE):
+            mined = await store.read(_mine, sessions[first : first + SESSIONS_AT_ONCE])
+            await store.write(_save, mined)
+
+
+def _mine(db: Connection, sessions: list[int]) -> list[Mined]:
     select = """SELECT s.id, position, revision, conversation_id AND repeated_in IS NULL
-        FROM unmined JOIN sessions s ON s.id = session_id JOIN documents d ON d.id = s.id
-        ORDER BY s.last_at, s.uid LIMIT ?"""
+        FROM json_each(?) due JOIN unmined ON session_id = due.value
+        JOIN sessions s ON s.id = session_id JOIN documents d ON d.id = s.id ORDER BY due.key"""
     mined: list[Mined] = []
-    for session, position, revision, shown in rows(db, select, SESSIONS_AT_ONCE):
+    for session, position, revision, shown in rows(db, select, str(sessions)):
         found = fixes.find(db, session, max(position - fixes.AFTERWORD, 0)) if shown else []
         mined.append((session, revision, [_card(db, session, fix) for fix in found]))
     return mined

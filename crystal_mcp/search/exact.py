@@ -15,6 +15,8 @@ RARE = 10
 """A string in more conversations than this is no lead, unless the user quoted it."""
 MOST_LITERALS = 8
 GATING_TERMS = 8
+MOST_ROWS_OF_SHORT = 2000
+"""A word or two that so many rows have is no lead, whatever the filters."""
 _PRIORITY = ("quoted", "whole", "line", "name")
 
 
@@ -40,11 +42,13 @@ def leads(db: Connection, literals: list[Literal], counts: Mapping[str, int]) ->
     def lead(literal: Literal) -> Lead:
         terms = sorted(literal.terms, key=lambda term: counts.get(term, 1))[:GATING_TERMS]
         has_all = " ".join(f'"{term}"' for term in terms)
-        select = "SELECT group_concat(rowid) FROM {}_index(?)"
+        most = MOST_ROWS_OF_SHORT if _is_short(literal) else -1
+        select = "SELECT group_concat(rowid) FROM (SELECT rowid FROM {}_index(?) LIMIT ?)"
         rows = {
-            name: integers(one(db, select.format(name), has_all)) for name in ("prose", "output")
+            name: integers(one(db, select.format(name), has_all, most))
+            for name in ("prose", "output")
         }
-        return Lead(literal, rows)
+        return Lead(literal, {name: found for name, found in rows.items() if len(found) != most})
 
     possible = sorted(
         filter(commonness, literals[:500]),
@@ -71,7 +75,7 @@ def _places(db: Connection, lead: Lead, shown_as: Ids) -> Iterator[Place]:
     found: set[int] = set()
     for name, rows in lead.rows.items():
         rows = rows[shown_as[rows >> POSITION_BITS] > 0]
-        if len(rows) > effort and literal.kind != "quoted" and len(literal.terms) < 3:
+        if len(rows) > effort and _is_short(literal):
             continue
         for row in rows[::-1][:effort].tolist():
             place = Place(name, row)
@@ -80,6 +84,10 @@ def _places(db: Connection, lead: Lead, shown_as: Ids) -> Iterator[Place]:
             ):
                 found.add(result)
                 yield place
+
+
+def _is_short(literal: Literal) -> bool:
+    return literal.kind != "quoted" and len(literal.terms) < 3
 
 
 def _effort(literal: Literal) -> int:

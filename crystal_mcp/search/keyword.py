@@ -34,7 +34,6 @@ class KeywordScores:
     """The share of the query, weighted by rarity, that the document has anywhere."""
     ceiling: float
     """What `part` would be for a row with every term once."""
-    counts: dict[str, int]
 
 
 class TermCounts:
@@ -90,7 +89,7 @@ def score(db: Connection, index: str, counts: dict[str, int], catalog: Catalog) 
     order = np.argsort(all_rows := np.concatenate(holding), kind="stable")
     distinct, starts, _ = _runs(all_rows[order])
     part, part_row = catalog.best(distinct, np.add.reduceat(np.concatenate(gains)[order], starts))
-    return KeywordScores(whole, part, part_row, coverage / (importance or 1), ceiling or 1, counts)
+    return KeywordScores(whole, part, part_row, coverage / (importance or 1), ceiling or 1)
 
 
 def proximity(db: Connection, counts: dict[str, int], catalog: Catalog) -> Scores:
@@ -122,7 +121,7 @@ def _by_document(postings: Ids, size: Scores, population: int) -> tuple[float, S
 
 def _runs(ordered: Ids) -> tuple[Ids, Ids, Ids]:
     """Each value, where it starts and how often it repeats. Unlike `np.unique`, it never sorts."""
-    starts = np.flatnonzero(np.diff(ordered, prepend=-1))
+    starts = np.flatnonzero(np.append(len(ordered) > 0, ordered[1:] != ordered[:-1]))
     return ordered[starts], starts, np.diff(starts, append=len(ordered))
 
 

@@ -5,19 +5,31 @@ computes the true cosines of that. Scanning all the vectors would be ten times s
 """
 
 import threading
-from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from msgspec import json
 from numpy.typing import NDArray
 
-from crystal_mcp.search.catalog import Catalog, Ids, Mask, Scores
-from crystal_mcp.store.db import Connection, fact, rows
+from crystal_mcp.search.catalog import Catalog, Ids, Mask, Scores, integers
+from crystal_mcp.store.db import Connection, fact, one, rows
 from crystal_mcp.store.encoding import POSITION_BITS
 
 SHORTLIST = 200
 PER_CANDIDATE = 4
-ROWS_AT_ONCE = 20_000
+ROWS_AT_ONCE = 2_000
+ROWS_A_BLOCK = 32_000
+"""Few enough that adding to a block is quick, and that a scan stays in the processor's cache."""
+
+Bits = NDArray[np.uint64]
+
+
+class Rough(NamedTuple):
+    """Every passage that has a vector, and in how many signs that differs from the query."""
+
+    query: bytes
+    passages: Ids
+    distances: NDArray[np.uint16]
 
 
 class Signs:
@@ -27,47 +39,58 @@ class Signs:
         self._lock = threading.Lock()
         self._epoch, self._last_id = None, 0
         self._passages: Ids = np.zeros(0, np.int64)
-        self._signs: NDArray[np.uint64] = np.zeros((0, 0), np.uint64)
+        self._blocks: list[Bits] = []
 
-    def nearest_first(self, db: Connection, query: bytes) -> Ids:
-        """Every passage that has a vector, roughly in order."""
-        passages, signs = self._current(db)
-        distances = np.zeros(len(passages), np.uint16)
-        for stored, asked in zip(signs, _signs([query]), strict=False):
-            distances += np.bitwise_count(stored ^ asked)
-        return passages[np.argsort(distances, kind="stable")]
+    def compare(self, db: Connection, query: bytes) -> Rough:
+        passages, blocks = self._current(db)
+        distances, start, asked = np.zeros(len(passages), np.uint16), 0, _signs(query, 1)
+        for block in blocks:
+            sums = distances[start : (start := start + block.shape[1])]
+            for stored, wanted in zip(block, asked, strict=False):
+                sums += np.bitwise_count(stored ^ wanted)
+        return Rough(query, passages, distances)
 
-    def _current(self, db: Connection) -> tuple[Ids, NDArray[np.uint64]]:
-        newer = "SELECT id, passage_id, vector FROM vectors WHERE id > ? ORDER BY id LIMIT ?"
+    def _current(self, db: Connection) -> tuple[Ids, list[Bits]]:
+        newer = """SELECT max(id), group_concat(passage_id), CAST(group_concat(vector, '') AS BLOB)
+            FROM (SELECT * FROM vectors WHERE id > ? ORDER BY id LIMIT ?)"""
         with self._lock:
             if (epoch := fact(db, "vector_epoch")) != self._epoch:
                 self._epoch, self._last_id = epoch, 0
-                self._passages, self._signs = self._passages[:0], self._signs[:0]
-            while added := rows(db, newer, self._last_id, ROWS_AT_ONCE):
-                ids, passages, vectors = zip(*added, strict=True)
-                signs = _signs(vectors)
-                self._signs = np.hstack([self._signs, signs]) if self._last_id else signs
-                self._passages = np.append(self._passages, passages)
-                self._last_id = ids[-1]
-            return self._passages, self._signs
+                self._passages, self._blocks = self._passages[:0], []
+            added, blocks, last_id = [], list(self._blocks), self._last_id
+            while (found := one(db, newer, last_id, ROWS_AT_ONCE))[0]:
+                last_id, passages, vectors = found
+                added.append(integers(passages))
+                signs = _signs(vectors, len(added[-1]))
+                has_room = blocks and blocks[-1].shape[1] < ROWS_A_BLOCK
+                blocks.append(np.hstack([blocks.pop(), signs]) if has_room else signs)
+            if added:
+                self._passages = np.concatenate([self._passages, *added])
+                self._blocks, self._last_id = blocks, last_id
+            return self._passages, self._blocks
 
 
 def cosines(
-    db: Connection, query: bytes, ordered: Ids, catalog: Catalog, allowed: Mask, candidates: Ids
+    db: Connection, rough: Rough, catalog: Catalog, allowed: Mask, candidates: Ids
 ) -> tuple[Scores, Ids]:
     """The best cosine and its passage, for the nearest documents and for each of `candidates`."""
+    query, passages, distances = rough
     # Another search may have loaded the vectors of a document that this catalog predates.
-    documents = np.minimum(ordered >> POSITION_BITS, len(allowed))
-    shortlist = ordered[np.append(allowed, False)[documents]][:SHORTLIST]
+    standing = np.append(allowed, False).astype(np.uint8)
+    standing[candidates] = 2
+    standing = standing.take(passages >> POSITION_BITS, mode="clip")
 
-    is_candidate = np.zeros(len(allowed) + 1, np.bool_)
-    is_candidate[candidates] = True
-    theirs = ordered[is_candidate[documents]]
-    theirs = theirs[np.argsort(theirs >> POSITION_BITS, kind="stable")]
+    eligible = distances[standing > 0]
+    furthest = np.partition(eligible, SHORTLIST)[SHORTLIST] if len(eligible) > SHORTLIST else 65535
+    near = np.flatnonzero((distances <= furthest) & (standing > 0))
+    shortlist = passages[near[np.argsort(distances[near], kind="stable")[:SHORTLIST]]]
+
+    own = np.flatnonzero(standing == 2)
+    theirs = passages[own[np.lexsort((distances[own], passages[own] >> POSITION_BITS))]]
     owners = theirs >> POSITION_BITS
     nearest_own = theirs[np.arange(len(theirs)) - np.searchsorted(owners, owners) < PER_CANDIDATE]
 
-    chosen = np.union1d(shortlist, nearest_own)
+    chosen = np.array(sorted({*shortlist.tolist(), *nearest_own.tolist()}), np.int64)
     return catalog.best(*_scored(db, "vectors", "passage_id", chosen, query))
 
 
@@ -90,8 +113,8 @@ def _scored(db: Connection, table: str, key: str, ids: Ids, query: bytes) -> tup
     return np.array([id for id, _ in scored], np.int64), np.array([cosine for _, cosine in scored])
 
 
-def _signs(vectors: Sequence[bytes]) -> NDArray[np.uint64]:
+def _signs(vectors: bytes, count: int) -> Bits:
     """One row for each 64 dimensions, which is the layout that NumPy scans fastest."""
-    bits = np.packbits(np.frombuffer(b"".join(vectors), np.int8).reshape(len(vectors), -1) > 0, 1)
+    bits = np.packbits(np.frombuffer(vectors, np.int8).reshape(count, -1) > 0, 1)
     padded = np.pad(bits, ((0, 0), (0, -bits.shape[1] % 8)))
     return np.ascontiguousarray(padded.view(np.uint64).T)

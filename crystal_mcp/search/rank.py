@@ -20,6 +20,7 @@ DATE = 0.8
 LEAST_COSINE = 0.3
 """Below this, a document with none of the query's words is not about it."""
 COSINE_PER_KEYWORDS = 0.3
+RARE_NAME, COMMON_PART = 50, 5000  # in rows
 KEYWORD_CANDIDATES = 30
 LEAST_SHARE_TO_LIFT = 0.4
 
@@ -52,15 +53,16 @@ class Ranker:
         counts: keyword.TermCounts,
     ) -> None:
         self.db, self.query, self.catalog = db, query, catalog
-        self._prose, self._output = (
-            keyword.score(db, index, counts.of(db, index, query.terms), catalog)
-            for index in ("prose", "output")
-        )
+        in_prose, in_output = (counts.of(db, index, query.terms) for index in ("prose", "output"))
+        self._counts = {term: count + in_output[term] for term, count in in_prose.items()}
+        for term in _needless(query, self._counts):
+            del in_prose[term], in_output[term]
+        self._prose = keyword.score(db, "prose", in_prose, catalog)
+        self._output = keyword.score(db, "output", in_output, catalog)
         # The terms of Chinese are pairs of neighbours already.
-        self._proximity = keyword.proximity(db, {} if query.is_cjk else self._prose.counts, catalog)
-        self._counts = {t: n + self._output.counts[t] for t, n in self._prose.counts.items()}
+        self._proximity = keyword.proximity(db, {} if query.is_cjk else in_prose, catalog)
         self._leads = exact.leads(db, query.literals, self._counts)
-        self._meaning = (vector, signs.nearest_first(db, vector)) if vector else None
+        self._meaning = signs.compare(db, vector) if vector else None
 
     def best(self, allowed: Mask, limit: int) -> list[Match]:
         if not allowed.any():
@@ -72,9 +74,9 @@ class Ranker:
             candidates = np.argsort(-words)[: max(KEYWORD_CANDIDATES, limit)]
             candidates = candidates[words[candidates] > 0]
             cosine, nearest_row = nearest.cosines(
-                self.db, *self._meaning, catalog, allowed, candidates
+                self.db, self._meaning, catalog, allowed, candidates
             )
-            overall = nearest.with_centres(self.db, self._meaning[0], cosine)
+            overall = nearest.with_centres(self.db, self._meaning.query, cosine)
             scores = self._blended(words, overall, candidates)
             scores *= (words > 0) | ((cosine >= LEAST_COSINE) & (not self.query.is_cjk))
         scores = _notes_before_their_transcripts(scores, catalog)
@@ -133,6 +135,13 @@ class Ranker:
             bonus[document] = max(bonus[document], _worth(found, self._counts))
             strongest.setdefault(document, found)
         return bonus, strongest
+
+
+def _needless(query: Query, counts: dict[str, int]) -> set[str]:
+    """The "error" of a rare `QuorumError` takes most of a search's time, and adds nothing."""
+    names = (literal for literal in query.literals[:100] if len(literal.text.split()) == 1)
+    rare = (n for n in names if n.terms and 0 < min(counts.get(t, 0) for t in n.terms) <= RARE_NAME)
+    return {term for name in rare for term in name.terms if counts[term] > COMMON_PART}
 
 
 def _worth(found: exact.Occurrence, counts: dict[str, int]) -> float:

@@ -74,4 +74,4 @@ def repaired(value: object) -> str:
 
 def well_formed(text: str) -> str:
     """`text` without the lone surrogates that UTF-8, and so SQLite, cannot hold."""
-    return _SURROGATE.sub("\ufffd", text)
+    return text if text.isascii() else _SURROGATE.sub("\ufffd", text)

@@ -33,9 +33,10 @@ from tests.stdio import Server, wait_until
 CALLS, PROCESSES = 20, 5
 NOTES_A_SESSION, MOST_NOTES = 5, 10_000
 SUMMARY_SECONDS = 15
+NEED_A_MODEL = ("/summarize/estimate",)
 PAGES = """/ /search?q={query} /conversations /conversations/{conversation} /notes /notes?kind=fix
     /notes?q={query} /notes/{note} /notes/{note}/validity /notes/{note}/edit /notes/{note}/link
-    /graph /summarize /settings""".split()
+    /graph /settings""".split()
 
 
 @dataclass(frozen=True)
@@ -157,7 +158,7 @@ def _over_http(cases, server, env, record):
 
 def _read_routes():
     for route in ROUTES:
-        if route.method == "GET" and not route.is_stream:
+        if route.method == "GET" and not route.is_stream and route.path not in NEED_A_MODEL:
             id = "{conversation}" if "conversation" in route.path else "{note}"
             yield "/api" + route.path.replace("{id}", id) + "?q={query}" * (route.path == "/search")
 
