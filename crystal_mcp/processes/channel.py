@@ -25,6 +25,8 @@ LEADER = "leader.json"
 SERVE = "serve.json"
 LONGEST_MESSAGE = 16 << 20
 GREETING_SECONDS = 2
+# Windows takes two seconds to refuse a connection, and its clients end servers without notice.
+CONNECT_SECONDS = 0.3 if os.name == "nt" else GREETING_SECONDS
 ANSWER_SECONDS = 20
 _IN_EVERY_VERSION = ("pid", "stop")
 
@@ -87,11 +89,12 @@ async def ask(file: Path, operation: str, arguments: dict[str, Any], answer: typ
         address = json.decode(file.read_bytes(), type=_Address)
         if address.version != __version__ and operation not in _IN_EVERY_VERSION:
             raise Unreachable
-        async with asyncio.timeout(GREETING_SECONDS) as deadline:
+        async with asyncio.timeout(CONNECT_SECONDS) as deadline:
             reader, writer = await asyncio.open_connection(
                 "127.0.0.1", address.port, limit=LONGEST_MESSAGE
             )
             with closing(writer):
+                deadline.reschedule(asyncio.get_running_loop().time() + GREETING_SECONDS)
                 writer.write(nonce := os.urandom(16))
                 expected = _proof(address.secret, b"leader", nonce)
                 if not hmac.compare_digest(await reader.readexactly(len(expected)), expected):
