@@ -6,6 +6,7 @@ from crystal_mcp.api import memory as recall
 from crystal_mcp.config import Settings
 from crystal_mcp.dashboard import access, guard
 from crystal_mcp.embedding import embedder, local
+from crystal_mcp.forgetting import needles
 from crystal_mcp.llm import chat
 from crystal_mcp.memory import briefing, checkout, validity
 from crystal_mcp.notes import content, relations
@@ -60,6 +61,11 @@ SECTIONS = {
             "Those before it are imported, and the file is reported",
         ),
         (
+            "Nesting of JSON",
+            "Python's recursion limit: about 1,000 levels, or more",
+            "The record counts as damaged",
+        ),
+        (
             "A change that the system does not announce",
             seconds(watcher.RESCAN_SECONDS),
             "A running server has looked at every file again",
@@ -79,6 +85,11 @@ SECTIONS = {
         ("Its title", characters(content.LONGEST_TITLE), "It is cut"),
         ("A tag", characters(content.LONGEST_TAG), "It is cut"),
         ("A link's description", characters(relations.LONGEST_DESCRIPTION), "It is cut"),
+        (
+            f"A string to forget, of at least {needles.SHORTEST}",
+            characters(needles.LONGEST),
+            REFUSED,
+        ),
         ("A recall's answer", f"{recall.MOST_TOKENS:,} tokens", "The last items are dropped"),
         ("The check against git", seconds(recall.GIT_SECONDS), "The note is given unchecked"),
         (
