@@ -6,7 +6,6 @@ from crystal_mcp.api import memory as recall
 from crystal_mcp.config import Settings
 from crystal_mcp.dashboard import access, guard
 from crystal_mcp.embedding import embedder, local
-from crystal_mcp.forgetting import needles
 from crystal_mcp.llm import chat
 from crystal_mcp.memory import briefing, checkout, validity
 from crystal_mcp.notes import content, relations
@@ -16,7 +15,7 @@ from crystal_mcp.sources.exports import archive, stream
 from crystal_mcp.sources.reading import jsonl, outputs
 from crystal_mcp.store import db, encoding
 from crystal_mcp.summaries import runner
-from crystal_mcp.text import terms
+from crystal_mcp.text import needles, terms
 from tests.manual import page, table
 
 SYSTEMS = """\
