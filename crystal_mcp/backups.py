@@ -16,7 +16,7 @@ from filelock import FileLock, Timeout
 from crystal_mcp import times
 from crystal_mcp.errors import Damaged, InvalidInput, StoreError, TooNew
 from crystal_mcp.files import draft_of, make_private_folder, sweep
-from crystal_mcp.store import integrity, unscrubbed, witness
+from crystal_mcp.store import copies, integrity, unscrubbed, witness
 from crystal_mcp.store.db import (
     BACKUPS,
     FILE_NAME,
@@ -71,6 +71,8 @@ def create(folder: Path, target: Path | None, stop: threading.Event | None = Non
 
     with closing(connect(folder)) as db:
         copy_to(db, target, check)
+    if target.parent.resolve() != (folder / BACKUPS).resolve():
+        copies.remember(folder, target)
     return _described(target)
 
 

@@ -3,9 +3,11 @@
 import asyncio
 import random
 import re
+import shutil
 import subprocess
 import sys
 from contextlib import closing
+from pathlib import Path
 from string import ascii_lowercase
 
 import pytest
@@ -15,7 +17,7 @@ from crystal_mcp.demo.transcripts import ClaudeSession, CodexSession
 from crystal_mcp.errors import StoreError
 from crystal_mcp.forgetting import erasing, scrubbing
 from crystal_mcp.store import unscrubbed
-from crystal_mcp.store.db import connect, copy_to, one, transaction
+from crystal_mcp.store.db import connect, one, transaction
 from tests.remembered import fixed
 from tests.served import served
 from tests.stdio import Server, wait_until
@@ -184,18 +186,19 @@ async def test_a_scrub_without_room_says_so_and_goes_on_later(crystal, cli):
 
 
 @pytest.mark.parametrize("way", ["--conversation", "--text"])
-def test_backups_that_hold_it_are_named_and_ours_are_removed(cli, home, tmp_path, way):
-    ClaudeSession(home).user("Hello")
-    cli("import")
-    clean = cli("backup")["path"]
+async def test_backups_that_hold_it_are_named_and_ours_are_removed(crystal, cli, home, way):
+    folder = crystal.config.folder
+    await create(crystal, "Hello")
+    clean = backups.create(folder, None).path
     session = telling(home)
-    cli("import")
-    own, folder = cli("backup")["path"], tmp_path / "data"
-    replaced = cli("restore", own, "--yes")["replaced"]
-    damaged = folder / backups.FOLDER_NAME / "replaced-damaged.db"
-    damaged.write_bytes(b"no database")
-    with closing(connect(folder)) as db:
-        copy_to(db, upgraded := folder / "crystal.format-4.db")
+    await crystal.import_conversations()
+    await crystal.store.close()
+    own, moved = (backups.create(folder, home).path for _ in range(2))
+    Path(moved).unlink()
+    replaced = backups.restore(folder, Path(own)).replaced
+    (damaged := folder / "backups/replaced-damaged.db").write_bytes(b"no database")
+    others = [folder / name for name in ("crystal.format-3.db", "backups/format-4-0.db")]
+    others = [shutil.copy(own, str(file)) for file in (*others, folder / "backups/auto-1.db")]
     what = ["forget", way, *[session.id] * (way != "--text")]
 
     preview = cli(*what, fails=True, input=WORDS[2]).stderr
@@ -203,14 +206,14 @@ def test_backups_that_hold_it_are_named_and_ours_are_removed(cli, home, tmp_path
 
     assert own in preview and f"{replaced}  (automatic)" in preview and clean not in preview
     assert f"{damaged}  (automatic)  (cannot be read)" in preview
-    assert set(done["removed_backups"]) == {replaced, str(damaged), str(upgraded)}
+    assert set(done["removed_backups"]) == {replaced, str(damaged), *others}
     assert done["backups"] == [{"path": own, "automatic": False, "readable": True}]
-    assert set(map(str, folder.rglob("*-*.db*"))) == {own, clean}
+    assert set(map(str, folder.parent.rglob("*-*.db*"))) == {own, clean}
 
 
 async def test_no_backup_goes_unasked_and_never_one_of_the_users(crystal, cli):
     note = await create(crystal, WORDS[0])
-    own = cli("backup")["path"]
+    own = backups.create(crystal.config.folder, None).path
     (ours := crystal.config.folder / "backups/replaced-1.db").write_bytes(b"x")
     assert cli("forget", "--note", note, "--yes")["removed_backups"] == []
     assert await crystal.remove_backups([own, str(crystal.config.folder / "crystal.db")]) == []

@@ -5,10 +5,12 @@ import json
 import pytest
 
 from crystal_mcp.demo.transcripts import ClaudeSession
+from crystal_mcp.errors import InvalidInput
 from crystal_mcp.models.sync import SyncError
+from crystal_mcp.store.db import fact
 from crystal_mcp.store.leaks import MARKER
 from crystal_mcp.sync import postgres
-from tests.postgres import MEMBERS, id_of, memory_of, settle, share, titles, write
+from tests.postgres import MEMBERS, id_of, memory_of, repository, settle, share, titles, write
 from tests.stored import archived
 from tests.test_forgetting_files import WORDS, telling
 from tests.test_forgetting_text import SECRET, leaking
@@ -143,6 +145,13 @@ async def test_a_restored_server_is_masked_again(own, cluster, database, shop):
     await laptop.sync.now()
     assert "forgotten text" in database.text() and not on_server(database, SECRET)
     assert traces(laptop, SECRET) == set()
+
+
+async def test_what_sync_goes_by_is_refused(own, home):
+    await share(own[0], repository(home, "warehouse"), "private")
+    for text in "warehouse", await own[0].store.read(fact, "sync_identity"):
+        with pytest.raises(InvalidInput, match="has to stay"):
+            await forget(own[0], text=text)
 
 
 async def test_a_machine_that_shares_nothing_sends_no_hash(machine, database, home):

@@ -14,6 +14,7 @@ from crystal_mcp.errors import InvalidInput
 from crystal_mcp.ingest import job
 from crystal_mcp.sources import source_named
 from crystal_mcp.store.db import one
+from crystal_mcp.store.filters import Filters
 from crystal_mcp.store.leaks import MARKER, Mask
 from crystal_mcp.text import needles
 from tests import chat_exports
@@ -156,6 +157,7 @@ async def test_a_name_in_the_projects_path_goes_and_its_files_count_as_read(crys
     assert len(await texts(crystal, session.id)) == 3
     assert (await crystal.import_conversations()).skipped_transcripts == {"unchanged": 2}
     assert traces(crystal, "quokkas") == set()
+    assert (await crystal.conversations(Filters.typed(project="/home/dev/Quokkas"))).total == 2
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ from crystal_mcp.errors import StoreError
 from crystal_mcp.forgetting import choosing, occurrences
 from crystal_mcp.forgetting.choosing import AMONG, listed
 from crystal_mcp.models.forgetting import Copy, Doomed
+from crystal_mcp.store.copies import remembered
 from crystal_mcp.store.db import Connection, column, one
 from crystal_mcp.store.leaks import Mask
 from crystal_mcp.text.needles import find_known
@@ -18,6 +19,7 @@ from crystal_mcp.text.values import well_formed
 
 # With the drafts of a backup, a restore or a repair that was killed.
 AUTOMATIC = ("backups/auto-*", "backups/format-*", "backups/replaced-*", "backups/.*", ".*.tmp/*")
+AUTOMATIC_BEFORE_FORMAT_5 = "crystal.format-*.db*"
 SETTINGS = ("config.json", ".env", "sync.url")
 BYTES_AT_ONCE = 1 << 16
 
@@ -82,15 +84,21 @@ def files_holding(known: Sequence[bytes], folder: Path, transcripts: Iterable[Pa
 
 
 def _automatic(folder: Path) -> list[Path]:
-    return sorted({file for pattern in AUTOMATIC for file in folder.glob(pattern)})
+    return sorted(
+        {
+            file
+            for pattern in (*AUTOMATIC, AUTOMATIC_BEFORE_FORMAT_5)
+            for file in folder.glob(pattern)
+        }
+    )
 
 
 def _backups(folder: Path, holds: Callable[[Path], bool]) -> list[Copy]:
     automatic, copies = _automatic(folder), []
-    for file in filter(Path.is_file, sorted({*automatic, *folder.glob("backups/*")})):
+    for file in sorted({*automatic, *folder.glob("backups/*"), *remembered(folder)}):
         name = well_formed(str(file))
         try:
-            if holds(file):
+            if file.is_file() and holds(file):
                 copies.append(Copy(name, file in automatic))
         except (OSError, ValueError, apsw.Error, ZstdError):
             copies.append(Copy(name, file in automatic, readable=False))

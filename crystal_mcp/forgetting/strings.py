@@ -93,12 +93,13 @@ def sweep(db: Connection) -> None:
 
 
 def _refuse_ids(db: Connection, mask: Mask) -> None:
-    ids = """SELECT uid, NULL FROM sessions UNION ALL SELECT uuid, NULL FROM notes
-        UNION ALL SELECT key, name FROM sync_projects"""
+    ids = """SELECT uid, NULL FROM sessions UNION ALL SELECT uuid, author FROM notes
+        UNION ALL SELECT key, name FROM sync_projects
+        UNION ALL SELECT value, NULL FROM facts WHERE name = 'sync_identity'"""
     if mask.holds(rows(db, ids)):
         raise InvalidInput(
-            "That is part of the id of a conversation, a note or a shared project, which has to "
-            "stay. Use --conversation, --note or --project, or give a longer string."
+            "That is part of the id of a conversation, a note, a shared project or a sync role, "
+            "which has to stay. Use --conversation, --note or --project, or give a longer string."
         )
 
 

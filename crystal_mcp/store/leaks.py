@@ -19,7 +19,7 @@ T = TypeVar("T")
 MARKER = "[REDACTED:forgotten]"
 IDS = frozenset(
     """uid uuid parent_uid parent_id lineage conversation_uid conversation_id successor stamp
-    edited""".split()
+    edited author""".split()
 )
 """Columns and fields that join things together, and hold no text of the user's."""
 CUT_SHORT = frozenset({"title", "opening", "quote", "tags", "error_signatures"})
