@@ -56,7 +56,7 @@ class _Table:
         self._least = max(n for n, column in enumerate(columns, 1) if column[3] or column[1])
 
     def row(self, record: Record | None) -> Row | None:
-        """None unless it has this table's shape, and its text can be read."""
+        """None unless it has this table's shape, and its text is intact."""
         if not record or (record.rowid is not None) != self._has_rowid:
             return None
         if not self._least <= len(record.values) <= len(self._names):
@@ -64,10 +64,11 @@ class _Table:
         row = dict(zip(self._names, record.values, strict=False))
         if self._rowid:
             row[self._rowid] = record.rowid
-        if self.name in integrity.READERS:
-            name, read = integrity.READERS[self.name]
+        if self.name in integrity.TESTS:
+            names, test = integrity.TESTS[self.name]
             try:
-                read(row[name])
+                if not test(*map(row.get, names)):
+                    return None
             except integrity.GARBLED:
                 return None
         return row

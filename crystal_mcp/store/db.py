@@ -18,10 +18,12 @@ Connection = apsw.Connection
 
 FILE_NAME = "crystal.db"
 MIGRATIONS = sorted(Path(__file__).with_name("migrations").glob("*.sql"))
+LAST_THINKABLE_FORMAT = 999
 BACKUPS = "backups"
 PAGE_SIZE = 8192
 BUSY_SECONDS = 60
 
+_DAMAGE_AS_SQL_ERRORS = ("unsupported file format", "invalid fts5 file format")
 _ADVICE: dict[type[Exception], str] = {
     apsw.FullError: "The disk is full. Free some space and try again; nothing was lost.",
     apsw.ReadOnlyError: "It is read-only. Check the permissions of the file and its folder.",
@@ -142,6 +144,8 @@ def set_fact(db: Connection, name: str, value: str | int | None) -> None:
 
 def _format(db: Connection) -> int:
     version: int = db.pragma("user_version")
+    if not 0 <= version <= LAST_THINKABLE_FORMAT:
+        raise apsw.CorruptError("the header is garbled")
     if version > len(MIGRATIONS):
         raise TooNew(
             f"{db.filename} has format {version}, and this crystal reads up to "
@@ -195,5 +199,9 @@ def explained(path: Path | str) -> Iterator[None]:
         yield
     except (apsw.CorruptError, apsw.NotADBError) as error:
         raise Damaged(str(path), str(error)) from error
+    except apsw.SQLError as error:
+        if str(error).startswith(_DAMAGE_AS_SQL_ERRORS):
+            raise Damaged(str(path), str(error)) from error
+        raise
     except tuple(_ADVICE) as error:
         raise StoreError(f"Cannot use {path}: {error}. {_ADVICE[type(error)]}") from error

@@ -3,6 +3,7 @@
 import threading
 
 import zstandard
+from apsw import CorruptError
 
 POSITION_BITS = 24
 LAST_POSITION = (1 << POSITION_BITS) - 1
@@ -36,8 +37,11 @@ def pack(text: str, utf8: bytes) -> str | bytes:
 
 
 def unpack(body: str | bytes) -> str:
-    return body if isinstance(body, str) else _codecs.decompress(body).decode()
+    return body if isinstance(body, str) else unpack_utf8(body).decode()
 
 
 def unpack_utf8(body: str | bytes) -> bytes:
-    return body.encode() if isinstance(body, str) else _codecs.decompress(body)
+    try:
+        return body.encode() if isinstance(body, str) else _codecs.decompress(body)
+    except zstandard.ZstdError:
+        raise CorruptError("a message is garbled") from None

@@ -5,17 +5,22 @@ from collections.abc import Callable
 from typing import Any
 
 from apsw import CorruptError
-from zstandard import ZstdError
 
 from crystal_mcp.store.db import Connection, one, rows
-from crystal_mcp.store.encoding import unpack
+from crystal_mcp.store.encoding import unpack_utf8
+from crystal_mcp.store.rows import digest_of
 
-GARBLED = (ValueError, TypeError, ZstdError)
-# A long value ends on a page of its own, where SQLite's check cannot tell text from garbage.
-READERS: dict[str, tuple[str, Callable[[Any], object]]] = {
-    "messages": ("body", unpack),
-    "notes": ("content", json.loads),
-    "note_revisions": ("content", json.loads),
+
+def _has_its_digest(role: str, body: str | bytes, digest: int) -> bool:
+    return digest_of(role, unpack_utf8(body)) == digest
+
+
+GARBLED = (ValueError, TypeError, AttributeError, CorruptError)
+# SQLite's own check cannot tell text from garbage. Each test gets these columns of a row.
+TESTS: dict[str, tuple[list[str], Callable[..., Any]]] = {
+    "messages": (["role", "body", "digest"], _has_its_digest),
+    "notes": (["content"], json.loads),
+    "note_revisions": (["content"], json.loads),
 }
 
 
@@ -25,10 +30,14 @@ def check(db: Connection) -> None:
         raise CorruptError(found.splitlines()[-1])
     if rows(db, "PRAGMA foreign_key_check"):
         raise CorruptError("rows refer to others that are missing")
-    for table, (column, read) in READERS.items():
-        try:
-            if db.table_exists(None, table):  # a backup may be of an older format
-                for (value,) in db.execute(f"SELECT {column} FROM {table}"):
-                    read(value)
-        except GARBLED:
-            raise CorruptError(f"a row of {table} is garbled") from None
+    for table, (columns, test) in TESTS.items():
+        # A backup may be of an older format.
+        if db.table_exists(None, table) and not _all_pass(db, table, columns, test):
+            raise CorruptError(f"a row of {table} is garbled")
+
+
+def _all_pass(db: Connection, table: str, columns: list[str], test: Callable[..., Any]) -> bool:
+    try:
+        return all(test(*row) for row in db.execute(f"SELECT {', '.join(columns)} FROM {table}"))
+    except GARBLED:
+        return False

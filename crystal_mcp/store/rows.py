@@ -60,4 +60,8 @@ def to_row(message: Message) -> Row:
 
 
 def _stored(role: Role, text: str, utf8: bytes) -> tuple[int, str | bytes]:
-    return fingerprint(role.encode() + utf8), text if role in PROSE else pack(text, utf8)
+    return digest_of(role, utf8), text if role in PROSE else pack(text, utf8)
+
+
+def digest_of(role: str, utf8: bytes) -> int:
+    return fingerprint(role.encode() + utf8)

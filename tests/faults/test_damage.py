@@ -64,11 +64,19 @@ def anywhere(random):
     wipe(random.sample(range(1, count + 1), count // 10), random.choice([bytes, random.randbytes]))
 
 
+def sectors(random):
+    for page in pages_of("messages")[1:]:
+        overwrite((page - 1) * PAGE_SIZE + random.randrange(8, 16) * 512, bytes(512))
+
+
 DAMAGE = {
     "header": lambda random: overwrite(0, random.randbytes(100)),
+    "schema format": lambda _: overwrite(47, b"\x55"),
+    "format number": lambda _: overwrite(60, b"\xff"),
     "first page": lambda _: wipe([1]),
     "middle pages": lambda random: wipe(pages_of("messages", "notes")[1::2], random.randbytes),
     "a tenth of the pages": anywhere,
+    "sectors": sectors,
     "truncated": lambda random: os.truncate(store(), random.randrange(1, store().stat().st_size)),
     "empty": lambda _: store().write_bytes(b""),
     "missing": lambda _: store().unlink(),
@@ -95,7 +103,7 @@ def test_with_a_backup_nothing_is_lost(random, home, held, kind, number, long):
         here.hook()
         with here.mcp() as server:
             said = [tool_error(server, "list_notes"), tool_error(server, "status")]
-        assert any(said) or kind == "a tenth of the pages"  # which these may not touch
+        assert any(said) or kind in ("a tenth of the pages", "sectors")  # which they may not meet
         assert all("`crystal repair`" in each for each in filter(None, said))
         assert "`crystal repair`" in here.refusal("backup") or kind == "missing"
         advice = re.search(r"fault: .* is damaged.*Run `crystal (.*?)`", here.doctor())
@@ -149,9 +157,10 @@ def test_messages_outlive_their_session_and_are_not_doubled(random, home, held):
     assert sorted(holdings().values()) == sorted(held.values())
 
 
-def test_garbage_that_sqlite_cannot_see_is_found(random, held):
+@pytest.mark.parametrize("garbage", [b"\xff", b"\0"])
+def test_garbage_that_sqlite_cannot_see_is_found(held, garbage):
     backups.create(Config().folder, None)
-    overwrite((pages_of("messages", kind="overflow")[-1] - 1) * PAGE_SIZE + 10, b"\xff" * 10)
+    overwrite((pages_of("messages", kind="overflow")[-1] - 1) * PAGE_SIZE + 10, garbage * 10)
     repaired()
     assert holdings() == held
 
