@@ -11,7 +11,7 @@ from crystal_mcp import backups
 from crystal_mcp.api import Crystal
 from crystal_mcp.config import Config
 from crystal_mcp.errors import InvalidInput, StoreError
-from crystal_mcp.store.db import MIGRATIONS, PAGE_SIZE, connect
+from crystal_mcp.store.db import MIGRATIONS, connect
 from tests.postgres import forget, id_of, memory_of, settle, share, titles, write
 from tests.stdio import Server, wait_until
 
@@ -107,7 +107,6 @@ async def test_a_damaged_store_is_not_backed_up_but_can_be_replaced(crystal, sav
 
 async def test_a_backup_in_an_older_format_is_upgraded(crystal, saved, tmp_path):
     with closing(apsw.Connection(str(old := tmp_path / "old.db"))) as db:
-        db.pragma("page_size", PAGE_SIZE)
         db.execute(MIGRATIONS[0].read_text() + "PRAGMA user_version = 1").fetchall()
     backups.restore(crystal.config.folder, old)
     assert titles(crystal) == []

@@ -10,6 +10,7 @@ from crystal_mcp.clients import launch, plan
 from crystal_mcp.clients.findings import Finding
 from crystal_mcp.config import Config
 from crystal_mcp.demo.transcripts import ClaudeSession
+from crystal_mcp.store.db import PAGE_SIZE
 from tests.machine import install, machine  # noqa: F401
 from tests.stdio import CRYSTAL
 
@@ -56,8 +57,8 @@ async def test_a_damaged_store_is_a_fault(home):
     async with Crystal(Config()) as crystal:
         await crystal.import_conversations()
     with (Config().folder / "crystal.db").open("r+b") as file:
-        file.seek(3 * 8192)
-        file.write(b"\xff" * 8192)
+        file.seek(3 * PAGE_SIZE)
+        file.write(b"\xff" * PAGE_SIZE)
     store = (await examined())["Store"]
     assert store.state == "fault" and "damaged" in store.detail
 

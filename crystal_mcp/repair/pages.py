@@ -11,7 +11,7 @@ from typing import Any, BinaryIO, NamedTuple
 
 from crystal_mcp.store.db import PAGE_SIZE
 
-INDEX_INTERIOR, TABLE_INTERIOR, INDEX_LEAF, TABLE_LEAF = 2, 5, 10, 13
+KINDS = INDEX_INTERIOR, TABLE_INTERIOR, INDEX_LEAF, TABLE_LEAF = 2, 5, 10, 13
 FILE_HEADER, LOG_HEADER, FRAME_HEADER = 100, 32, 24
 MAGIC = b"SQLite format 3\0"
 
@@ -26,8 +26,9 @@ class Record(NamedTuple):
 
 class Pages:
     def __init__(self, file: BinaryIO, log: bytes = b"") -> None:
-        self._file, self._logged = file, _committed(log)
-        self._count = max([file.seek(0, 2) // PAGE_SIZE, *self._logged])
+        self._file, self._size = file, _page_size(file)
+        self._logged = _committed(log, self._size)
+        self._count = max([file.seek(0, 2) // self._size, *self._logged])
 
     def format(self) -> int | None:
         with suppress(ValueError):
@@ -68,8 +69,8 @@ class Pages:
         if number in self._logged:
             return self._logged[number]
         try:
-            self._file.seek((number - 1) * PAGE_SIZE)
-            return self._file.read(PAGE_SIZE)
+            self._file.seek((number - 1) * self._size)
+            return self._file.read(self._size)
         except OSError:  # a bad sector
             raise ValueError(number) from None
 
@@ -87,7 +88,7 @@ class Pages:
         try:
             page, start = self._page(number), _start(number)
             kind, _, count = struct.unpack_from(">BHH", page, start)
-            if kind not in (INDEX_INTERIOR, TABLE_INTERIOR, INDEX_LEAF, TABLE_LEAF):
+            if kind not in KINDS:
                 raise ValueError(kind)
             is_interior = kind < INDEX_LEAF
             cells = struct.unpack_from(f">{count}H", page, start + 8 + 4 * is_interior)
@@ -105,29 +106,40 @@ class Pages:
     def _record(self, page: bytes, at: int, has_rowid: bool) -> Record:
         size, at = _varint(page, at)
         rowid, at = _varint(page, at) if has_rowid else (None, at)
-        most = PAGE_SIZE - 35 if has_rowid else (PAGE_SIZE - 12) * 64 // 255 - 23
-        least = (PAGE_SIZE - 12) * 32 // 255 - 23
-        here = size if size <= most else least + (size - least) % (PAGE_SIZE - 4)
+        most = self._size - 35 if has_rowid else (self._size - 12) * 64 // 255 - 23
+        least = (self._size - 12) * 32 // 255 - 23
+        here = size if size <= most else least + (size - least) % (self._size - 4)
         here = least if here > most else here
-        if size > self._count * PAGE_SIZE:
+        if size > self._count * self._size:
             raise ValueError(size)
         payload, link = bytearray(page[at : at + here]), page[at + here : at + here + 4]
         while len(payload) < size:
             overflow = self._page(int.from_bytes(link))
             link = overflow[:4]
             payload += overflow[4:]
-            if len(overflow) < PAGE_SIZE:
+            if len(overflow) < self._size:
                 raise ValueError(size)
         return Record(rowid, _values(bytes(payload[:size])))
+
+
+def _page_size(file: BinaryIO) -> int:
+    """From the header, or else by whether pages also start halfway through those of full size."""
+    half = PAGE_SIZE // 2
+    file.seek(0)
+    start = file.read(400 * half)
+    if start.startswith(MAGIC) and (size := int.from_bytes(start[16:18])) in (half, PAGE_SIZE):
+        return size
+    at_full, halfway = (sum(b in KINDS for b in start[at::PAGE_SIZE]) for at in (0, half))
+    return half if 2 * halfway > at_full else PAGE_SIZE
 
 
 def _start(number: int) -> int:
     return FILE_HEADER if number == 1 else 0
 
 
-def _committed(log: bytes) -> dict[int, bytes]:
+def _committed(log: bytes, page_size: int) -> dict[int, bytes]:
     """The log's last version of each page. Frames of earlier rounds follow, with other salts."""
-    frame = FRAME_HEADER + PAGE_SIZE
+    frame = FRAME_HEADER + page_size
     starts = range(LOG_HEADER, len(log) - frame + 1, frame)
     salts = [log[16:24], *(log[at + 8 : at + 16] for at in starts)]
     # Any one may be garbage, and a stretch that was wiped repeats a single byte.

@@ -20,7 +20,8 @@ FILE_NAME = "crystal.db"
 MIGRATIONS = sorted(Path(__file__).with_name("migrations").glob("*.sql"))
 LAST_THINKABLE_FORMAT = 999
 BACKUPS = "backups"
-PAGE_SIZE = 8192
+PAGE_SIZE = 16384
+"""Of a new store. One that was made with half of it keeps that."""
 BUSY_SECONDS = 60
 
 _DAMAGE_AS_SQL_ERRORS = ("unsupported file format", "invalid fts5 file format")

@@ -47,8 +47,8 @@ def wipe(pages, filling=bytes):
 @pytest.fixture
 def held(random, home):
     """Enough for trees of several pages, and for rows longer than a page."""
-    session = material.conversation(random, home).user(material.words(random, 3000))
-    held = material.archive(random, home, conversations=10, notes=30)
+    session = material.conversation(random, home).user(material.words(random, 5000))
+    held = material.archive(random, home, conversations=20, notes=40)
     session.path.unlink()
     return held
 
@@ -66,7 +66,7 @@ def anywhere(random):
 
 def sectors(random):
     for page in pages_of("messages")[1:]:
-        overwrite((page - 1) * PAGE_SIZE + random.randrange(8, 16) * 512, bytes(512))
+        overwrite((page - 1) * PAGE_SIZE + PAGE_SIZE - random.randint(1, 8) * 512, bytes(512))
 
 
 DAMAGE = {
@@ -138,6 +138,21 @@ def test_without_a_backup_all_that_is_readable_is_kept(random, held, damage):
     assert holdings() == held
 
 
+@pytest.mark.parametrize("kind_of_damage", ["first page", "middle pages"])
+def test_a_store_with_smaller_pages_is_repaired(random, home, monkeypatch, kind_of_damage):
+    with monkeypatch.context() as patch:
+        for module in "crystal_mcp.store.db", __name__:
+            patch.setattr(f"{module}.PAGE_SIZE", PAGE_SIZE // 2)
+        held = material.archive(random, home, conversations=10)
+        if kind_of_damage != "first page":
+            backups.create(Config().folder, None)
+        DAMAGE[kind_of_damage](random)
+    repaired()
+    assert holdings() == held
+    with closing(connect(Config().folder)) as db:
+        assert db.pragma("journal_mode") == "wal"
+
+
 def test_without_a_backup_a_page_costs_only_its_rows(held):
     with closing(connect(Config().folder)) as db:
         [cells] = column(db, "SELECT ncell FROM dbstat WHERE name = 'messages' AND path = '/001/'")
@@ -206,16 +221,6 @@ def test_a_damaged_log_is_noticed_and_read_past(random, home, held, at):
     assert holdings() == held
 
 
-def test_a_server_moves_its_log_into_the_store_in_a_lull(random, held):
-    with Server() as server:
-        server.open()
-        server.call("write_task_memory", **(written := material.memory(random)))
-        wait_until(lambda: store("-wal").stat().st_size == 0)
-        server.process.kill()
-    store("-wal").unlink()
-    assert_keeps(held | material.as_held(written))
-
-
 def test_emptying_the_log_waits_for_nobody(random, home, held):
     with closing(connect(Config().folder)) as reader:
         material.archive(random, home)
@@ -241,11 +246,17 @@ def age(days):
         os.utime(file, (0, file.stat().st_mtime - days * 86_400))
 
 
-def test_servers_and_imports_back_up_by_themselves(held):
+def test_a_server_backs_up_and_empties_its_log_and_an_import_backs_up(random, held):
     folder = Config().folder
     age(1)
-    with here.mcp():
+    with Server() as server:
+        server.open()
         wait_until(lambda: backups.restorable(folder))
+        server.call("write_task_memory", **(written := material.memory(random)))
+        wait_until(lambda: store("-wal").stat().st_size == 0)
+        server.process.kill()
+    store("-wal").unlink()
+    assert_keeps(held := held | material.as_held(written))
     age(1)
     here.answer("import")
     assert len(backups.restorable(folder)) == 2

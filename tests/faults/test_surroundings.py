@@ -40,7 +40,7 @@ def title(held):
 def on_small_disk():
     """Afterwards, the data folder is what was left on it."""
     folder = Config().folder
-    with in_namespace('mount -t tmpfs -o size=8m,mode=700 small "$1"', folder) as inside:
+    with in_namespace('mount -t tmpfs -o size=16m,mode=700 small "$1"', folder) as inside:
         shutil.copytree(folder, inside.seen_from_here(folder), dirs_exist_ok=True)
         yield inside
         shutil.copytree(inside.seen_from_here(folder), left := folder.with_name("left"))
@@ -59,7 +59,7 @@ def test_a_full_disk(random, home, held, title):
         wait_until(lambda: not server.call("status")[0]["indexing"])
         filler = inside.seen_from_here(Config().folder / "filler")
         with pytest.raises(OSError, check=lambda error: error.errno == errno.ENOSPC):
-            filler.write_bytes(bytes(8 << 20))
+            filler.write_bytes(bytes(16 << 20))
         for _ in range(1000):  # until the room that the log already had is used up
             written = material.memory(random)
             if refused := tool_error(server, "write_task_memory", **written):
