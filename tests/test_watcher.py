@@ -66,11 +66,11 @@ async def test_a_folder_on_a_file_system_without_events_is_looked_at_often(
     )
     await crystal.change_settings({"sourceFolders.claude-code": str(tmp_path / "drive c")})
 
-    async def silence(*_, stop_event, **__):
-        await stop_event.wait()
+    async def silence(_, stop):
+        await stop.wait()
         yield set()
 
-    monkeypatch.setattr(watcher, "awatch", silence)
+    monkeypatch.setattr(watcher.changes, "under", silence)
     monkeypatch.setattr(watcher, "MOUNTS", mounts)
     monkeypatch.setattr(watcher, "RESCAN_SECONDS_WITHOUT_EVENTS", 0)
     async with watching(crystal), asyncio.timeout(10):

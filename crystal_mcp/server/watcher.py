@@ -9,12 +9,11 @@ import time
 from contextlib import aclosing, suppress
 from pathlib import Path
 
-from watchfiles import Change, awatch
-
 from crystal_mcp.api import Crystal
 from crystal_mcp.ingest import importer, plan
 from crystal_mcp.models import Import
 from crystal_mcp.processes import pauses
+from crystal_mcp.server import changes
 from crystal_mcp.sources import enabled_sources
 from crystal_mcp.sources.base import Source
 from crystal_mcp.sources.reading import database
@@ -101,21 +100,9 @@ class Watcher:
         if not places:
             await stop.wait()
             return
-        watch = awatch(
-            *{path for _, path in places},
-            # On WSL the default is to poll every file three times a second.
-            force_polling=False,
-            watch_filter=None,
-            debounce=100,
-            step=100,  # its thread wakes this often, even when idle
-            stop_event=stop,
-            rust_timeout=0,
-            ignore_permission_denied=False,  # which would hide every failure to set a watch
-        )
         try:
-            async with aclosing(watch):
-                async for changes in watch:
-                    paths = {path for kind, path in changes if kind != Change.deleted}
+            async with aclosing(changes.under({path for _, path in places}, stop)) as written:
+                async for paths in written:
                     self._changed.update(map(Path, filter(self._is_news, paths)))
                     if self._changed:
                         self._wake.set()

@@ -102,7 +102,7 @@ def _prepare(history, env):
             AND source_type = 'agent-writeback' AND id IN (SELECT note_id FROM note_signatures)"""
         notes = [reading.get(db, id) for id in column(db, fixes, key)[: 2 * CALLS]]
         conversations = column(db, "SELECT uid FROM sessions WHERE conversation_id = id ORDER BY 1")
-        parts = cycle(history.queries), conversations, cycle(notes), seeding.memories(db, 2)
+        parts = *map(cycle, (history.queries, conversations, notes)), seeding.memories(db, 2)
         return [Case(*case, str(project)) for case in islice(zip(*parts, strict=False), 2 * CALLS)]
 
 

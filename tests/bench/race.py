@@ -44,8 +44,8 @@ def run(program, history, env, record):
         with program.daemon(env) as daemon, program.client(env) as client:
             client.open()
             _searches(program, history, client, on_command_line, record)
-            _appends(partial(program.search_recent, client), home, record)
             _at_rest(program, env, [*daemon, psutil.Process(client.process.pid)], record)
+            _appends(partial(program.search_recent, client), home, record)
     else:
         _needles(on_command_line, history, record)
         _appends(on_command_line, home, record)
@@ -63,14 +63,17 @@ def _searches(program, history, client, on_command_line, record):
 
 
 def _needles(search, history, record):
-    firsts = [SESSION_ID.findall(str(search(needle["query"])))[:1] for needle in history.needles]
-    right = sum([n["session_id"]] == ids for n, ids in zip(history.needles, firsts, strict=True))
-    if history.needles:
-        record("Planted strings ranked first", f"{right} of {len(firsts)}")
+    answers = [
+        (n["session_id"], SESSION_ID.findall(str(search(n["query"])))) for n in history.needles
+    ]
+    if answers:
+        found = sum(right in ids for right, ids in answers)
+        first = sum([right] == ids[:1] for right, ids in answers)
+        record(f"Of {len(answers)} planted strings, found and first", f"{found}, {first}")
 
 
 def _appends(search, home, record):
-    session = ClaudeSession(home).user("Where is the limit set?").reply("In the settings.")
+    session = ClaudeSession(home)
 
     def append():
         word, mark = uuid4().hex, uuid4().hex[:8]  # an answer may echo the query, but not the mark
@@ -78,7 +81,7 @@ def _appends(search, home, record):
         session.user(f"Where is {word} {mark} set?").reply("In the same place.")
         return seconds(wait_until, lambda: mark in str(search(word)), 60, 0.01)
 
-    append()
+    record("New session found", typical([append()]))
     record("Appended message found", typical([append() for _ in range(REPEATS)]))
 
 
