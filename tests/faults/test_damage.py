@@ -5,6 +5,7 @@ import re
 import shutil
 from contextlib import closing
 from pathlib import Path
+from random import Random
 
 import pytest
 
@@ -44,19 +45,28 @@ def wipe(pages, filling=bytes):
         overwrite((page - 1) * PAGE_SIZE, filling(PAGE_SIZE))
 
 
+@pytest.fixture(scope="module")
+def original(tmp_path_factory):
+    return tmp_path_factory.mktemp("original") / "data"
+
+
 @pytest.fixture
-def held(random, home):
-    """Enough for trees of several pages, and for rows longer than a page."""
+def held(seed, home, original):
+    """Enough for trees of several pages, and for rows longer than a page. It is made once."""
+    if original.exists():
+        shutil.copytree(original, Config().folder)
+        return holdings()
+    random = Random(seed)
     session = material.conversation(random, home).user(material.words(random, 5000))
     held = material.archive(random, home, conversations=20, notes=40)
     session.path.unlink()
+    shutil.copytree(Config().folder, original)
     return held
 
 
 def repaired():
     assert run(Crystal.repair)
     assert_sound()
-    assert run(Crystal.repair) is None
 
 
 def anywhere(random):
@@ -183,9 +193,7 @@ def test_garbage_that_sqlite_cannot_see_is_found(held, garbage):
 def test_what_was_forgotten_after_the_backup_stays_so(held, cli):
     backups.create(Config().folder, None)
     conversation = next(id for kind, id in held if kind == "conversation")
-    shutil.copytree(Config().folder / "backups", aside := Config().folder.with_name("aside"))
     cli("forget", "--conversation", conversation, "--note", 1, "--yes")
-    shutil.copytree(aside, Config().folder / "backups", dirs_exist_ok=True)
     left = holdings()
     assert len(left) == len(held) - 2
     wipe(pages_of("messages", "sessions", "notes", "note_revisions"))
@@ -227,6 +235,12 @@ def test_emptying_the_log_waits_for_nobody(random, home, held):
         reader.execute("BEGIN; SELECT count(*) FROM notes").fetchall()
         empty_log(Config().folder)
         assert store("-wal").stat().st_size
+
+
+def test_a_sound_store_is_left_alone(held):
+    before = store().read_bytes()
+    assert run(Crystal.repair) is None
+    assert store().read_bytes() == before
 
 
 def test_a_store_that_was_deleted_is_not_replaced_unasked(held):

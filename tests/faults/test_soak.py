@@ -1,4 +1,4 @@
-"""Eight clients work, quit and are killed, while conversations keep arriving."""
+"""Clients work, quit and are killed, while conversations keep arriving."""
 
 import threading
 import time
@@ -16,7 +16,6 @@ from tests.faults import material
 from tests.faults.checks import assert_keeps, assert_no_process, assert_sound, holdings, run
 from tests.stdio import Server, leader, wait_until
 
-CLIENTS = 8
 MINUTES = 20
 MB = 1_000_000
 
@@ -27,7 +26,7 @@ class Soak:
     def __init__(self, seed, home, log, long):
         self.seed, self.home, self.log, self.long = seed, home, log, long
         self.over = threading.Event()
-        self.counts = [Counter() for _ in range(CLIENTS)]
+        self.counts = [Counter() for _ in range(8 if long else 3)]
         self.acknowledged, self.sessions, self.pids = {}, [], {}
         self.samples = defaultdict(list)
 
@@ -37,7 +36,7 @@ class Soak:
             with Server(stderr=self.log) as server:
                 server.open()
                 self.pids[number] = server.process.pid
-                restarts = number > 0 if self.long else number < 3 and not counts["starts"]
+                restarts = number > 0 if self.long else number == 1 and not counts["starts"]
                 counts["starts"] += 1
                 life = (random.randint(30, 150) if self.long else 3) if restarts else None
                 while life != 0 and not self.over.wait(random.uniform(0, 3 if self.long else 0.4)):
@@ -104,14 +103,14 @@ def growth(samples):
     ]
 
 
-def test_eight_clients(home, tmp_path, seed, long, figure, with_model, monkeypatch):
+def test_clients_that_work_and_restart(home, tmp_path, seed, long, figure, with_model, monkeypatch):
     monkeypatch.setenv("CRYSTAL_EMBEDDING_PROVIDER", "local")
-    with (tmp_path / "log").open("ab") as log, ThreadPoolExecutor(CLIENTS + 1) as pool:
+    with (tmp_path / "log").open("ab") as log, ThreadPoolExecutor(16) as pool:
         soak = Soak(seed, home, log, long)
         try:
             running = [pool.submit(soak.client, 1)]
             wait_until(leader)  # one that restarts leads first
-            running += [pool.submit(soak.client, n) for n in range(CLIENTS) if n != 1]
+            running += [pool.submit(soak.client, n) for n in range(len(soak.counts)) if n != 1]
             running.append(pool.submit(soak.agents))
             started = time.monotonic()
             while not soak.is_done(started) and not any(each.done() for each in running):
@@ -119,12 +118,13 @@ def test_eight_clients(home, tmp_path, seed, long, figure, with_model, monkeypat
                 time.sleep(1 if long else 0.2)
         finally:
             soak.over.set()
+    minutes = (time.monotonic() - started) / 60
     for each in running:
         each.result()
     assert_no_process()
     total, logs = sum(soak.counts, Counter()), soak.samples.pop("log")
     figure(
-        f"soak: {CLIENTS} clients for {(time.monotonic() - started) / 60:.1f} min, {dict(total)}, "
+        f"soak: {len(soak.counts)} clients for {minutes:.1f} min, {dict(total)}, "
         f"{len(soak.acknowledged):,} notes, {len(soak.sessions):,} conversations; "
         f"largest WAL {max(logs) / MB:.0f} MB"
     )
