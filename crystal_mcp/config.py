@@ -162,12 +162,17 @@ class Config:
         file = self.folder / ".env"
         if not os.access(file, os.F_OK):
             return {}
-        from dotenv import dotenv_values
+        from dotenv.parser import parse_stream
 
         try:
-            return dotenv_values(file, encoding="utf-8-sig", interpolate=False)
+            with file.open(encoding="utf-8-sig") as text:
+                lines = list(parse_stream(text))
         except (OSError, ValueError) as error:
             raise InvalidInput(f"Cannot read {file}: {error}. Save it as UTF-8.") from None
+        # Skipping one could import a project that it was to exclude.
+        if bad := [line.original.line for line in lines if line.error]:
+            raise InvalidInput(f"Cannot read line {bad[0]} of {file}. Write it as NAME=value.")
+        return {line.key: line.value for line in lines if line.key}
 
 
 def _default_folder(environ: Mapping[str, str]) -> Path:
@@ -211,7 +216,7 @@ def _assign(values: dict[str, Any], key: str, text: str | None) -> None:
 def _checked(values: dict[str, Any], advice: str) -> Settings:
     try:
         return msgspec.convert(values, Settings, strict=False)
-    except msgspec.ValidationError as error:
+    except (msgspec.ValidationError, UnicodeError) as error:
         problem = str(error).replace("`$.", "`")
         for name, service in ("llm", Llm), ("embedding", Embedding):
             if f"`{name}.provider`" in problem:

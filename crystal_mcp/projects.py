@@ -12,6 +12,9 @@ from pathlib import Path
 
 from crystal_mcp.text.values import well_formed
 
+# Anything longer is no real folder or remote, and would take quadratic time.
+LONGEST_PATH = 4096
+
 _WINDOWS_PATH = re.compile(r"[A-Za-z]:[/\\]|\\\\")
 _REMOTE = re.compile(r'^\s*\[remote "([^"]+)"\][^[]*?^\s*url\s*=\s*"?([^"\s]+)', re.M | re.I)
 # A password may hold an unescaped slash, and a query a token.
@@ -43,6 +46,8 @@ def identify(folder: str, remote: str | None = None) -> Project:
 
 def remote_identity(url: str) -> str:
     """A remote as lower-case `host/path`, whatever the protocol, and without credentials."""
+    if len(url) > LONGEST_PATH:
+        return ""
     address = _URL.fullmatch(url) or _SCP_ADDRESS.fullmatch(url)
     place = f"{address[1]}/{address[2].lstrip('/')}" if address else url
     return place.lower().rstrip("/").removesuffix(".git")
@@ -56,7 +61,7 @@ def portable(path: str) -> str:
 
 def repository_of(folder: Path) -> Path | None:
     """The top folder of the working tree that holds `folder`."""
-    if not folder.is_absolute():
+    if not folder.is_absolute() or len(str(folder)) > LONGEST_PATH:
         return None
     try:
         top = next(

@@ -24,13 +24,15 @@ def now() -> int:
 
 
 def recorded(value: object) -> int | None:
-    """A time as a transcript records it, in ISO 8601 or epoch milliseconds; None if neither."""
+    """A time as a transcript records it, in ISO 8601 or since the epoch; None if neither."""
     if isinstance(value, str):
         try:
             moment = datetime.fromisoformat(value)
         except ValueError:
             return None
         value = ((moment if moment.tzinfo else moment.replace(tzinfo=UTC)) - _EPOCH) // _MILLISECOND
+    elif isinstance(value, int | float) and 1e9 < value < 1e11:  # seconds, unless it is before 1974
+        value *= 1000
     return int(value) if isinstance(value, int | float) and _FIRST < value < _LAST else None
 
 

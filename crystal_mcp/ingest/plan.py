@@ -70,7 +70,10 @@ def for_path(db: Connection, path: Path, source: Source | None) -> Plan:
             files += [(owner, file)] if owner else []
     if not files and not plan.problems:
         tools = ", ".join(source.display_name for source in sources)
-        raise InvalidInput(f"No transcript found in {path}. Looked for those of: {tools}.")
+        raise InvalidInput(
+            f"No transcript found in {path}. Looked for those of: {tools}. "
+            "A file must keep the ending and the format that its tool gave it."
+        )
     return _compare(db, files, plan)
 
 

@@ -2,6 +2,7 @@
 
 from difflib import SequenceMatcher
 from itertools import takewhile
+from operator import eq
 from typing import Any
 
 import tomlkit
@@ -44,13 +45,22 @@ def _with_table(text: str, edit: Edit) -> str:
 def _with_comments_back(before: str, after: str) -> str:
     """tomlkit removes the comments under a table with it, though they head what follows."""
     old, new = before.splitlines(keepends=True), after.splitlines(keepends=True)
-    lines: list[str] = []
+    # Only what lies between the like ends is compared, since that takes quadratic time.
+    head = _alike(old, new)
+    foot = _alike(old[head:][::-1], new[head:][::-1])
+    lines, rest = old[:head], old[len(old) - foot :]
+    old, new = old[head : len(old) - foot], new[head : len(new) - foot]
     for kind, start, end, *span in SequenceMatcher(None, old, new, autojunk=False).get_opcodes():
         lines += new[slice(*span)]
         if kind == "delete":
             tail = takewhile(lambda line: line.strip()[:1] in "#", reversed(old[start:end]))
             kept = "".join(reversed(list(tail))).lstrip("\r\n")
-            if not kept and end == len(old) and lines[-1:] == ["\n"]:
+            if not kept and not rest and end == len(old) and lines[-1:] == ["\n"]:
                 lines.pop()  # the blank line that `_with_table` put in
             lines.append(kept)
-    return "".join(lines)
+    return "".join(lines + rest)
+
+
+def _alike(old: list[str], new: list[str]) -> int:
+    """How many lines both start with."""
+    return sum(takewhile(bool, map(eq, old, new)))

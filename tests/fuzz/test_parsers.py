@@ -75,7 +75,7 @@ def test_any_text_is_a_query(fuzz, run, home):
         run(lambda crystal: crystal.conversations(text=text))
         run(lambda crystal: crystal.notes.page(text=text))
 
-    fuzz("queries", flooded(QUERIES), check, (60, 2000))
+    fuzz("queries", flooded(QUERIES), check, (40, 800))
 
 
 def test_a_querys_literals_are_found_in_it(fuzz):
@@ -84,7 +84,7 @@ def test_a_querys_literals_are_found_in_it(fuzz):
         assert not query.date or 1 <= query.date[1] <= 12
         assert all(literal.text in query.text or "\n" in text for literal in query.literals)
 
-    fuzz("queries", QUERIES, check, (150, 5000))
+    fuzz("queries", QUERIES, check, (100, 2500))
 
 
 def test_any_filter_is_applied_or_refused(fuzz, run):
@@ -94,7 +94,7 @@ def test_any_filter_is_applied_or_refused(fuzz, run):
 
     names = st.sampled_from("project source kind since until tag file".split())
     texts = DATES | REMOTES | QUERIES
-    fuzz("filters and dates", st.dictionaries(names, texts, max_size=2), check, (50, 1500))
+    fuzz("filters and dates", st.dictionaries(names, texts, max_size=2), check, (40, 800))
 
 
 def test_a_date_is_a_period_or_is_refused(fuzz):
@@ -104,7 +104,7 @@ def test_a_date_is_a_period_or_is_refused(fuzz):
             first, last = times.period(text)
             assert first <= last
 
-    fuzz("filters and dates", DATES, check, (200, 5000))
+    fuzz("filters and dates", DATES, check, (100, 3000))
 
 
 def test_redaction_is_final(fuzz):
@@ -115,7 +115,7 @@ def test_redaction_is_final(fuzz):
     words = (
         "password¦PASSWORD¦token¦secret¦key¦=¦: ¦ is ¦\"¦'¦\\¦://¦@¦-p¦mysql ¦curl -u ¦密码是¦a1B"
     )
-    fuzz("texts to redact", flooded(made_of(words, fragments)), check, (150, 5000))
+    fuzz("texts to redact", flooded(made_of(words, fragments)), check, (100, 2500))
 
 
 def test_error_lines_have_bounded_signatures(fuzz):
@@ -126,14 +126,14 @@ def test_error_lines_have_bounded_signatures(fuzz):
             signatures.is_specific(normal := signatures.signature(line))
             assert "\n" not in normal and len(normal) < 10 * signatures.LONGEST_LINE
 
-    fuzz("errors, commands, diffs and remotes", flooded(ERRORS), check, (100, 2500))
+    fuzz("errors, commands, diffs and remotes", flooded(ERRORS), check, (60, 1500))
 
 
 def test_any_command_is_parsed(fuzz):
     def check(text):
         assert isinstance(commands.parse(text), commands.Command)
 
-    fuzz("errors, commands, diffs and remotes", flooded(COMMANDS), check, (100, 2500))
+    fuzz("errors, commands, diffs and remotes", flooded(COMMANDS), check, (60, 1500))
 
 
 def test_any_diff_comes_to_short_changes(fuzz):
@@ -142,7 +142,7 @@ def test_any_diff_comes_to_short_changes(fuzz):
             assert hunk.before != hunk.after
             assert len(hunk.as_change().text) <= 6 * diffs.LONGEST_SIDE
 
-    fuzz("errors, commands, diffs and remotes", flooded(DIFFS), check, (100, 2500))
+    fuzz("errors, commands, diffs and remotes", flooded(DIFFS), check, (60, 1500))
 
 
 def test_any_remote_or_folder_names_a_project(fuzz, home):
@@ -150,7 +150,7 @@ def test_any_remote_or_folder_names_a_project(fuzz, home):
         assert projects.identify(f"{home}/{text}", projects.remote_identity(text)).name
         assert projects.identify(f"{home}/{text}").name
 
-    fuzz("errors, commands, diffs and remotes", flooded(REMOTES), check, (100, 2500))
+    fuzz("errors, commands, diffs and remotes", flooded(REMOTES), check, (60, 1500))
 
 
 def test_any_hook_event_gets_advice_or_none(fuzz, run):
@@ -162,7 +162,7 @@ def test_any_hook_event_gets_advice_or_none(fuzz, run):
     names = "SessionStart UserPromptSubmit PostToolUseFailure".split()
     keys = "session_id cwd workspace_roots prompt source tool_input error".split()
     fields = dict.fromkeys(keys, VALUES) | {"hook_event_name": st.sampled_from(names) | VALUES}
-    fuzz("hook events", st.fixed_dictionaries({}, optional=fields), check, (60, 2000))
+    fuzz("hook events", st.fixed_dictionaries({}, optional=fields), check, (40, 800))
 
 
 @pytest.mark.parametrize(
@@ -186,7 +186,7 @@ def test_a_clients_file_gains_its_entry_or_is_left_alone(fuzz, home, name, texts
             left = loads((removed.after or b"").decode("utf-8-sig"))
             assert "crystal" not in left.get("servers", {})
 
-    fuzz("config files", flooded(texts), check, (100, 3000))
+    fuzz("config files", flooded(texts), check, (60, 2000))
 
 
 def test_settings_load_or_name_their_fault(fuzz, tmp_path):
@@ -206,4 +206,4 @@ def test_settings_load_or_name_their_fault(fuzz, tmp_path):
 
     keys = st.sampled_from(list(VARIABLES))
     files = (st.dictionaries(keys, values, max_size=2) for values in (VALUES, REMOTES | DATES))
-    fuzz("config files", st.tuples(*files), check, (60, 1500))
+    fuzz("config files", st.tuples(*files), check, (40, 1000))

@@ -6,14 +6,18 @@ from pathlib import Path
 import pytest
 import zstandard
 
-from crystal_mcp import hook
+from crystal_mcp import hook, projects, times
 from crystal_mcp.config import Config
 from crystal_mcp.demo.transcripts import CodexSession
 from crystal_mcp.errors import InvalidInput
 from crystal_mcp.store.filters import Filters
+from crystal_mcp.text import toml
+from crystal_mcp.text.edits import Edit
 from tests import test_opencode as opencode
+from tests.fuzz.caps import time_cap
 from tests.fuzz.formats import FORMATS, Words
 from tests.histories import write
+from tests.served import served
 
 NO_USER = "~nobody-of-this-name/a"
 
@@ -85,3 +89,39 @@ def test_a_blank_kind_is_refused():
 def test_a_hook_ignores_fields_of_another_type():
     moment = hook.moment_of({"session_id": ["\ud83d"], "workspace_roots": True})
     assert (moment.kind, moment.session, moment.cwd) == ("start", "", None)
+
+
+def test_a_time_in_seconds_is_not_taken_for_1970():
+    assert times.recorded(1_780_000_000) == times.recorded(1_780_000_000_000) == 1_780_000_000_000
+
+
+def test_a_table_is_removed_from_a_long_file_of_like_lines():
+    rest = "[a]\n" + "# note\n" * 20_000
+    with time_cap():
+        assert toml.edited(
+            rest + "[b]\nc = 1\n" + rest.replace("a", "d"), Edit(("b",), removes=True)
+        ) == rest + rest.replace("a", "d")
+
+
+def test_an_endless_remote_or_folder_is_no_repository(home):
+    with time_cap():
+        assert projects.remote_identity("https://" + "@" * 100_000) == ""
+        assert projects.repository_of(home / ("a/" * 50_000)) is None
+
+
+def test_a_line_of_dotenv_is_never_skipped(home):
+    write(home / ".env", 'PORT=4000\nEXCLUDED_PROJECTS="clients\n')
+    with pytest.raises(InvalidInput, match="line 2"):
+        Config(home).load()
+
+
+def test_half_an_emoji_in_a_setting_is_refused(home):
+    write(home / "config.json", {"llm": {"provider": "\ud83d"}})
+    with pytest.raises(InvalidInput, match="Bad setting"):
+        Config(home).load()
+
+
+async def test_an_id_with_a_line_break_gets_an_answer_in_json(crystal):
+    async with served(crystal) as (http, _):
+        answer = await http.get("/api/conversations/a%0Ab")
+    assert "There is no conversation" in answer.json()["error"]

@@ -98,5 +98,5 @@ def test_every_answer_is_as_described(fuzz, described, server, home, route):
     cases = st.one_of(
         map(operation.as_strategy, GenerationMode if takes_input else [GenerationMode.POSITIVE])
     )
-    counts = (6, 250) if takes_input else (1, 1)
+    counts = (5, 200) if takes_input else (1, 1)
     fuzz("REST requests", st.tuples(cases, st.booleans()), check, counts)

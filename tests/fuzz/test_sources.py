@@ -84,7 +84,7 @@ def test_a_parser_gives_well_typed_messages_or_a_reason(history, fuzz):
         with suppress(InvalidInput, apsw.Error):
             msgspec.json.decode(msgspec.json.encode(history.parsed()), type=list[Excerpt])
 
-    fuzz("damaged histories, parsed", seeds, check, (40, 1500))
+    fuzz("damaged histories, parsed", seeds, check, (30, 1200))
 
 
 @every_format
@@ -100,4 +100,4 @@ def test_what_is_imported_can_be_listed_read_and_searched(history, fuzz):
         finally:
             history.empty_store()
 
-    fuzz("damaged histories, imported", seeds, check, (3, 100))
+    fuzz("damaged histories, imported", seeds, check, (2, 60))

@@ -12,8 +12,13 @@ def made_of(words, *others):
     return st.lists(st.one_of(words, words, words, ODD, *others), max_size=14).map("".join)
 
 
+class _Flood(str):
+    def __repr__(self):
+        return f"<{len(self):,} characters, {self[:100]!r} to {self[-100:]!r}>"
+
+
 def flooded(texts):
     """Sometimes with one part repeated, which shows a pattern that backtracks."""
     floods = st.tuples(texts, texts.map(lambda part: part[:12] or " "), texts)
-    long = floods.map(lambda parts: parts[0] + parts[1] * (60_000 // len(parts[1])) + parts[2])
+    long = floods.map(lambda p: _Flood(p[0] + p[1] * (60_000 // len(p[1])) + p[2]))
     return st.integers(0, 19).flatmap(lambda chance: long if chance == 19 else texts)

@@ -10,6 +10,7 @@ from typing import Any
 import msgspec
 from msgspec import json
 from starlette import routing
+from starlette.convertors import PathConvertor, register_url_convertor
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response, StreamingResponse
@@ -25,6 +26,13 @@ from crystal_mcp.errors import CrystalError, InvalidInput, NotFound
 log = logging.getLogger(__name__)
 
 
+class _AnyText(PathConvertor):
+    regex = "(?s:.*)"  # Starlette's own stops at a line break
+
+
+register_url_convertor("text", _AnyText())
+
+
 def routes(crystal: Crystal) -> list[routing.BaseRoute]:
     unknown = failure(404, f"There is no such route. See {PREFIX}/openapi.json for them all.")
     return [
@@ -33,7 +41,7 @@ def routes(crystal: Crystal) -> list[routing.BaseRoute]:
             for route in ROUTES
         ),
         routing.Route(f"{PREFIX}/openapi.json", _describe),
-        routing.Route(PREFIX + "/{rest:path}", unknown),
+        routing.Route(PREFIX + "/{rest:text}", unknown),
     ]
 
 
@@ -41,7 +49,7 @@ def _pattern(route: Route) -> str:
     """A conversation's id is its agent's choice, and may hold a slash."""
     id = route.signature.parameters.get("id")
     is_text = id and id.annotation is str
-    return PREFIX + (route.path.replace("{id}", "{id:path}") if is_text else route.path)
+    return PREFIX + (route.path.replace("{id}", "{id:text}") if is_text else route.path)
 
 
 async def _describe(_: Request) -> Response:

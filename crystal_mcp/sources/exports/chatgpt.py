@@ -70,10 +70,12 @@ class ChatGpt(Export):
         if not (id := conversation.conversation_id or conversation.id):
             skipped[DAMAGED] += 1
             return None
-        thread = Thread(Session(id, as_of=_time(conversation.update_time)))
+        thread = Thread(Session(id, as_of=times.recorded(conversation.update_time)))
         thread.retitle(as_text(conversation.title))
-        nodes, at = conversation.mapping or {}, _time(conversation.create_time)
-        created = {id: _time(dig(node, "message", "create_time")) for id, node in nodes.items()}
+        nodes, at = conversation.mapping or {}, times.recorded(conversation.create_time)
+        created = {
+            id: times.recorded(dig(node, "message", "create_time")) for id, node in nodes.items()
+        }
         for id in live_branch(_parents(nodes, skipped), created, conversation.current_node):
             at = created[id] or at
             if (node := checked(nodes[id], _Node, skipped)) and node.message:
@@ -135,9 +137,3 @@ def _entity_name(mark: re.Match[str]) -> str:
     kind, _, details = (mark[1] or "").partition("\ue202")
     fields = decoded(details) if kind == "entity" else None
     return as_text(fields[1]) if isinstance(fields, list) and len(fields) > 1 else ""
-
-
-def _time(value: object) -> int | None:
-    """In seconds, unless that would be after the year 9999."""
-    in_seconds = isinstance(value, int | float) and times.recorded(value * 1000)
-    return in_seconds or times.recorded(value)
