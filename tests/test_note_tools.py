@@ -4,6 +4,7 @@ import json
 
 import pytest
 from fastmcp import Client
+from mcp.types import Implementation
 
 from crystal_mcp.server.app import create as create_server
 from tests.summarizing import NOTE, create, debugging
@@ -68,3 +69,21 @@ async def test_with_no_model_the_agent_writes_the_note(crystal, client, home):
     notes = [await call(client, "summarize", id=session.id, note=written) for _ in range(2)]
     assert [(note["id"], note["code_snippets"]) for note in notes] == [(1, [])] * 2
     assert (await call(client, "search_knowledge", query="checkout"))[0]["note_id"] == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "given", "agent"),
+    [("codex-mcp-client", None, "codex"), ("claude-code", "trae", "trae"), ("x", None, "unknown")],
+)
+async def test_a_memory_is_the_clients_unless_it_names_an_agent(crystal, home, name, given, agent):
+    task = {"goal": "Stop the leak", "project_dir": str(home), "source_agent": given}
+    memory = {
+        "summary": "Connections leaked whenever a request timed out.",
+        "outcome_type": "fix",
+        "resolution": "Return them in a finally block.",
+    }
+    info = Implementation(name=name, version="1")
+    async with Client(create_server(crystal), client_info=info) as client:
+        receipt = await call(client, "write_task_memory", mode="manual", task=task, memory=memory)
+
+    assert (await crystal.notes.get(receipt["note_id"])).source_agent == agent

@@ -10,6 +10,7 @@ from crystal_mcp.demo.transcripts import ClaudeSession, CodexSession
 from crystal_mcp.errors import InvalidInput
 from crystal_mcp.search import keyword, nearest, rank
 from crystal_mcp.search.query import Query
+from crystal_mcp.search.searcher import NOTHING_PASSES
 from crystal_mcp.search.snippets import WIDTH, highlights
 from crystal_mcp.store.filters import Filters
 from tests.stored import contents, found
@@ -284,3 +285,22 @@ def test_signs_agree_however_the_vectors_arrive(seed, at_once, a_block):
 
     assert rough.passages.tolist() == list(range(60))
     assert rough.distances.tolist() == ((stored > 0) != (query > 0)).sum(axis=1).tolist()
+
+
+async def test_a_flag_comes_first_among_many_that_have_its_words(crystal, home):
+    wanted = chat(home, "Commit it.").shell("git commit --no-verify", "done")
+    for number in range(60):
+        chat(home, f"No need to verify number {number}.").shell("verify", "no")
+
+    assert (await ids(crystal, "--no-verify"))[0] == wanted.id
+
+
+async def test_a_filter_that_nothing_passes_is_named_as_the_cause(crystal, home):
+    chat(home, "The pool is full.")
+    await crystal.import_conversations()
+
+    misspelt = await crystal.search("pool", Filters.typed(project="shoop"))
+    absent = await crystal.search("zzzyx", Filters.typed(source="claude-code"))
+
+    assert NOTHING_PASSES in misspelt.notices
+    assert not absent.hits and NOTHING_PASSES not in absent.notices

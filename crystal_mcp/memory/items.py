@@ -65,7 +65,9 @@ def item(db: Connection, choice: Choice, *, with_relations: bool) -> Item:
         score=round(min(choice.score, 1), 3),
         why_relevant=f"Chosen because {'; '.join(choice.reasons[:3])}.",
         date=note.date,
-        origin=ORIGINS[note.source_type].format(note.source_agent),
+        origin=ORIGINS[note.source_type].format(
+            "an agent" if note.source_agent == "unknown" else note.source_agent
+        ),
         project_name=note.project_name,
         evidence=note.evidence[:MOST_LISTED],
         validity=NOT_CHECKED,

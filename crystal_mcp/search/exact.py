@@ -86,12 +86,17 @@ def _places(db: Connection, lead: Lead, shown_as: Ids) -> Iterator[Place]:
                 yield place
 
 
+def _is_token(literal: Literal) -> bool:
+    """A query such as `--no-verify` or `a.py`, which is meant letter for letter."""
+    return literal.kind == "whole" and " " not in literal.text and not literal.text.isalnum()
+
+
 def _is_short(literal: Literal) -> bool:
-    return literal.kind != "quoted" and len(literal.terms) < 3
+    return literal.kind != "quoted" and len(literal.terms) < 3 and not _is_token(literal)
 
 
 def _effort(literal: Literal) -> int:
     """How many candidates to read, at some 30 µs each. Two plain words do not earn many."""
     if literal.kind == "quoted":
         return 5000
-    return 400 if literal.kind == "whole" and len(literal.terms) > 3 else 40
+    return 400 if _is_token(literal) or (literal.kind == "whole" and len(literal.terms) > 3) else 40

@@ -18,6 +18,8 @@ from crystal_mcp.store.pool import Store
 
 T = TypeVar("T")
 
+NOTHING_PASSES = "Nothing stored passes these filters, whatever the query. Check them, or drop one."
+
 
 class Searcher:
     def __init__(self, store: Store, embedder: Embedder) -> None:
@@ -33,6 +35,8 @@ class Searcher:
         def find(ranker: Ranker, notices: list[str]) -> Found:
             allowed = ranker.catalog.passing(ranker.db, filters)
             matches = ranker.best(allowed, limit)
+            if not allowed.any() and ranker.catalog.shown_as.any():
+                notices.append(NOTHING_PASSES)
             found = [hits.describe(ranker.db, match, ranker.query) for match in matches]
             return Found(hits.expanded(ranker, found, allowed, limit) if expand else found, notices)
 

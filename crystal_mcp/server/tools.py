@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from functools import partial, wraps
 from pathlib import Path
 from typing import Any, Literal
@@ -23,6 +24,7 @@ from crystal_mcp.store.filters import Filters
 from crystal_mcp.text.values import dig
 
 NOTES_A_PAGE = 20
+AGENTS = ("claude", "codex", "cursor", "trae", "copilot", "gemini", "opencode")
 INSTRUCTIONS = """\
 crystal is the user's memory of past work with every coding agent, on all their projects.
 - Before a sizeable task, call recall_for_task. Before proposing a fix, call it with mode debug \
@@ -133,7 +135,7 @@ class Tools:
         """
         receipt = await self._crystal.memory.write(
             mode,
-            task,
+            replace(task, source_agent=task.source_agent or _agent()),
             memory,
             source_run_key=source_run_key,
             scope=scope,
@@ -223,6 +225,13 @@ def register(server: FastMCP, crystal: Crystal) -> None:
         tool = Tool.from_function(_as_text_blocks(method), annotations=hints, output_schema=None)
         tool.parameters = _brief(tool.parameters)
         server.add_tool(tool)
+
+
+def _agent() -> str | None:
+    """Who is asking, by the name that the client gives itself, such as codex-mcp-client."""
+    hello = get_context().session.client_params
+    name = hello.client_info.name.lower() if hello else ""
+    return next((agent for agent in AGENTS if agent in name), None)
 
 
 def _session() -> str | None:

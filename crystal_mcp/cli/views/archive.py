@@ -27,7 +27,8 @@ def hits(found: list[Hit], query: str) -> None:
         console.print(Text.assemble((f"{number}. ", "dim"), plain(hit.title, "bold")))
         kind = f"note {hit.note_id}" if hit.note_id else None
         via = hit.via_relation and f"via {hit.via_relation}"
-        about = facts(kind, via, hit.project_name, hit.source, day(hit.date))
+        source = None if hit.source == "unknown" else hit.source
+        about = facts(kind, via, hit.project_name, source, day(hit.date))
         snippet = plain(hit.snippet)
         for start, stop in highlights(snippet.plain, Query(query)):
             snippet.stylize("bold yellow", start, stop)
