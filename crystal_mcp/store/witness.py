@@ -24,7 +24,3 @@ def record(folder: Path, stamp: int) -> None:
     """Only after a commit that has reached the disk, so that it can lag but never lead."""
     with suppress(OSError):  # the write itself has succeeded
         replace_file(folder / FILE_NAME, b"%d" % stamp, durable=False)
-
-
-def dismiss(folder: Path) -> None:
-    (folder / FILE_NAME).unlink(missing_ok=True)

@@ -21,11 +21,11 @@ MB = 1_000_000
 
 
 class Soak:
-    """The first client never restarts, so that a leak has the whole run to show."""
+    """So that a leak can show, one client never restarts, and the last leader stays."""
 
     def __init__(self, seed, home, log, long):
         self.seed, self.home, self.log, self.long = seed, home, log, long
-        self.over = threading.Event()
+        self.over, self.started = threading.Event(), time.monotonic()
         self.counts = [Counter() for _ in range(8 if long else 3)]
         self.acknowledged, self.sessions, self.pids = {}, [], {}
         self.samples = defaultdict(list)
@@ -42,11 +42,18 @@ class Soak:
                 while life != 0 and not self.over.wait(random.uniform(0, 3 if self.long else 0.4)):
                     self.work(server, random)
                     counts["calls"] += 1
-                    life = life and life - 1
+                    if life and not (life == 1 and self.is_last_leader(server)):
+                        life -= 1
                 counts["hand-overs"] += leader() == server.process.pid and not self.over.is_set()
                 if random.random() < 0.3:
                     server.process.kill()
             assert server.process.returncode != 1
+
+    def minutes(self):
+        return (time.monotonic() - self.started) / 60
+
+    def is_last_leader(self, server):
+        return self.long and self.minutes() > MINUTES / 3 and leader() == server.process.pid
 
     def work(self, server, random):
         """Any answer that is an error fails the test."""
@@ -87,9 +94,9 @@ class Soak:
                 used = process.memory_info().rss, handles, process.num_threads()
                 self.samples[pid, "leader" if pid == leading else "follower"].append(used)
 
-    def is_done(self, started):
+    def is_done(self):
         if self.long:
-            return time.monotonic() - started > MINUTES * 60
+            return self.minutes() > MINUTES
         return len(self.sessions) > 24 and all(counts["calls"] > 3 for counts in self.counts)
 
 
@@ -112,13 +119,12 @@ def test_clients_that_work_and_restart(home, tmp_path, seed, long, figure, with_
             wait_until(leader)  # one that restarts leads first
             running += [pool.submit(soak.client, n) for n in range(len(soak.counts)) if n != 1]
             running.append(pool.submit(soak.agents))
-            started = time.monotonic()
-            while not soak.is_done(started) and not any(each.done() for each in running):
+            while not soak.is_done() and not any(each.done() for each in running):
                 soak.sample()
                 time.sleep(1 if long else 0.2)
         finally:
             soak.over.set()
-    minutes = (time.monotonic() - started) / 60
+    minutes = soak.minutes()
     for each in running:
         each.result()
     assert_no_process()
@@ -128,7 +134,7 @@ def test_clients_that_work_and_restart(home, tmp_path, seed, long, figure, with_
         f"{len(soak.acknowledged):,} notes, {len(soak.sessions):,} conversations; "
         f"largest WAL {max(logs) / MB:.0f} MB"
     )
-    lasting = {key: growth(used) for key, used in soak.samples.items() if long and len(used) > 400}
+    lasting = {key: growth(used) for key, used in soak.samples.items() if long and len(used) > 300}
     for (pid, role), (memory, handles, threads) in lasting.items():
         figure(
             f"soak: a {role} for {len(soak.samples[pid, role])} samples: {memory[0] / MB:.0f} to "
@@ -136,12 +142,11 @@ def test_clients_that_work_and_restart(home, tmp_path, seed, long, figure, with_
         )
     assert (tmp_path / "log").read_text() == ""
     assert max(logs) < 100 * MB
-    assert lasting or not long
+    assert any(role == "leader" for _, role in lasting) or not long
     for memory, handles, threads in lasting.values():
         assert memory[1] < memory[0] * 1.15
         assert handles[1] <= handles[0] + 8 and threads[1] <= threads[0] + 4
 
-    monkeypatch.setenv("CRYSTAL_EMBEDDING_PROVIDER", "none")
     assert_sound()
     run(Crystal.import_conversations)
     run(Crystal.import_conversations, fresh := tmp_path / "fresh")
