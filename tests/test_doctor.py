@@ -149,3 +149,10 @@ async def test_a_check_can_be_added(monkeypatch):
 
     monkeypatch.setattr(doctor, "CHECKS", [*doctor.CHECKS, backups])
     assert (await examined())["Backups"].detail == "There is none."
+
+
+async def test_the_status_is_worked_out_once(monkeypatch):
+    asked, status = [], Crystal.status
+    monkeypatch.setattr(Crystal, "status", lambda self: asked.append(self) or status(self))
+    assert {"Store", "Sources"} <= set(await examined())
+    assert len(asked) == 1
