@@ -12,7 +12,7 @@ from crystal_mcp import backups, hook, times
 from crystal_mcp.api import Crystal
 from crystal_mcp.clients import checks, suggestions
 from crystal_mcp.clients.findings import Finding
-from crystal_mcp.config import PREFIX
+from crystal_mcp.config import PREFIX, Config
 from crystal_mcp.embedding import local
 from crystal_mcp.errors import CrystalError
 from crystal_mcp.llm.command import Command
@@ -70,9 +70,14 @@ async def settings(crystal: Crystal) -> AsyncIterator[Finding]:
     config.load()
     yield Finding("Settings", "ok", str(config.file) if config.file.exists() else "The defaults.")
     for key, (name, _) in config.overrides().items():
-        if name.startswith(PREFIX) and name in config.environ:
+        if name.startswith(PREFIX) and name in config.environ and _decides(config, name):
             detail = f"{name} is set here, but most clients do not pass it to their server."
             yield Finding("Settings", "warning", detail, f"Run `crystal config set {key}`.")
+
+
+def _decides(config: Config, variable: str) -> bool:
+    others = {name: text for name, text in config.environ.items() if name != variable}
+    return Config(config.folder, others).load() != config.load()
 
 
 async def data_folder(crystal: Crystal) -> AsyncIterator[Finding]:

@@ -156,3 +156,15 @@ async def test_the_status_is_worked_out_once(monkeypatch):
     monkeypatch.setattr(Crystal, "status", lambda self: asked.append(self) or status(self))
     assert {"Store", "Sources"} <= set(await examined())
     assert len(asked) == 1
+
+
+async def test_a_damaged_store_is_not_blamed_on_the_registration(home):
+    set_up(home, "cursor")
+    (Config().folder / "crystal.db").write_bytes(b"not a database " * 100)
+    client = (await examined())["Cursor"]
+    assert "`crystal repair`" in client.detail and client.remedy is None
+
+
+async def test_a_variable_that_agrees_with_the_file_is_no_cause_for_a_warning(monkeypatch):
+    monkeypatch.setenv("CRYSTAL_PORT", "0")
+    assert (await examined())["Settings"].state == "ok"

@@ -136,6 +136,12 @@ def test_a_detached_server_imports_until_it_is_stopped(cli, home):
 
 
 @pytest.mark.posix
+def test_stopping_names_an_agent_s_server_that_goes_on(cli):
+    with Server() as server:
+        server.open()
+        assert f"An agent's server ({wait_until(leader)}) is running" in cli("serve", "stop")
+
+
 def test_ctrl_c_as_the_workers_start_shows_no_traceback(home):
     write_large_history(home)
     with subprocess.Popen(

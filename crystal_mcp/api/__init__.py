@@ -45,7 +45,7 @@ if TYPE_CHECKING:
     from crystal_mcp.api.sync import Sync
     from crystal_mcp.embedding.embedder import Embedder
     from crystal_mcp.ingest.plan import Plan
-    from crystal_mcp.repair.rebuilding import Rebuilt
+    from crystal_mcp.repair.rebuilding import Repair
     from crystal_mcp.search.searcher import Searcher
 
 T = TypeVar("T")
@@ -257,15 +257,15 @@ class Crystal:
         await self.store.write(clear)
         return await importer.run(self.config, self.store, lambda _: plan.Plan(), progress)
 
-    async def repair(self, progress: Callable[[Import], None] | None = None) -> "Rebuilt | None":
+    async def repair(self, progress: Callable[[Import], None] | None = None) -> "Repair | None":
         """Rebuild a damaged store, and read the transcripts again. None if it is sound."""
-        from crystal_mcp.repair import mending, rebuilding
+        from crystal_mcp.repair import rebuilding
 
-        if rebuilt := await asyncio.to_thread(rebuilding.run, self.config.folder):
-            await self.scrub()
-            await self.import_conversations(progress=progress)
-            await self.store.write(mending.drop_stand_ins)
-        return rebuilt
+        if not (rebuilt := await asyncio.to_thread(rebuilding.run, self.config.folder)):
+            return None
+        await self.scrub()
+        await self.import_conversations(progress=progress)
+        return await self.store.write(rebuilding.conclude, rebuilt)
 
     async def back_up_if_due(self) -> None:
         from crystal_mcp import backups

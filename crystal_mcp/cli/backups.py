@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
 import click
@@ -10,9 +11,10 @@ from crystal_mcp import backups
 from crystal_mcp.api import Crystal
 from crystal_mcp.cli.base import confirm, operation, present_line, progress, yes_option
 from crystal_mcp.files import expanded
+from crystal_mcp.repair.rebuilding import Repair
 
 
-def _held(backup: backups.Backup) -> str:
+def _held(backup: backups.Backup | Repair) -> str:
     return f"{backup.conversations:,} conversation(s) and {backup.notes:,} note(s)"
 
 
@@ -53,9 +55,19 @@ async def repair(crystal: Crystal) -> None:
     The damaged store is kept, and a sound one is left alone.
     """
     with progress("Repairing") as advance:
-        rebuilt = await crystal.repair(lambda so_far: advance(so_far.current, so_far.total))
-    lines = ["The store is sound, so nothing was changed."]
-    if rebuilt:
-        lines = [f"Repaired: {rebuilt.damage}.", *(f"Read {file}" for file in rebuilt.drawn_from)]
-        lines += [f"The damaged store is kept as {rebuilt.replaced}"] * bool(rebuilt.replaced)
-    present_line({"repaired": rebuilt}, "\n".join(lines))
+        done = await crystal.repair(lambda so_far: advance(so_far.current, so_far.total))
+    said = _account(done) if done else ["The store is sound, so nothing was changed."]
+    present_line({"repaired": done}, "\n".join(said))
+
+
+def _account(done: Repair) -> Iterator[str]:
+    yield f"Repaired. The store has {_held(done)}."
+    if done.lost_messages or done.lost_notes:
+        yield f"Lost: {done.lost_messages:,} message(s) and {done.lost_notes:,} note(s)."
+    if done.may_have_lost_more:
+        yield "Whatever was in no backup and no transcript may be lost too, and cannot be counted."
+    elif not (done.lost_messages or done.lost_notes):
+        yield "No message or note was lost."
+    yield from (f"Read {file}" for file in done.drawn_from)
+    if done.replaced:
+        yield f"The damaged store is kept as {done.replaced}"

@@ -68,7 +68,10 @@ async def _show_entrance(config: Config, port: int | None) -> None:
 @serve.command()
 def stop() -> None:
     """Stop `crystal serve`. Agents' own servers end with their clients."""
-    click.echo("Stopped." if asyncio.run(daemon.stop(Config())) else "It was not running.")
+    config = Config()
+    click.echo("Stopped." if asyncio.run(daemon.stop(config)) else "It was not running.")
+    if pid := asyncio.run(channel.pid_behind(config.folder / channel.LEADER)):
+        click.echo(f"An agent's server ({pid}) is running, and ends when you close that agent.")
 
 
 @serve.command()

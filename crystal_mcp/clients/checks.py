@@ -21,7 +21,7 @@ async def clients(crystal: Crystal) -> AsyncIterator[Finding]:
     if not found:
         remedy = "Install one, or name it with `crystal setup --client NAME`."
         yield Finding("Clients", "warning", "No coding client was found.", remedy)
-    tried: dict[Registered, tuple[State, str]] = {}
+    tried: dict[Registered, tuple[State, str, bool]] = {}
     for client in found:
         name, file = client.display_name, client.servers.file
         try:
@@ -32,8 +32,8 @@ async def clients(crystal: Crystal) -> AsyncIterator[Finding]:
             if server.is_enabled:
                 if server not in tried:  # most clients run the same command
                     tried[server] = await _try(server, folder)
-                state, detail = tried[server]
-                yield Finding(name, state, detail, None if state == "ok" else _set_up(client))
+                state, detail, needs_setup = tried[server]
+                yield Finding(name, state, detail, _set_up(client) if needs_setup else None)
             else:
                 yield Finding(name, "warning", "crystal is turned off.", f"Turn it on in {file}.")
             yield _skills(client)
@@ -43,18 +43,19 @@ async def clients(crystal: Crystal) -> AsyncIterator[Finding]:
             yield Finding(name, "fault", str(reason), f"Correct the file. {_set_up(client)}")
 
 
-async def _try(server: Registered, folder: Path) -> tuple[State, str]:
+async def _try(server: Registered, folder: Path) -> tuple[State, str, bool]:
+    """Last comes whether registering again would help."""
     from crystal_mcp.clients import trial  # the MCP library takes a second to import
 
     try:
         answer = await trial.start(server)
     except CrystalError as error:
-        return "fault", str(error)
+        return "fault", str(error), not isinstance(error, trial.Refusing)
     if files.real(answer.data_folder) != files.real(folder):
-        return "fault", f"Its server uses another store, in {answer.data_folder}."
+        return "fault", f"Its server uses another store, in {answer.data_folder}.", True
     if answer.version != __version__:
-        return "warning", f"It runs crystal {answer.version}, and this is {__version__}."
-    return "ok", f"The server starts and offers {answer.tools} tools."
+        return "warning", f"It runs crystal {answer.version}, and this is {__version__}.", True
+    return "ok", f"The server starts and offers {answer.tools} tools.", False
 
 
 def _skills(client: Client) -> Finding:

@@ -17,6 +17,10 @@ SECONDS = 30
 """As long as most clients wait."""
 
 
+class Refusing(CrystalError):
+    """The registration works, and the server itself says what does not."""
+
+
 @dataclass(frozen=True)
 class Answer:
     tools: int
@@ -51,6 +55,8 @@ async def start(server: Registered) -> Answer:
             last = said.read().strip().rpartition("\n")[2]
             raise CrystalError(f"{program} stopped before it answered. {last}".strip()) from None
     text = next((block.text for block in result.content if isinstance(block, TextContent)), "")
+    if result.is_error:
+        raise Refusing(f"The server starts, but says: {text}")
     try:
         status = json.loads(text)
         return Answer(len(listed.tools), Path(status["data_dir"]), status["version"])

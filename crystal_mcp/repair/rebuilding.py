@@ -12,13 +12,30 @@ from crystal_mcp.errors import Damaged
 from crystal_mcp.repair import mending, salvage
 from crystal_mcp.repair.pages import Pages
 from crystal_mcp.repair.salvage import Copy
-from crystal_mcp.store import integrity
-from crystal_mcp.store.db import FILE_NAME, MIGRATIONS, connect, transaction
+from crystal_mcp.store import integrity, witness
+from crystal_mcp.store.db import FILE_NAME, MIGRATIONS, Connection, connect, one, rows, transaction
 
 
 @dataclass(frozen=True)
 class Rebuilt:
     damage: str
+    drawn_from: list[str]
+    replaced: str | None
+    lengths: dict[int, int]
+    """How many messages each session is known to have had."""
+    has_all_notes: bool
+    knows_all: bool
+    """Whether the damaged store could still tell all that it had held."""
+
+
+@dataclass(frozen=True)
+class Repair:
+    damage: str
+    conversations: int
+    notes: int
+    lost_messages: int
+    lost_notes: int
+    may_have_lost_more: bool
     drawn_from: list[str]
     """The files that gave something."""
     replaced: str | None
@@ -38,13 +55,42 @@ def run(folder: Path) -> Rebuilt | None:
             db.pragma("foreign_keys", False)
             db.config(apsw.SQLITE_DBCONFIG_ENABLE_TRIGGER, 0)
             with transaction(db, write=True):
-                used = salvage.fill(db, _copies(folder, files))
+                used = salvage.fill(db, copies := _copies(folder, files))
+                lengths = dict(rows(db, "SELECT id, length FROM documents"))
                 mending.reconcile(db)
+            knows_all = bool(copies) and _knows_all(copies[0], folder)
+            has_all_notes = knows_all and copies[0].has_whole("notes")
         with closing(connect(workshop)) as db, transaction(db, write=True):
             mending.derive(db)
             integrity.check(db)
         kept = backups.put_in_place(folder, workshop / FILE_NAME)
-    return Rebuilt(damage, list(dict.fromkeys(used)), kept)
+    return Rebuilt(damage, list(dict.fromkeys(used)), kept, lengths, has_all_notes, knows_all)
+
+
+def conclude(db: Connection, rebuilt: Rebuilt) -> Repair:
+    """Once the transcripts have been read again."""
+    mending.drop_stand_ins(db)
+    held = "SELECT id, (SELECT count(*) FROM messages WHERE session_id = s.id) FROM sessions s"
+    lost_messages = sum(max(0, rebuilt.lengths.get(id, 0) - n) for id, n in rows(db, held))
+    notes = one(db, "SELECT count(*) FROM notes")
+    ever = one(db, "SELECT seq FROM sqlite_sequence WHERE name = 'notes'") or 0
+    forgotten = one(db, "SELECT count(*) FROM tombstones WHERE kind = 'note'")
+    return Repair(
+        rebuilt.damage,
+        one(db, "SELECT count(*) FROM sessions WHERE conversation_id = id"),
+        notes,
+        lost_messages,
+        0 if rebuilt.has_all_notes else max(0, ever - notes - forgotten),
+        not rebuilt.knows_all,
+        rebuilt.drawn_from,
+        rebuilt.replaced,
+    )
+
+
+def _knows_all(newest: Copy, folder: Path) -> bool:
+    is_current = (newest.last_write() or 0) >= (witness.read(folder) or 0)
+    is_store = newest.name == str(folder / FILE_NAME)
+    return is_store and is_current and newest.has_whole("documents", "sessions", "sqlite_sequence")
 
 
 def _copies(folder: Path, files: ExitStack) -> list[Copy]:

@@ -36,6 +36,9 @@ class Copy:
     def records(self, table: str) -> Iterable[Record | None]:
         return self.pages.tree(self.roots.get(table, 0))
 
+    def has_whole(self, *tables: str) -> bool:
+        return all(None not in self.records(table) for table in tables)
+
     def last_write(self) -> int | None:
         facts = (record.values for record in self.records("facts") if record)
         return next((fact[-1] for fact in facts if fact[0] == witness.FACT), None)
@@ -107,7 +110,23 @@ def fill(db: Connection, copies: Sequence[Copy]) -> list[str]:
                 if _take(tables[name], copy, owners):
                     wanted.remove(name)
             used += [copy.name] * (db.total_changes() > before)
+    _reserve_ids(db, copies)
     return used
+
+
+def _reserve_ids(db: Connection, copies: Sequence[Copy]) -> None:
+    """An id that was ever given out must not come to mean something else."""
+    mentioned = """SELECT 'notes', max(note_id) FROM (
+        SELECT note_id FROM note_revisions UNION ALL SELECT note_id FROM note_tags
+        UNION ALL SELECT note_id FROM receipts UNION ALL SELECT note_id FROM summaries)"""
+    counters = rows(db, mentioned) + rows(db, "DELETE FROM sqlite_sequence RETURNING name, seq")
+    counters += [r.values for copy in copies for r in copy.records("sqlite_sequence") if r]
+    highest: dict[str, int] = {}
+    for counter in counters:
+        match counter:
+            case str(table), int(last):
+                highest[table] = max(last, highest.get(table, 0))
+    db.executemany("INSERT INTO sqlite_sequence VALUES (?, ?)", highest.items())
 
 
 def _take(table: _Table, copy: Copy, owners: set[int] | None) -> bool:

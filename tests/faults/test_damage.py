@@ -65,8 +65,9 @@ def held(seed, home, original):
 
 
 def repaired():
-    assert run(Crystal.repair)
+    done = run(Crystal.repair)
     assert_sound()
+    return done.lost_messages, done.lost_notes, done.may_have_lost_more
 
 
 def anywhere(random):
@@ -144,7 +145,7 @@ def test_with_a_backup_nothing_is_lost(random, home, held, kind, number, long):
 )
 def test_without_a_backup_all_that_is_readable_is_kept(random, held, damage):
     damage(random)
-    repaired()
+    assert repaired()[:2] == (0, 0)
     assert holdings() == held
 
 
@@ -168,9 +169,21 @@ def test_without_a_backup_a_page_costs_only_its_rows(held):
         [cells] = column(db, "SELECT ncell FROM dbstat WHERE name = 'messages' AND path = '/001/'")
     before = set(run(lambda crystal: crystal.store.read(rows, "SELECT * FROM messages")))
     wipe(pages_of("messages")[1:2])
-    repaired()
+    assert repaired() == (cells, 0, False)
     after = set(run(lambda crystal: crystal.store.read(rows, "SELECT * FROM messages")))
     assert after < before and len(before - after) == cells
+
+
+def test_a_lost_note_is_counted_and_its_id_is_not_used_again(random, held):
+    def write():
+        return run(lambda crystal: material.remember(crystal, material.memory(random))).note_id
+
+    backups.create(Config().folder, None)
+    lost = write()
+    wipe(pages_of("notes", "note_revisions"))
+    assert repaired() == (0, 1, False)
+    assert holdings() == held
+    assert write() > lost
 
 
 def test_messages_outlive_their_session_and_are_not_doubled(random, home, held):
@@ -197,7 +210,7 @@ def test_what_was_forgotten_after_the_backup_stays_so(held, cli):
     left = holdings()
     assert len(left) == len(held) - 2
     wipe(pages_of("messages", "sessions", "notes", "note_revisions"))
-    repaired()
+    assert repaired()[:2] == (0, 0)
     assert holdings() == left
 
 
@@ -248,7 +261,7 @@ def test_a_store_that_was_deleted_is_not_replaced_unasked(held):
     with pytest.raises(Damaged, match="the file is missing"):
         run(Crystal.import_conversations)
     assert not store().exists()
-    repaired()
+    assert repaired() == (0, 0, True)
     assert holdings() == {}
 
 
