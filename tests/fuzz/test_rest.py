@@ -11,6 +11,7 @@ from crystal_mcp.api import Crystal
 from crystal_mcp.config import PREFIX, VARIABLES, Config
 from crystal_mcp.dashboard.rest import openapi
 from crystal_mcp.dashboard.rest.table import ROUTES
+from tests.fuzz.caps import HUNG_SECONDS
 from tests.fuzz.formats import ID, Words, claude_code
 from tests.served import served
 from tests.summarizing import create
@@ -88,7 +89,7 @@ def test_every_answer_is_as_described(fuzz, described, server, home, route):
         case.body, case.query = within(home, case.body), within(home, case.query)
         if is_known and route.path_names:
             case.path_parameters = {"id": ID if "conversation" in route.path else 2}
-        answer = case.call(**server)
+        answer = case.call(**server, timeout=HUNG_SECONDS)
         assert answer.status_code in (200, 400, 404), answer.text
         conformance = [checks.content_type_conformance, checks.response_schema_conformance]
         case.validate_response(answer, conformance)
