@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import apsw
 from filelock import FileLock, Timeout
@@ -16,6 +17,7 @@ from filelock import FileLock, Timeout
 from crystal_mcp import times
 from crystal_mcp.errors import Damaged, InvalidInput, StoreError, TooNew
 from crystal_mcp.files import draft_of, make_private_folder, sweep
+from crystal_mcp.forgetting import erasing, scrubbing
 from crystal_mcp.store import copies, integrity, unscrubbed, witness
 from crystal_mcp.store.db import (
     BACKUPS,
@@ -72,7 +74,7 @@ def create(folder: Path, target: Path | None, stop: threading.Event | None = Non
     with closing(connect(folder)) as db:
         copy_to(db, target, check)
     if target.parent.resolve() != (folder / BACKUPS).resolve():
-        copies.remember(folder, target)
+        copies.remember(folder, "backups", target)
     return _described(target)
 
 
@@ -131,8 +133,22 @@ def restore(folder: Path, source: Path) -> Restored:
             raise StoreError(
                 f"{source} is damaged, or is not crystal's: {cause}. Nothing was changed."
             ) from error
+        if buried := _tombstones(store):
+            with closing(connect(scratch)) as db, transaction(db, write=True):
+                erasing.inherit(db, buried)
+            scrubbing.run(scratch, threading.Event())
+            backup = replace(_described(staged), path=str(source))
         kept = put_in_place(folder, staged)
     return Restored(backup, kept)
+
+
+def _tombstones(store: Path) -> list[tuple[str, str]]:
+    """As many as a damaged store still gives. SQLite would delete the log of an empty one."""
+    found: list[Any] = []
+    if store.exists() and store.stat().st_size:
+        with suppress(apsw.Error), closing(_open(store, apsw.SQLITE_OPEN_READONLY)) as db:
+            found.extend(db.execute("SELECT kind, uid FROM tombstones"))
+    return found
 
 
 def put_in_place(folder: Path, staged: Path) -> str | None:

@@ -202,3 +202,12 @@ async def test_a_conversation_that_outgrows_the_preview_is_not_erased(crystal, h
     with pytest.raises(InvalidInput, match="has grown"):
         await crystal.forget(doomed)
     assert await listed(crystal) == {session.id, other.id}
+
+
+def test_a_mistyped_folder_is_not_the_repository_around_it(cli, home, shop):
+    for folder in *[shop] * 6, shop / "deleted":
+        debugging(home, cwd=folder)
+    cli("import")
+    assert "no folder" in cli("forget", "--project", "./typo", cwd=shop, fails=True).stderr
+    preview = cli("forget", "--project", "./deleted", cwd=shop, fails=True).stderr
+    assert "7 conversation(s) and 0 note(s) (project shop)" in preview and "and 2 more" in preview

@@ -1,6 +1,7 @@
 """What is forgotten is in no byte of the data folder, whatever else is going on."""
 
 import asyncio
+import json
 import random
 import re
 import shutil
@@ -16,12 +17,14 @@ from crystal_mcp import backups
 from crystal_mcp.demo.transcripts import ClaudeSession, CodexSession
 from crystal_mcp.errors import StoreError
 from crystal_mcp.forgetting import erasing, scrubbing
+from crystal_mcp.sources import source_named
 from crystal_mcp.store import unscrubbed
 from crystal_mcp.store.db import connect, one, transaction
+from crystal_mcp.store.leaks import MARKER
 from tests.remembered import fixed
 from tests.served import served
 from tests.stdio import Server, wait_until
-from tests.stored import found, listed
+from tests.stored import found, listed, texts
 from tests.summarizing import NOTE, create
 from tests.test_copies import fork
 from tests.test_forgetting import forget
@@ -205,19 +208,57 @@ async def test_backups_that_hold_it_are_named_and_ours_are_removed(crystal, cli,
     done = cli(*what, "--yes", "--remove-backups", input=WORDS[2])
 
     assert own in preview and f"{replaced}  (automatic)" in preview and clean not in preview
-    assert f"{damaged}  (automatic)  (cannot be read)" in preview
-    assert set(done["removed_backups"]) == {replaced, str(damaged), *others}
-    assert done["backups"] == [{"path": own, "automatic": False, "readable": True}]
-    assert set(map(str, folder.parent.rglob("*-*.db*"))) == {own, clean}
+    assert f"{damaged}  (cannot be read)" in preview
+    assert set(done["removed_backups"]) == {replaced, *others}
+    assert [copy["path"] for copy in done["backups"]] == [str(damaged), own]
+    assert await crystal.remove_backups([str(damaged)]) == []
+    assert set(map(str, folder.parent.rglob("*-*.db*"))) == {own, clean, str(damaged)}
 
 
 async def test_no_backup_goes_unasked_and_never_one_of_the_users(crystal, cli):
     note = await create(crystal, WORDS[0])
     own = backups.create(crystal.config.folder, None).path
-    (ours := crystal.config.folder / "backups/replaced-1.db").write_bytes(b"x")
+    (ours := crystal.config.folder / "backups/auto-1.db").write_bytes(b"x")
     assert cli("forget", "--note", note, "--yes")["removed_backups"] == []
     assert await crystal.remove_backups([own, str(crystal.config.folder / "crystal.db")]) == []
     assert ours.exists()
+
+
+async def test_a_restore_does_not_bring_it_back(crystal, home, cli):
+    session, kept = telling(home), ClaudeSession(home).user("The word is Bilbies-77")
+    longer = fork(kept, home).user("Go left")
+    await crystal.import_conversations()
+    note = await create(crystal, "Aardvarks dig")
+    backup = backups.create(crystal.config.folder, None)
+    kept.user("Go right")
+    await forget(crystal, notes=[note], conversations=[session.id], text="Bilbies-77")
+    await forget(crystal, conversations=[longer.id])
+    await crystal.store.close()
+
+    assert cli("restore", backup.path, "--yes")["backup"]["conversations"] == 1
+
+    assert traces(crystal, *WORDS, "bilbies", "aardvarks") == set()
+    session.user("More")
+    assert await listed(crystal) == {kept.id}
+    assert traces(crystal, *WORDS, "bilbies") == set()
+
+
+async def test_a_memory_goes_from_the_calls_that_wrote_and_read_it(crystal, home, monkeypatch):
+    memory = {"title": "Quokkas über alles", "summary": "Feed the\nwombatLedger twice."}
+    note = await create(crystal, **memory)
+    session = ClaudeSession(home).user("Remember that")
+    session.tool("mcp__crystal__write_task_memory", {"memory": memory}, "created")
+    session.tool("mcp__crystal__get_note", {"id": 1}, json.dumps({"summary": memory["summary"]}))
+    await crystal.import_conversations()
+    before = await texts(crystal, session.id)
+    doomed = await crystal.would_forget([note])
+    await crystal.forget(doomed)
+    after = [before[0], MARKER, *before[2:4], MARKER]
+    assert (doomed.echoes, await texts(crystal, session.id)) == (2, after)
+
+    monkeypatch.setattr(type(source_named("claude-code")), "version", 999)
+    assert await texts(crystal, fork(session, home).user("Go on").id) == [*after, "Go on"]
+    assert traces(crystal, *WORDS) == set()
 
 
 async def test_rows_that_come_back_from_a_backup_can_be_erased_again(crystal, home):

@@ -207,6 +207,14 @@ async def test_a_preview_shows_no_part_of_it_in_a_shortened_title(crystal, home)
     )
 
 
+async def test_an_export_that_holds_it_is_named(crystal, home):
+    for title in SECRET, "Other":
+        await create(crystal, title)
+    await crystal.notes.export(home / "vault")
+    [page] = (await crystal.would_forget(text=SECRET)).leak.files
+    assert page.startswith(str(home / "vault")) and SECRET not in page
+
+
 async def test_its_vectors_are_made_again(crystal, home, with_model):
     ClaudeSession(home).user(f"The word is {SECRET}").title("Words")
     await crystal.import_conversations()
@@ -242,7 +250,7 @@ def test_the_command_never_shows_it_and_names_the_files_that_keep_it(cli, home):
 async def test_a_terminal_asks_for_it_without_echo_and_offers_the_backups(crystal, home):
     leaking(home)
     await crystal.import_conversations()
-    (backup := crystal.config.folder / "backups/replaced-1.db").parent.mkdir()
+    (backup := crystal.config.folder / "backups/auto-1.db").parent.mkdir()
     backup.write_text(SECRET)
     ours, theirs = os.openpty()
     streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)

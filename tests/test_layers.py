@@ -19,8 +19,8 @@ LAYERS = """
     settings chatcrystal overview
     status
     sync repair
-    ingest
-    memory forgetting backups
+    ingest backups
+    memory forgetting
     search summaries
     embedding conversations
     notes llm

@@ -23,6 +23,7 @@ from crystal_mcp.notes import content as contents
 from crystal_mcp.notes import export, reading, relations, writing
 from crystal_mcp.notes.export import Export
 from crystal_mcp.notes.relations import Graph
+from crystal_mcp.store import copies
 from crystal_mcp.store.db import Connection
 from crystal_mcp.store.filters import Filters
 from crystal_mcp.text.values import well_formed
@@ -134,4 +135,6 @@ class Notes:
 
     async def export(self, folder: Path) -> Export:
         files = await self._store.read(export.pages)
-        return await asyncio.to_thread(export.write, expanded(folder).absolute(), files)
+        done = await asyncio.to_thread(export.write, expanded(folder).absolute(), files)
+        copies.remember(self._store.folder, "exports", expanded(folder))
+        return done

@@ -81,6 +81,7 @@ async def forget(
     result = {
         "conversations": doomed.conversations,
         "notes": doomed.notes,
+        "echoes": doomed.echoes,
         "straddling": doomed.straddling,
         "text": doomed.leak and {k: v for k, v in vars(doomed.leak).items() if k != "needles"},
         "scrubbed": waits,
@@ -106,6 +107,9 @@ def _agrees(automatic: list[str]) -> bool:
 
 def _preview(doomed: Doomed) -> list[str]:
     titles = [f"  {' '.join(title.split())[:100]}" for title in doomed.titles]
+    count = len(doomed.conversations) + len(doomed.notes)
+    count += doomed.leak.conversations + doomed.leak.notes if doomed.leak else 0
+    titles += [f"  and {count - len(titles):,} more"] * (count > len(titles))
     return [f"This erases {_summary(doomed)}.", *titles, *_remains(doomed, [])]
 
 
@@ -115,6 +119,9 @@ def _summary(doomed: Doomed) -> str:
         parts += [
             f"{len(doomed.conversations):,} conversation(s) and {len(doomed.notes):,} note(s)"
         ]
+        parts[0] += f" (project {doomed.project})" if doomed.project else ""
+    if doomed.echoes:
+        parts += [f"{doomed.echoes:,} call(s) to crystal or result(s) that repeat the notes"]
     if leak := doomed.leak:
         parts += [
             f"the string from {leak.messages:,} message(s) in {leak.conversations:,} "

@@ -7,6 +7,7 @@ from msgspec import json
 
 from crystal_mcp import conversations
 from crystal_mcp.errors import InvalidInput, NotFound
+from crystal_mcp.files import expanded
 from crystal_mcp.models.forgetting import Doomed
 from crystal_mcp.notes import reading
 from crystal_mcp.store.db import Connection, column, named, one, rows
@@ -32,7 +33,8 @@ def chosen(
     titles += [reading.content(db, id).title for id in doomed[:MOST_TITLES]]
     is_dated = within.since is not None or within.until is not None
     lengths = {root: length(db, root) for root in inside if is_dated}
-    return Doomed(roots, doomed, titles, [c for c in straddling if c not in asked], lengths)
+    straddling = [root for root in straddling if root not in asked]
+    return Doomed(roots, doomed, titles, straddling, lengths, _project(db, within))
 
 
 def refuse_growth(db: Connection, doomed: Doomed) -> None:
@@ -68,6 +70,21 @@ def drawn_from(db: Connection, uids: Collection[str]) -> list[int]:
 
 def listed(values: Collection[object]) -> str:
     return json.encode(list(values)).decode()
+
+
+def _project(db: Connection, filters: Filters) -> str | None:
+    """Its name. A mistyped folder would stand for the whole repository around it."""
+    if not filters.project:
+        return None
+    only = Filters(filters.project, filters.keys)
+    select = f"""SELECT project_name, cwd FROM sessions c WHERE {only.on_conversations()}
+        UNION SELECT project_name, cwd FROM notes n WHERE {only.on_notes()}"""
+    found = named(db, select, only.values())
+    if filters.keys:
+        folder = expanded(filters.project).resolve()
+        if not (folder.is_dir() or {filters.project, str(folder)} & {cwd for _, cwd in found}):
+            raise NotFound(f"There is no folder {folder}. Give a project's folder or its name.")
+    return ", ".join(sorted({name for name, _ in found if name})) or filters.project
 
 
 def _within(db: Connection, filters: Filters) -> tuple[list[str], list[str], list[int]]:

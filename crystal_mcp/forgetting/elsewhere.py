@@ -1,4 +1,4 @@
-"""Looks for forgotten text where forgetting does not reach: backups, transcripts and settings."""
+"""Looks for forgotten text where forgetting does not reach: backups and other files."""
 
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing, suppress
@@ -60,7 +60,8 @@ def backups_with_rows(db: Connection, folder: Path, doomed: Doomed) -> list[Copy
 
 def remove_automatic(folder: Path, paths: Sequence[str]) -> list[str]:
     """Any other path is left alone."""
-    removed = [file for file in _automatic(folder) if well_formed(str(file)) in paths]
+    named = (file for file in _automatic(folder) if well_formed(str(file)) in paths)
+    removed = [file for file in named if not _is_wreck(file)]
     for file in removed:
         try:
             file.unlink(missing_ok=True)
@@ -73,6 +74,7 @@ def remove_automatic(folder: Path, paths: Sequence[str]) -> list[str]:
 
 def files_holding(known: Sequence[bytes], folder: Path, transcripts: Iterable[Path]) -> list[str]:
     files = [folder / name for name in SETTINGS]
+    files += (page for place in remembered(folder, "exports") for page in place.glob("*.md"))
     for transcript in transcripts:  # an editor's database may have it only in its log so far
         files += transcript, transcript.with_name(transcript.name + "-wal")
     found = []
@@ -93,15 +95,25 @@ def _automatic(folder: Path) -> list[Path]:
     )
 
 
+def _is_wreck(file: Path) -> bool:
+    """A damaged store that was replaced may be the last copy of what a repair could not read."""
+    if not file.name.startswith("replaced-"):
+        return False
+    with suppress(apsw.Error), closing(_opened(file)) as db:
+        is_sound = one(db, "PRAGMA quick_check(1)") == "ok" and db.pragma("user_version")
+        return not is_sound or file.with_name(file.name + "-wal").exists()
+    return True
+
+
 def _backups(folder: Path, holds: Callable[[Path], bool]) -> list[Copy]:
     automatic, copies = _automatic(folder), []
-    for file in sorted({*automatic, *folder.glob("backups/*"), *remembered(folder)}):
+    for file in sorted({*automatic, *folder.glob("backups/*"), *remembered(folder, "backups")}):
         name = well_formed(str(file))
         try:
             if file.is_file() and holds(file):
-                copies.append(Copy(name, file in automatic))
+                copies.append(Copy(name, file in automatic and not _is_wreck(file)))
         except (OSError, ValueError, apsw.Error, ZstdError):
-            copies.append(Copy(name, file in automatic, readable=False))
+            copies.append(Copy(name, file in automatic and not _is_wreck(file), readable=False))
     return copies
 
 

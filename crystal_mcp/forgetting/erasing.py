@@ -1,17 +1,28 @@
 """Deletes rows, and leaves tombstones so that they stay deleted."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
 
 from crystal_mcp import times
 from crystal_mcp.errors import InvalidInput
-from crystal_mcp.forgetting import choosing, cursors
+from crystal_mcp.forgetting import choosing, cursors, echoes
 from crystal_mcp.forgetting.choosing import AMONG, listed
 from crystal_mcp.models.forgetting import Doomed
 from crystal_mcp.notes import writing
 from crystal_mcp.sources.base import Session
-from crystal_mcp.store import drift, index, leaks, tombstones, unscrubbed
-from crystal_mcp.store.db import Connection, column, one
-from crystal_mcp.store.encoding import span
+from crystal_mcp.store import (
+    documents,
+    drift,
+    families,
+    index,
+    leaks,
+    messages,
+    tombstones,
+    unscrubbed,
+)
+from crystal_mcp.store.db import Connection, column, one, rows
+from crystal_mcp.store.encoding import span, split_id
+from crystal_mcp.store.rows import Row, blanked
 from crystal_mcp.text.needles import Needle
 
 
@@ -29,12 +40,14 @@ def carry_out(db: Connection, doomed: Doomed) -> None:
 
 def erase(db: Connection, conversations: Collection[str] = (), notes: Collection[int] = ()) -> None:
     """Also takes the notes that were drawn from the conversations since any preview."""
-    sessions = choosing.members(db, conversations)
-    for id in {*notes, *choosing.drawn_from(db, sessions.values())}:
+    _erase(db, choosing.members(db, conversations), notes)
+
+
+def drop_notes(db: Connection, notes: Collection[int]) -> None:
+    """Leaves what conversations say of them."""
+    for id in notes:
         _erase_note(db, id)
     writing.drop_unused_tags(db)
-    if sessions:
-        _erase_sessions(db, sessions)
 
 
 def erase_text(db: Connection, needle: Needle) -> bool:
@@ -47,13 +60,39 @@ def erase_text(db: Connection, needle: Needle) -> bool:
     return is_news
 
 
+def inherit(db: Connection, buried: Iterable[tuple[str, str]]) -> None:
+    """Forget in a backup what the store that it replaces has forgotten."""
+    for kind, uid in buried:
+        if kind == "text":
+            with suppress(ValueError):  # garbled, with the rest of that store
+                erase_text(db, Needle.parse(uid))
+        elif kind in ("note", "conversation", "lineage", "message"):
+            tombstones.add(db, kind, uid)
+    erase_again(db)
+
+
 def erase_again(db: Connection) -> None:
     """For a store that has been given rows from a backup."""
     buried = "IN (SELECT uid FROM tombstones WHERE kind = ?)"
-    notes = column(db, f"SELECT id FROM notes WHERE uuid {buried}", "note")
-    erase(db, column(db, f"SELECT uid FROM sessions WHERE uid {buried}", "conversation"), notes)
+    sessions = dict(rows(db, f"SELECT id, uid FROM sessions WHERE uid {buried}", "conversation"))
+    # What was only a copy when the backup was made may have gone its own way since.
+    spared = choosing.members(db, sessions.values()).keys() - sessions
+    _erase(db, sessions, column(db, f"SELECT id FROM notes WHERE uuid {buried}", "note"))
+    for session in spared:
+        families.link(db, session)
     if leaks.needles_of(db):
         unscrubbed.add(db, text=True)
+
+
+def without_echoes(db: Connection, session: str, incoming: Sequence[Row]) -> list[Row]:
+    """Less the text of those that were erased with a note."""
+    return [
+        blanked(row)
+        if row.action == "memory"
+        and any(tombstones.has(db, "message", name) for name in _names(session, row))
+        else row
+        for row in incoming
+    ]
 
 
 def bars(db: Connection, session: Session) -> bool:
@@ -69,6 +108,28 @@ def bars(db: Connection, session: Session) -> bool:
     erase(db, column(db, "SELECT uid FROM sessions WHERE uid = ?1 OR parent_uid = ?1", session.id))
     tombstones.add(db, "conversation", session.id)
     return True
+
+
+def _erase(db: Connection, sessions: dict[int, str], notes: Collection[int]) -> None:
+    notes = {*notes, *choosing.drawn_from(db, sessions.values())}
+    for message in echoes.of(db, notes):
+        _erase_message(db, message)
+    drop_notes(db, notes)
+    if sessions:
+        _erase_sessions(db, sessions)
+
+
+def _erase_message(db: Connection, id: int) -> None:
+    session, position = split_id(id)
+    uid = one(db, "SELECT uid FROM sessions WHERE id = ?", session)
+    for name in _names(uid, messages.blank(db, id)):
+        tombstones.add(db, "message", name)
+    documents.mark_stale(db, session, position, documents.length(db, session))
+
+
+def _names(session: str, row: Row) -> tuple[str, str]:
+    """A fork has the same text, and another parser gives the same id."""
+    return str(row.digest), f"{session} {row.key}"
 
 
 def _erase_sessions(db: Connection, sessions: dict[int, str]) -> None:

@@ -82,7 +82,7 @@ def save(db: Connection, excerpt: Prepared, reading: Reading) -> int | None:
     length = documents.length(db, id)
     unread_from = reading.unread_from.get(id, 0 if reading.from_start else length)
     merge = Merge(db, id, length, unread_from, reading.reparsed, reading.met.setdefault(id, set()))
-    merge.add(excerpt.rows, excerpt.abandoned)
+    merge.add(erasing.without_echoes(db, session.id, excerpt.rows), excerpt.abandoned)
     for first, last in excerpt.abandoned:
         merge.abandon(first, last)
     if excerpt.whole and length:

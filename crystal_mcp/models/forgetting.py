@@ -14,7 +14,7 @@ class Leak:
     labels: int
     """Titles, paths, branches, errors and the like."""
     files: list[str]
-    """Transcripts and settings that have it. They are not crystal's to change."""
+    """Transcripts, exports and settings that have it. They are not crystal's to change."""
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Copy:
 
     path: str
     automatic: bool
-    """Crystal made it unasked, before an upgrade or a restore."""
+    """Crystal made it unasked, and no repair may need it."""
     readable: bool = True
     """If not, it only may hold it."""
 
@@ -38,5 +38,8 @@ class Doomed:
     """Conversations that are only partly within the dates. They stay whole."""
     lengths: dict[str, int] = field(default_factory=dict)
     """Of the conversations chosen by date, which must not have grown when they are erased."""
+    project: str | None = None
+    echoes: int = 0
+    """Calls to crystal and its results, in conversations that stay, that repeat the notes."""
     leak: Leak | None = None
     backups: list[Copy] = field(default_factory=list)

@@ -1,23 +1,24 @@
-"""The backups that were made outside the data folder, so that forgetting can look in them."""
+"""The backups and exports outside the data folder, so that forgetting can look in them."""
 
 import os
 from contextlib import suppress
 from pathlib import Path
+from typing import Literal
 
 from crystal_mcp.files import write_private
 
-FILE_NAME = "backups-elsewhere"
+Kind = Literal["backups", "exports"]
 
 
-def remembered(folder: Path) -> list[Path]:
+def remembered(folder: Path, kind: Kind) -> list[Path]:
     try:
-        listed = (folder / FILE_NAME).read_bytes()
+        listed = (folder / f"{kind}-elsewhere").read_bytes()
     except FileNotFoundError:
         return []
     return [Path(os.fsdecode(path)) for path in listed.split(b"\0")]
 
 
-def remember(folder: Path, file: Path) -> None:
-    with suppress(OSError):  # a store on a full or read-only disk needs its backup most
-        paths = [*remembered(folder), file.absolute()]
-        write_private(folder / FILE_NAME, b"\0".join(map(os.fsencode, paths)))
+def remember(folder: Path, kind: Kind, place: Path) -> None:
+    with suppress(OSError):  # a store on a full or read-only disk needs its copy most
+        paths = dict.fromkeys([*remembered(folder, kind), place.absolute()])
+        write_private(folder / f"{kind}-elsewhere", b"\0".join(map(os.fsencode, paths)))

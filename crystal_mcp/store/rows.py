@@ -6,7 +6,7 @@ from crystal_mcp.redact import redact
 from crystal_mcp.sources.base import Action, Message, Role
 from crystal_mcp.sources.reading.outputs import shortened
 from crystal_mcp.store.encoding import pack, unpack_utf8
-from crystal_mcp.store.leaks import Mask
+from crystal_mcp.store.leaks import MARKER, Mask
 from crystal_mcp.text.fingerprints import fingerprint, key_of
 
 # Left as plain text, so that SQL can read it.
@@ -35,6 +35,11 @@ def masked(row: Row, mask: Mask) -> Row:
     tool, files, utf8 = mask(texts)
     digest, body = _stored(row.role, utf8.decode(), utf8)
     return row._replace(digest=digest, tool=tool, files=files, body=body)
+
+
+def blanked(row: Row) -> Row:
+    digest, body = _stored(row.role, MARKER, MARKER.encode())
+    return row._replace(digest=digest, body=body)
 
 
 def to_row(message: Message) -> Row:

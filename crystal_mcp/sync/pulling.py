@@ -75,7 +75,7 @@ def drop_teammates(db: Connection, owner: str | None = None, project: str | None
     theirs = [
         row for row in rows(db, select, project) if owner in (None, shared_name(row[1], "")[0])
     ]
-    erasing.erase(db, notes=[id for id, _ in theirs])
+    erasing.drop_notes(db, [id for id, _ in theirs])
     for _, uuid in theirs:
         tombstones.remove(db, "note", uuid)
     return len(theirs)

@@ -6,3 +6,6 @@ CREATE TABLE unscrubbed (
 ) STRICT;
 INSERT INTO unscrubbed (step) SELECT value FROM json_each('["indexes", "pages", "logs"]')
 WHERE EXISTS (SELECT 1 FROM tombstones WHERE kind IN ('note', 'conversation'));
+
+-- Calls to crystal and their results, which repeat the text of notes.
+CREATE INDEX own_messages ON messages (id) WHERE action = 'memory';
