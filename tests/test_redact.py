@@ -223,7 +223,7 @@ def test_replaces_the_secret_and_nothing_else(kind):
     ],
 )
 def test_replaces_a_password_that_is_a_plain_word(text):
-    for word in ("sunshine", "Dragon", "internet"):
+    for word in ("sunshine", "Dragon", "internet", "encompasses"):
         assert masked(text.replace("█", word)) == text
 
 

@@ -63,7 +63,8 @@ PLAIN_WORD = r"((?-i:[A-Za-z][a-z]{4,}))"
 LINE_END = r"[ \t]*(?:[\r\n]|\\+[rn]|$| #)"
 # What stands for a password in code, or is said of one.
 NOT_A_PASSWORD = (
-    r"(?i)pass|pwd|secret|hash|crypt|cred|token|^(?:un|in)?(?:"
+    r"(?i)^(?:pass|pwd|secret|hash|crypt|cred|token)|^(?:en|de)crypt"
+    r"|(?:pass|passw(?:or)?d|pwd|secret|hash|token)$|^(?:un|in)?(?:"
     + "|".join(
         """again alone always ascii better blank boolean broken buffer bytes chosen clear complex
         config correct default either empty encoded enough entry equal error false field found
