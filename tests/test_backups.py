@@ -11,6 +11,7 @@ from crystal_mcp import backups
 from crystal_mcp.api import Crystal
 from crystal_mcp.config import Config
 from crystal_mcp.errors import InvalidInput, StoreError
+from crystal_mcp.repair import restoring
 from crystal_mcp.store.db import MIGRATIONS, connect
 from tests.postgres import forget, id_of, memory_of, settle, share, titles, write
 from tests.stdio import Server, wait_until
@@ -57,7 +58,7 @@ async def test_a_backup_made_during_writes_is_consistent(crystal, tmp_path):
         while not making.done():
             await write(crystal, None, "walrus")
     made = making.result()
-    assert backups.restore(tmp_path / "new", Path(made.path)).replaced is None
+    assert restoring.restore(tmp_path / "new", Path(made.path)).replaced is None
     async with Crystal(Config(tmp_path / "new")) as restored:
         assert len(titles(restored)) == made.notes
         assert len((await restored.search("first")).hits) == 1
@@ -87,7 +88,7 @@ async def test_a_bad_backup_changes_nothing(crystal, saved, fault):
     else:
         saved.write_bytes({"cut": saved.read_bytes()[:50_000], "text": b"hi", "empty": b""}[fault])
     with pytest.raises(StoreError, match=r"Upgrade crystal|Nothing was changed"):
-        backups.restore(crystal.config.folder, saved)
+        restoring.restore(crystal.config.folder, saved)
     assert titles(crystal) == ["after", "before"]
     assert not list(crystal.config.folder.glob("*.tmp*"))
 
@@ -99,16 +100,18 @@ async def test_a_damaged_store_is_not_backed_up_but_can_be_replaced(crystal, sav
         backups.create(folder, None)
     assert list(saved.parent.iterdir()) == [saved]
     (folder / "crystal.db").write_bytes(b"not a database at all" * 100)
-    assert Path(backups.restore(folder, saved).replaced).read_bytes().startswith(b"not a database")
+    assert (
+        Path(restoring.restore(folder, saved).replaced).read_bytes().startswith(b"not a database")
+    )
     assert titles(crystal) == ["before"]
     with pytest.raises(InvalidInput, match="the store itself"):
-        backups.restore(folder, folder / "crystal.db")
+        restoring.restore(folder, folder / "crystal.db")
 
 
 async def test_a_backup_in_an_older_format_is_upgraded(crystal, saved, tmp_path):
     with closing(apsw.Connection(str(old := tmp_path / "old.db"))) as db:
         db.execute(MIGRATIONS[0].read_text() + "PRAGMA user_version = 1").fetchall()
-    backups.restore(crystal.config.folder, old)
+    restoring.restore(crystal.config.folder, old)
     assert titles(crystal) == []
 
 
@@ -129,7 +132,7 @@ async def test_a_restored_store_syncs_without_losing_or_resurrecting(machine, da
     expected = memory_of(other)
 
     await laptop.store.close()
-    backups.restore(laptop.config.folder, Path(made.path))
+    restoring.restore(laptop.config.folder, Path(made.path))
     await settle(laptop, other)
     assert memory_of(laptop) == memory_of(other) == expected
     assert sorted(expected) == ["edited", "newer"] and "walrus" not in database.text()

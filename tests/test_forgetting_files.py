@@ -17,6 +17,7 @@ from crystal_mcp import backups
 from crystal_mcp.demo.transcripts import ClaudeSession, CodexSession
 from crystal_mcp.errors import StoreError
 from crystal_mcp.forgetting import erasing, scrubbing
+from crystal_mcp.repair import restoring
 from crystal_mcp.sources import source_named
 from crystal_mcp.store import unscrubbed
 from crystal_mcp.store.db import connect, one, transaction
@@ -198,7 +199,7 @@ async def test_backups_that_hold_it_are_named_and_ours_are_removed(crystal, cli,
     await crystal.store.close()
     own, moved = (backups.create(folder, home).path for _ in range(2))
     Path(moved).unlink()
-    replaced = backups.restore(folder, Path(own)).replaced
+    replaced = restoring.restore(folder, Path(own)).replaced
     (damaged := folder / "backups/replaced-damaged.db").write_bytes(b"no database")
     others = [folder / name for name in ("crystal.format-3.db", "backups/format-4-0.db")]
     others = [shutil.copy(own, str(file)) for file in (*others, folder / "backups/auto-1.db")]

@@ -11,6 +11,7 @@ from crystal_mcp import backups
 from crystal_mcp.api import Crystal
 from crystal_mcp.cli.base import confirm, operation, present_line, progress, yes_option
 from crystal_mcp.files import expanded
+from crystal_mcp.repair import restoring
 from crystal_mcp.repair.rebuilding import Repair
 
 
@@ -42,7 +43,7 @@ async def restore(crystal: Crystal, file: Path, yes: bool) -> None:
     if not yes:
         confirm("Replace the store with this backup?")
     source = expanded(file).absolute()
-    done = await asyncio.to_thread(backups.restore, crystal.config.folder, source)
+    done = await asyncio.to_thread(restoring.restore, crystal.config.folder, source)
     kept = f" The earlier store is kept as {done.replaced}" if done.replaced else ""
     present_line(done, f"Restored {_held(done.backup)}.{kept}")
 

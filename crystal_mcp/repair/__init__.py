@@ -1,1 +1,1 @@
-"""Builds a sound store from what a damaged one and the backups still hold."""
+"""Gets a sound store back: from a backup, or from what a damaged one and the backups hold."""

@@ -9,7 +9,7 @@ import apsw
 
 from crystal_mcp import backups
 from crystal_mcp.errors import Damaged
-from crystal_mcp.repair import mending, salvage
+from crystal_mcp.repair import mending, restoring, salvage
 from crystal_mcp.repair.pages import Pages
 from crystal_mcp.repair.salvage import Copy
 from crystal_mcp.store import integrity, witness
@@ -50,7 +50,7 @@ def run(folder: Path) -> Rebuilt | None:
         return None
     except Damaged as error:
         damage = error.cause
-    with backups.alone(folder), backups.workshop(folder) as workshop:
+    with restoring.alone(folder), restoring.workshop(folder) as workshop:
         with closing(connect(workshop, bulk=True)) as db, ExitStack() as files:
             db.pragma("foreign_keys", False)
             db.config(apsw.SQLITE_DBCONFIG_ENABLE_TRIGGER, 0)
@@ -63,7 +63,7 @@ def run(folder: Path) -> Rebuilt | None:
         with closing(connect(workshop)) as db, transaction(db, write=True):
             mending.derive(db)
             integrity.check(db)
-        kept = backups.put_in_place(folder, workshop / FILE_NAME)
+        kept = restoring.put_in_place(folder, workshop / FILE_NAME)
     return Rebuilt(damage, list(dict.fromkeys(used)), kept, lengths, has_all_notes, knows_all)
 
 

@@ -13,6 +13,7 @@ from crystal_mcp import backups, doctor, times
 from crystal_mcp.api import Crystal
 from crystal_mcp.config import Config
 from crystal_mcp.errors import Damaged
+from crystal_mcp.repair import restoring
 from crystal_mcp.store.db import PAGE_SIZE, column, connect, empty_log, rows
 from tests.faults import material
 from tests.faults.checks import assert_keeps, assert_sound, holdings, run
@@ -219,7 +220,7 @@ def test_a_backup_from_before_a_restore_is_not_mixed_in(random, home, held):
     early = backups.create(folder, None)
     material.archive(random, home, turns=5)
     backups.create(folder, None)
-    backups.restore(folder, folder / early.path)
+    restoring.restore(folder, folder / early.path)
     held = material.archive(random, home, turns=1)  # under the same ids
     wipe(pages_of("messages")[:1])
     repaired()
