@@ -14,7 +14,7 @@ def main() -> None:
 
 
 def _dispatch() -> None:
-    gc.set_threshold(50_000)  # imports make many objects and little garbage
+    gc.set_threshold(100_000)  # imports make many objects and little garbage
     if sys.argv[1:] == ["mcp"]:  # a client is waiting, and click takes 30 ms to load
         from crystal_mcp.config import Config
         from crystal_mcp.server.start import over_stdio
