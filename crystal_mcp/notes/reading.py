@@ -46,9 +46,10 @@ def page(
     values = filters.values(text=text, source_type=source_type, offset=offset, limit=limit)
     order = " ORDER BY n.at DESC, n.id DESC LIMIT :limit OFFSET :offset"
     items = [_note(row) for row in db.execute(_SELECT + where + order, values)]
-    return Page(
-        items, db.execute("SELECT count(*) FROM notes n" + where, values).get, offset, limit
-    )
+    if not offset and len(items) < limit:  # counting would read every note again
+        return Page(items, len(items), offset, limit)
+    total = db.execute("SELECT count(*) FROM notes n" + where, values).get
+    return Page(items, total, offset, limit)
 
 
 def current(db: Connection) -> list[Note]:
