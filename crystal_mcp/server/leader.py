@@ -1,6 +1,7 @@
 """The background work. Every server offers to do it, and the one with the lock does."""
 
 import asyncio
+import gc
 import logging
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -31,6 +32,7 @@ log = logging.getLogger(__name__)
 
 @asynccontextmanager
 async def candidacy(crystal: Crystal) -> AsyncIterator[None]:
+    gc.set_threshold(20_000)  # a server, unlike a command, lives long enough to gather garbage
     task = asyncio.create_task(_persist(lambda: _lead(crystal)))
     try:
         yield

@@ -27,7 +27,6 @@ def load_app() -> ModuleType:
     from crystal_mcp.server import app
 
     gc.freeze()
-    gc.set_threshold(20_000)  # a server, unlike a command, lives long enough to gather garbage
     gc.enable()
     sys.setswitchinterval(usual)
     return app

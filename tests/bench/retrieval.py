@@ -105,16 +105,14 @@ def main():
     parser.add_argument("--only", nargs="+", default=REFERENCE, choices=REFERENCE)
     parser.add_argument("--embedded", type=float, default=1, help="share of sessions with vectors")
     options = parser.parse_args()
-    print("set            queries  any@5  nDCG@10  (even / odd queries)  reference")
+    print("set            queries   any@5 (even / odd)   nDCG@10 (even / odd)   reference")
     for name in options.only:
         results = asyncio.run(evaluate(options.sets / name, options.work, options.embedded))
-        top5, ndcg = zip(*results, strict=True)
-        top5, whole, even, odd = (100 * mean(v) for v in (top5, ndcg, ndcg[::2], ndcg[1::2]))
-        print(
-            f"{name:15}{len(results):7}{top5:7.1f}{whole:9.1f}  ({even:.1f} / {odd:.1f})"
-            f"{REFERENCE[name]:20}",
-            flush=True,
+        top5, ndcg = (
+            "{:.1f} ({:.1f} / {:.1f})".format(*(100 * mean(v) for v in (all, all[::2], all[1::2])))
+            for all in zip(*results, strict=True)
         )
+        print(f"{name:15}{len(results):7}{top5:>22}{ndcg:>22}{REFERENCE[name]:12}", flush=True)
 
 
 if __name__ == "__main__":
