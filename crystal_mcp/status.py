@@ -81,7 +81,8 @@ def is_indexing(db: Connection, *, server: bool) -> bool:
 
 
 def of_source(db: Connection, source: Source, places: list[Path]) -> SourceStatus:
-    count = "SELECT count(*) FROM sessions WHERE conversation_id = id AND source = ?"
+    # By way of the index on time, SQLite would read the rows out of order, and far more slowly.
+    count = "SELECT count(*) FROM sessions NOT INDEXED WHERE conversation_id = id AND source = ?"
     skipped: Counter[str] = Counter()
     noted = "SELECT {0} FROM transcripts WHERE source = ? AND {0} != '{{}}'"
     for counts in column(db, noted.format("skipped"), source.name):

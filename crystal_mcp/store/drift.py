@@ -21,6 +21,8 @@ def warnings(
     db: Connection, source: Source, skipped: Mapping[str, int], *, is_explained: bool
 ) -> list[str]:
     """`is_explained` if the source has said itself why its history cannot be read."""
+    if not one(db, "SELECT 1 FROM transcripts WHERE source = ? LIMIT 1", source.name):
+        return []
     name, found = source.display_name, []
     # Those left out on purpose are no sign of anything.
     files = one(
