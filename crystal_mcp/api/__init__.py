@@ -4,7 +4,6 @@ Each topic loads on first use, since a command needs few of them and must start 
 """
 
 import asyncio
-import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -28,7 +27,7 @@ from crystal_mcp.models import (
     Vectors,
 )
 from crystal_mcp.models.forgetting import Doomed
-from crystal_mcp.processes import channel, pauses
+from crystal_mcp.processes import channel, pauses, threads
 from crystal_mcp.sources import enabled_sources, source_named
 from crystal_mcp.store.db import Connection, set_fact
 from crystal_mcp.store.filters import Filters
@@ -270,11 +269,7 @@ class Crystal:
     async def back_up_if_due(self) -> None:
         from crystal_mcp import backups
 
-        stop = threading.Event()
-        try:
-            await asyncio.to_thread(backups.create_daily, self.config.folder, stop)
-        finally:
-            stop.set()
+        await threads.stoppable(backups.create_daily, self.config.folder)
 
     async def would_forget(
         self,

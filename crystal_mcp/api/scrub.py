@@ -1,9 +1,7 @@
 """Runs the scrub that follows forgetting: one at a time, and off the event loop."""
 
-import asyncio
-import threading
-
 from crystal_mcp.errors import StoreError
+from crystal_mcp.processes import threads
 from crystal_mcp.store import unscrubbed
 from crystal_mcp.store.pool import Store
 
@@ -17,14 +15,11 @@ async def run(store: Store) -> bool:
     from crystal_mcp.processes.locks import holding
 
     async with holding(store.folder / LOCK, retry_seconds=0.05):
-        stop = threading.Event()
         try:
-            await asyncio.to_thread(scrubbing.run, store.folder, stop)
+            await threads.stoppable(scrubbing.run, store.folder)
         except StoreError as error:
             raise StoreError(
                 f"What was forgotten may still be in the store's files. {error} "
                 "`crystal forget` alone then finishes the job."
             ) from error
-        finally:
-            stop.set()
     return True

@@ -1,12 +1,11 @@
 """The passages' vectors in the store: which are missing, and saving them."""
 
-import os
 from array import array
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from crystal_mcp.embedding.plan import Plan
-from crystal_mcp.store import index
+from crystal_mcp.store import documents, index
 from crystal_mcp.store.db import Connection, column, fact, one, rows, set_fact
 from crystal_mcp.store.encoding import LAST_POSITION, POSITION_BITS, span
 from crystal_mcp.store.passages import Passage
@@ -51,7 +50,7 @@ def adopt(db: Connection, name: str) -> None:
 def start_over(db: Connection) -> None:
     db.execute("DELETE FROM vectors; DELETE FROM centres")
     db.execute("UPDATE documents SET embedded = (passages = 0)")
-    set_fact(db, "vector_epoch", os.urandom(8).hex())
+    documents.void_cached_vectors(db)
 
 
 def unembedded(db: Connection, plan: Plan, limit: int = -1) -> list[int]:

@@ -14,7 +14,7 @@ import apsw
 from crystal_mcp.errors import StoreError
 from crystal_mcp.forgetting import strings
 from crystal_mcp.store import documents, index, unscrubbed
-from crystal_mcp.store.db import Connection, column, connect, explained, set_fact, transaction
+from crystal_mcp.store.db import Connection, column, connect, explained, transaction
 
 LOGS = ("*.log", "hook-failure.json")
 READER_SECONDS = 30.0
@@ -47,8 +47,8 @@ def _merge_indexes(db: Connection, stop: threading.Event) -> None:
     for table in column(db, "SELECT name FROM sqlite_schema WHERE sql LIKE '% USING fts5 (%'"):
         with transaction(db, write=True):
             db.execute(f"INSERT INTO {table} ({table}) VALUES ('optimize')")
-    with transaction(db, write=True):  # so that every server drops its copy of the vectors
-        set_fact(db, "vector_epoch", os.urandom(8).hex())
+    with transaction(db, write=True):
+        documents.void_cached_vectors(db)
 
 
 def _rewrite_pages(db: Connection) -> None:

@@ -9,6 +9,7 @@ import apsw
 
 from crystal_mcp.errors import InvalidInput
 from crystal_mcp.models import Problem
+from crystal_mcp.redact import redact
 from crystal_mcp.sources import all_sources
 from crystal_mcp.sources.base import Source, SourceFile
 from crystal_mcp.sources.reading.database import WAL
@@ -78,8 +79,6 @@ def for_path(db: Connection, path: Path, source: Source | None) -> Plan:
 
 
 def problem(path: str, error: Exception) -> Problem:
-    from crystal_mcp.redact import redact  # a rescan does not otherwise load its rules
-
     if isinstance(error, InvalidInput):
         return Problem(well_formed(path), well_formed(str(error)))
     if isinstance(error, apsw.CorruptError | apsw.NotADBError):

@@ -18,17 +18,14 @@ from pathlib import Path
 
 from crystal_mcp.errors import CrystalError
 from crystal_mcp.ingest.job import Job, Outcome, run
+from crystal_mcp.processes import threads
 
 Worker = Callable[[Job], Awaitable[Outcome]]
 
 
 @asynccontextmanager
 async def in_thread(folder: Path) -> AsyncIterator[Worker]:
-    stop = threading.Event()
-    try:
-        yield lambda job: asyncio.to_thread(run, folder, job, stop)
-    finally:
-        stop.set()
+    yield lambda job: threads.stoppable(run, folder, job)
 
 
 @asynccontextmanager

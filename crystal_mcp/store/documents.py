@@ -1,6 +1,8 @@
 """The bookkeeping between what is stored and the indexes that are derived from it."""
 
-from crystal_mcp.store.db import Connection, column, one
+import os
+
+from crystal_mcp.store.db import Connection, column, one, set_fact
 
 
 def create(db: Connection) -> int:
@@ -23,3 +25,8 @@ def mark_stale(db: Connection, id: int, position: int, length: int) -> None:
 
 def stale(db: Connection) -> list[int]:
     return column(db, "SELECT id FROM documents WHERE stale_from IS NOT NULL ORDER BY id")
+
+
+def void_cached_vectors(db: Connection) -> None:
+    """So that every server drops its copy of the vectors."""
+    set_fact(db, "vector_epoch", os.urandom(8).hex())
