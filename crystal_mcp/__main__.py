@@ -1,3 +1,3 @@
-from crystal_mcp.cli import main
+from crystal_mcp.interfaces.cli import main
 
 main()

@@ -16,7 +16,7 @@ import msgspec
 from msgspec import Meta, Struct, field
 
 from crystal_mcp.errors import InvalidInput
-from crystal_mcp.files import expanded, write_private
+from crystal_mcp.system.files import expanded, write_private
 
 PREFIX = "CRYSTAL_"
 

@@ -12,13 +12,18 @@ from hypothesis import settings
 
 from crystal_mcp.api import Crystal
 from crystal_mcp.config import Config
-from crystal_mcp.embedding import local
 from crystal_mcp.errors import ModelError
+from crystal_mcp.search.embedding import local
 
 settings.register_profile("quick", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("quick")
 
-pytest_plugins = ["tests.fake_models", "tests.ollama", "tests.postgres", "tests.summarizing"]
+pytest_plugins = [
+    "tests.helpers.fake_models",
+    "tests.helpers.ollama",
+    "tests.helpers.postgres",
+    "tests.helpers.summarizing",
+]
 
 # What a process needs to start and to reach the model hub.
 KEPT_VARIABLES = (

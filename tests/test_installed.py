@@ -10,10 +10,10 @@ from pathlib import Path
 import pytest
 from uv import find_uv_bin
 
-from crystal_mcp.demo.transcripts import ClaudeSession
+from crystal_mcp.interfaces.demo.transcripts import ClaudeSession
 from tests.conftest import MACHINE
-from tests.stdio import Server
-from tests.test_projects import git
+from tests.helpers.stdio import Server
+from tests.projects.test_projects import git
 
 CHECKOUT = Path(__file__).parent.parent
 

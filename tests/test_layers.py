@@ -12,34 +12,30 @@ PACKAGE = Path(crystal_mcp.__file__).parent
 # A part may import those on the lines below its own, and none beside it.
 LAYERS = """
     __main__
-    cli
-    server desktop doctor
-    dashboard clients hook demo
+    interfaces
     api
-    settings chatcrystal overview
-    status
-    sync repair
-    ingest backups
+    sync maintenance
+    ingest
     memory forgetting
-    search summaries
-    embedding conversations
+    extract
+    search
     notes llm
     store
     sources
-    config processes projects redact models
-    files text times assets
+    config projects redact models
+    system text
     errors
     __init__
 """
 DEPTH = {part: n for n, line in enumerate(LAYERS.splitlines()) for part in line.split()}
 CONFINED = {
-    "fastmcp": {"server"},
-    "starlette": {"server", "dashboard"},
-    "uvicorn": {"dashboard"},
-    "click": {"cli"},
+    "fastmcp": {"interfaces"},
+    "starlette": {"interfaces"},
+    "uvicorn": {"interfaces"},
+    "click": {"interfaces"},
     "pydantic_ai": {"llm"},
     "psycopg": {"sync"},
-    "PySide6": {"desktop"},
+    "PySide6": {"interfaces"},
 }
 
 
@@ -88,7 +84,7 @@ def test_imports_point_downwards():
         ("notes", "def late():\n    from crystal_mcp.search.rank import Ranker"),
         ("notes", "from crystal_mcp.llm import chat"),
         ("api", "from starlette.requests import Request"),
-        ("summaries", "import pydantic_ai"),
+        ("extract", "import pydantic_ai"),
     ],
 )
 def test_a_wrong_import_is_caught(part, code):

@@ -14,9 +14,9 @@ import pytest
 from uv import find_uv_bin
 
 from crystal_mcp.config import Config
-from crystal_mcp.demo import history
+from crystal_mcp.interfaces.demo import history
 from tests.conftest import MACHINE
-from tests.stdio import Server
+from tests.helpers.stdio import Server
 from tests.test_installed import CHECKOUT, copy_of_checkout, uv
 
 

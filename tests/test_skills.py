@@ -7,9 +7,9 @@ from dataclasses import fields
 
 import pytest
 
-from crystal_mcp import assets
+from crystal_mcp.interfaces import assets
 from crystal_mcp.models import memory as models
-from tests.stdio import Server
+from tests.helpers.stdio import Server
 from tests.test_installed import wheel
 
 SKILLS = {file.parent.name: file for file in assets.folder("skills").glob("*/SKILL.md")}

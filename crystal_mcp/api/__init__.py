@@ -15,7 +15,6 @@ from crystal_mcp.api import scrub
 from crystal_mcp.api.limits import LONGEST_PAGE, MOST_HITS, bounded
 from crystal_mcp.config import Config
 from crystal_mcp.errors import InvalidInput, StoreError
-from crystal_mcp.files import expanded
 from crystal_mcp.models import (
     Conversation,
     Dashboard,
@@ -26,12 +25,13 @@ from crystal_mcp.models import (
     Transcript,
     Vectors,
 )
-from crystal_mcp.models.forgetting import Doomed
-from crystal_mcp.processes import channel, pauses, threads
+from crystal_mcp.models.forgetting import ForgetPlan
 from crystal_mcp.sources import enabled_sources, source_named
 from crystal_mcp.store.db import Connection, set_fact
 from crystal_mcp.store.filters import Filters
 from crystal_mcp.store.pool import Store
+from crystal_mcp.system import channel, pauses, threads
+from crystal_mcp.system.files import expanded
 from crystal_mcp.text.values import well_formed
 
 if TYPE_CHECKING:
@@ -42,9 +42,9 @@ if TYPE_CHECKING:
     from crystal_mcp.api.overview import Overview
     from crystal_mcp.api.summaries import Summaries
     from crystal_mcp.api.sync import Sync
-    from crystal_mcp.embedding.embedder import Embedder
     from crystal_mcp.ingest.plan import Plan
-    from crystal_mcp.repair.rebuilding import Repair
+    from crystal_mcp.maintenance.repair.rebuilding import Repair
+    from crystal_mcp.search.embedding.embedder import Embedder
     from crystal_mcp.search.searcher import Searcher
 
 T = TypeVar("T")
@@ -104,7 +104,7 @@ class Crystal:
 
     @cached_property
     def embedder(self) -> "Embedder":
-        from crystal_mcp.embedding.embedder import Embedder
+        from crystal_mcp.search.embedding.embedder import Embedder
 
         return Embedder(self.config, self.store)
 
@@ -134,7 +134,7 @@ class Crystal:
 
     def notices(self, db: Connection) -> list[str]:
         """What to say beside the results of a search or a recall."""
-        from crystal_mcp import status
+        from crystal_mcp.api import status
 
         return [*self.troubles.values(), *status.notices(db, server=self.serving)]
 
@@ -164,7 +164,7 @@ class Crystal:
         limit: int = 50,
     ) -> Page[Conversation]:
         """Main sessions, latest activity first."""
-        from crystal_mcp import conversations
+        from crystal_mcp.store import conversations
 
         return await self.store.read(
             conversations.page,
@@ -179,7 +179,7 @@ class Crystal:
         self, id: str, *, position: int = 0, before: int = 0, limit: int | None = None
     ) -> Transcript:
         """A conversation with its messages: all, or `limit` from `before` ahead of `position`."""
-        from crystal_mcp import conversations
+        from crystal_mcp.store import conversations
 
         return await self.store.read(
             conversations.transcript,
@@ -244,8 +244,8 @@ class Crystal:
 
     async def reindex(self, progress: Callable[[Import], None] | None = None) -> Import:
         """Rebuild the keyword indexes from the store alone, and queue every vector again."""
-        from crystal_mcp.embedding import vectors
         from crystal_mcp.ingest import importer, plan
+        from crystal_mcp.search.embedding import vectors
         from crystal_mcp.store import index
 
         def clear(db: Connection) -> None:
@@ -258,7 +258,7 @@ class Crystal:
 
     async def repair(self, progress: Callable[[Import], None] | None = None) -> "Repair | None":
         """Rebuild a damaged store, and read the transcripts again. None if it is sound."""
-        from crystal_mcp.repair import rebuilding
+        from crystal_mcp.maintenance.repair import rebuilding
 
         if not (rebuilt := await asyncio.to_thread(rebuilding.run, self.config.folder)):
             return None
@@ -267,7 +267,7 @@ class Crystal:
         return await self.store.write(rebuilding.conclude, rebuilt)
 
     async def back_up_if_due(self) -> None:
-        from crystal_mcp import backups
+        from crystal_mcp.maintenance import backups
 
         await threads.stoppable(backups.create_daily, self.config.folder)
 
@@ -279,17 +279,17 @@ class Crystal:
         since: str | None = None,
         until: str | None = None,
         text: str | None = None,
-    ) -> Doomed:
+    ) -> ForgetPlan:
         """Dates narrow `project`, if both are given. The result does not repeat `text`."""
         from crystal_mcp.forgetting import preview
 
         if "" in (project, since, until):  # an unset shell variable must not widen the request
             raise InvalidInput("A project or date is empty. Give it a value, or leave it out.")
-        within = Filters.typed(project=project, since=since, until=until)
+        within = Filters.parse(project=project, since=since, until=until)
         ids, text = list(map(well_formed, conversations)), text and well_formed(text)
         return await self.store.read(preview.of, self.config.folder, notes, ids, within, text)
 
-    async def forget(self, doomed: Doomed) -> None:
+    async def forget(self, doomed: ForgetPlan) -> None:
         """Erase what `would_forget` showed. No import or sync brings it back."""
         from crystal_mcp.forgetting import erasing
 
@@ -315,7 +315,7 @@ class Crystal:
         return elsewhere.remove_automatic(self.config.folder, paths)
 
     async def settings(self) -> dict[str, Any]:
-        from crystal_mcp import settings
+        from crystal_mcp.api import settings
 
         return await self.store.read(settings.view, self.config)
 
@@ -323,7 +323,7 @@ class Crystal:
         self, changes: Mapping[str, str | None], *, confirm: bool = False
     ) -> list[str]:
         """Save values by dotted key, None for the default. Returns what else to tell the user."""
-        from crystal_mcp import settings
+        from crystal_mcp.api import settings
 
         # As a write, so that two processes cannot lose each other's change.
         return await self.store.write(settings.change, self.config, changes, confirm)
@@ -334,7 +334,7 @@ class Crystal:
         return await check.run(self.config, self.embedder)
 
     async def status(self) -> Status:
-        from crystal_mcp import status
+        from crystal_mcp.api import status
 
         report = await self.store.read(status.report, self.config, server=await self.has_server())
         dashboard = self.dashboard or await self.ask_leader("dashboard", Dashboard)

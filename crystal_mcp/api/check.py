@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from pydantic import BaseModel
 
 from crystal_mcp.config import Config
-from crystal_mcp.embedding.embedder import Embedder
 from crystal_mcp.errors import ModelError
 from crystal_mcp.llm.chat import Chat
+from crystal_mcp.search.embedding.embedder import Embedder
 
 
 @dataclass(frozen=True)

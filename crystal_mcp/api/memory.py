@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from crystal_mcp.api import caller
 from crystal_mcp.api.limits import LONGEST_PAGE, MOST_HITS, bounded
 from crystal_mcp.errors import InvalidInput
-from crystal_mcp.memory import briefing, recall, relevance, whereabouts
+from crystal_mcp.memory import briefing, location, recall, relevance
 from crystal_mcp.memory.briefing import Line
-from crystal_mcp.memory.moment import Moment
-from crystal_mcp.memory.whereabouts import Whereabouts
+from crystal_mcp.memory.location import ProjectLocation
+from crystal_mcp.models.hooks import Moment
 from crystal_mcp.models.memory import (
     Memory,
     Recall,
@@ -72,9 +72,9 @@ class Memories:
 
         def gather(
             ranker: "Ranker", notices: list[str]
-        ) -> tuple[Recall, Whereabouts, list[validity.Claim]]:
+        ) -> tuple[Recall, ProjectLocation, list[validity.Claim]]:
             db = ranker.db
-            where = whereabouts.locate(db, task.project_key, task.project_dir)
+            where = location.locate(db, task.project_key, task.project_dir)
             chosen = recall.choose(db, ranker, mode, task, options, where, session)
             project, everywhere, others = (
                 [
@@ -129,7 +129,7 @@ class Memories:
         folder = await self._folder(task)
 
         def write(db: Connection) -> Receipt:
-            where = whereabouts.locate(db, task.project_key, folder)
+            where = location.locate(db, task.project_key, folder)
             return writeback.write(db, request, where, session)
 
         return await self._store.write(write)
@@ -153,7 +153,7 @@ class Memories:
             raise InvalidInput(f"{path} is a folder. Name a file in it.")
         folder = _absolute(str(repository_of(file.parent) or Path.cwd()))
         return await self._store.read(
-            lambda db: why.behind(db, str(file), whereabouts.locate(db, None, folder), limit)
+            lambda db: why.behind(db, str(file), location.locate(db, None, folder), limit)
         )
 
     async def advise(self, moment: Moment) -> str:
@@ -181,7 +181,7 @@ class Memories:
         here = _absolute(".")
         return (
             here
-            if not task.project_key and await self._store.read(whereabouts.is_known, here)
+            if not task.project_key and await self._store.read(location.is_known, here)
             else None
         )
 
@@ -205,8 +205,8 @@ def _task_of(moment: Moment) -> RecallTask:
     return RecallTask("", error_signatures=error_lines(moment.text))
 
 
-def _around(db: Connection, moment: Moment) -> Whereabouts:
-    return whereabouts.locate(db, None, moment.cwd)
+def _around(db: Connection, moment: Moment) -> ProjectLocation:
+    return location.locate(db, None, moment.cwd)
 
 
 def _storable(task: AnyTask) -> AnyTask:

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from crystal_mcp.chatcrystal import DATABASE, find_folder, moving, reading, settings
 from crystal_mcp.errors import InvalidInput, NeedsConfirming
-from crystal_mcp.files import expanded
+from crystal_mcp.maintenance.chatcrystal import DATABASE, find_folder, moving, reading, settings
+from crystal_mcp.system.files import expanded
 
 if TYPE_CHECKING:
     from crystal_mcp.api import Crystal

@@ -5,9 +5,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from crystal_mcp import projects, times
+from crystal_mcp import projects
 from crystal_mcp.api.limits import LONGEST_PAGE, bounded
-from crystal_mcp.files import expanded
 from crystal_mcp.models import Page
 from crystal_mcp.models.notes import (
     Content,
@@ -26,6 +25,8 @@ from crystal_mcp.notes.relations import Graph
 from crystal_mcp.store import copies
 from crystal_mcp.store.db import Connection
 from crystal_mcp.store.filters import Filters
+from crystal_mcp.system.files import expanded
+from crystal_mcp.text import times
 from crystal_mcp.text.values import well_formed
 
 if TYPE_CHECKING:

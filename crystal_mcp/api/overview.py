@@ -5,7 +5,7 @@ from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from crystal_mcp import overview
+from crystal_mcp.api import overviews
 from crystal_mcp.api.memory import GIT_SECONDS
 from crystal_mcp.memory import items, validity
 from crystal_mcp.models import Conversation
@@ -22,18 +22,18 @@ class Overview:
         self._store = crystal.store
 
     async def activity(self) -> dict[date, int]:
-        return await self._store.read(overview.activity)
+        return await self._store.read(overviews.activity)
 
     async def projects(self) -> list[str]:
-        return await self._store.read(overview.projects)
+        return await self._store.read(overviews.projects)
 
     async def parent(self, id: str) -> Conversation | None:
-        return await self._store.read(overview.parent, id)
+        return await self._store.read(overviews.parent, id)
 
     async def network(
         self, filters: Filters, types: Sequence[str] = (), confidence: float = 0
-    ) -> overview.Network:
-        return await self._store.read(overview.network, filters, types, confidence)
+    ) -> overviews.Network:
+        return await self._store.read(overviews.network, filters, types, confidence)
 
     async def validity(self, id: int) -> Validity:
         """Whether a note still holds, in the folder where it was learnt."""

@@ -7,17 +7,17 @@ from dataclasses import dataclass
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from crystal_mcp import conversations
 from crystal_mcp.errors import InvalidInput, NotFound
+from crystal_mcp.extract.summaries import jobs, material, state, transcript
+from crystal_mcp.extract.summaries.jobs import Queue
 from crystal_mcp.llm import usage
 from crystal_mcp.llm.providers import label
 from crystal_mcp.llm.usage import Usage
 from crystal_mcp.models.notes import Note, Relation
 from crystal_mcp.notes import reading
+from crystal_mcp.store import conversations
 from crystal_mcp.store.db import Connection, column, one
 from crystal_mcp.store.encoding import span
-from crystal_mcp.summaries import jobs, material, state, transcript
-from crystal_mcp.summaries.jobs import Queue
 
 if TYPE_CHECKING:
     from crystal_mcp.api import Crystal
@@ -130,12 +130,12 @@ class Summaries:
     async def drain(self) -> None:
         """Run the queue in this process, until it is empty or the daily cap is reached."""
         if self.has_model and await self._store.read(jobs.has_work):
-            runner = await asyncio.to_thread(import_module, "crystal_mcp.summaries.runner")
+            runner = await asyncio.to_thread(import_module, "crystal_mcp.extract.summaries.runner")
             await runner.drain(self._config, self._store)
 
     async def discover_relations(self, note: int) -> list[Relation]:
         """The links that a model newly finds for one note."""
-        from crystal_mcp.summaries.writer import Writer
+        from crystal_mcp.extract.summaries.writer import Writer
 
         self._need_model()
         async with aclosing(Writer(self._config, self._store)) as writer:
@@ -148,7 +148,7 @@ class Summaries:
 
     async def submit(self, id: str, note: Mapping[str, object]) -> Note:
         """Take the note that an agent wrote from `prepared`."""
-        from crystal_mcp.summaries.drafts import content_of, validated
+        from crystal_mcp.extract.summaries.drafts import content_of, validated
 
         draft = validated(note)
 

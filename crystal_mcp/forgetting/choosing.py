@@ -5,13 +5,13 @@ from dataclasses import replace
 
 from msgspec import json
 
-from crystal_mcp import conversations
 from crystal_mcp.errors import InvalidInput, NotFound
-from crystal_mcp.files import expanded
-from crystal_mcp.models.forgetting import Doomed
+from crystal_mcp.models.forgetting import ForgetPlan
 from crystal_mcp.notes import reading
+from crystal_mcp.store import conversations
 from crystal_mcp.store.db import Connection, column, named, one, rows
 from crystal_mcp.store.filters import Filters, refuse_namesakes
+from crystal_mcp.system.files import expanded
 
 AMONG = "IN (SELECT value FROM json_each(?1))"
 MOST_TITLES = 5
@@ -19,7 +19,7 @@ MOST_TITLES = 5
 
 def chosen(
     db: Connection, notes: Sequence[int], conversation_ids: Sequence[str], within: Filters
-) -> Doomed:
+) -> ForgetPlan:
     """A conversation goes with its subagents, its copies and the notes drawn from it."""
     for id in notes:
         reading.content(db, id)
@@ -34,10 +34,10 @@ def chosen(
     is_dated = within.since is not None or within.until is not None
     lengths = {root: length(db, root) for root in inside if is_dated}
     straddling = [root for root in straddling if root not in asked]
-    return Doomed(roots, doomed, titles, straddling, lengths, _project(db, within))
+    return ForgetPlan(roots, doomed, titles, straddling, lengths, _project(db, within))
 
 
-def refuse_growth(db: Connection, doomed: Doomed) -> None:
+def refuse_growth(db: Connection, doomed: ForgetPlan) -> None:
     """What a conversation has gained since the preview may lie outside the dates."""
     for root, before in doomed.lengths.items():
         if length(db, root) > before:

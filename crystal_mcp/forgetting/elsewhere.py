@@ -10,7 +10,7 @@ from zstandard import ZstdDecompressor, ZstdError
 from crystal_mcp.errors import StoreError
 from crystal_mcp.forgetting import choosing, occurrences
 from crystal_mcp.forgetting.choosing import AMONG, listed
-from crystal_mcp.models.forgetting import Copy, Doomed
+from crystal_mcp.models.forgetting import Copy, ForgetPlan
 from crystal_mcp.store.copies import remembered
 from crystal_mcp.store.db import Connection, column, one
 from crystal_mcp.store.leaks import Mask
@@ -39,7 +39,7 @@ def backups_with_text(folder: Path, known: Sequence[bytes]) -> list[Copy]:
     return _backups(folder, holds)
 
 
-def backups_with_rows(db: Connection, folder: Path, doomed: Doomed) -> list[Copy]:
+def backups_with_rows(db: Connection, folder: Path, doomed: ForgetPlan) -> list[Copy]:
     uids = {
         ("sessions", "uid"): list(choosing.members(db, doomed.conversations).values()),
         ("notes", "uuid"): column(

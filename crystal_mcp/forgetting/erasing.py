@@ -3,11 +3,10 @@
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 
-from crystal_mcp import times
 from crystal_mcp.errors import InvalidInput
 from crystal_mcp.forgetting import choosing, cursors, echoes
 from crystal_mcp.forgetting.choosing import AMONG, listed
-from crystal_mcp.models.forgetting import Doomed
+from crystal_mcp.models.forgetting import ForgetPlan
 from crystal_mcp.notes import writing
 from crystal_mcp.sources.base import Session
 from crystal_mcp.store import (
@@ -23,10 +22,11 @@ from crystal_mcp.store import (
 from crystal_mcp.store.db import Connection, column, one, rows
 from crystal_mcp.store.encoding import span, split_id
 from crystal_mcp.store.rows import Row, blanked
+from crystal_mcp.text import times
 from crystal_mcp.text.needles import Needle
 
 
-def carry_out(db: Connection, doomed: Doomed) -> None:
+def carry_out(db: Connection, doomed: ForgetPlan) -> None:
     choosing.refuse_growth(db, doomed)
     erase(db, doomed.conversations, doomed.notes)
     if doomed.leak:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from crystal_mcp.errors import InvalidInput
 from crystal_mcp.forgetting import choosing, echoes, elsewhere, strings
-from crystal_mcp.models.forgetting import Doomed
+from crystal_mcp.models.forgetting import ForgetPlan
 from crystal_mcp.store.db import Connection
 from crystal_mcp.store.encoding import split_id
 from crystal_mcp.store.filters import Filters
@@ -20,7 +20,7 @@ def of(
     conversations: Sequence[str],
     within: Filters,
     text: str | None,
-) -> Doomed:
+) -> ForgetPlan:
     if not (notes or conversations or within != Filters() or text is not None):
         raise InvalidInput(
             "Say what to forget: a note, a conversation, a project, dates or a text."

@@ -17,10 +17,10 @@ from crystal_mcp.errors import CrystalError
 from crystal_mcp.ingest import exclusions, underway
 from crystal_mcp.ingest.plan import Plan
 from crystal_mcp.models import Import
-from crystal_mcp.processes import pauses
 from crystal_mcp.store import documents
 from crystal_mcp.store.db import Connection, one, set_fact
 from crystal_mcp.store.pool import Store
+from crystal_mcp.system import pauses
 from crystal_mcp.text.values import well_formed
 
 if TYPE_CHECKING:
@@ -82,7 +82,7 @@ async def run(
         if jobs:
             raise CrystalError(CANCELLED)
         if await store.read(one, "SELECT 1 FROM unmined LIMIT 1"):
-            from crystal_mcp.memory import mining
+            from crystal_mcp.extract.fixes import mining
 
             await mining.catch_up(store)
         imported = await store.write(_conclude, tally.changed)

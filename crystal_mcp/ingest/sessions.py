@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import PurePath
 from typing import NamedTuple
 
-from crystal_mcp import projects, times
+from crystal_mcp import projects
 from crystal_mcp.forgetting import erasing
 from crystal_mcp.redact import redact
 from crystal_mcp.sources.base import Excerpt, Session
@@ -16,6 +16,7 @@ from crystal_mcp.store.encoding import span
 from crystal_mcp.store.leaks import Mask
 from crystal_mcp.store.messages import Merge
 from crystal_mcp.store.rows import Row, masked, to_row
+from crystal_mcp.text import times
 
 
 class Prepared(NamedTuple):

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from msgspec import json
 
-from crystal_mcp.files import write_private
 from crystal_mcp.models import Import, Progress
+from crystal_mcp.system.files import write_private
 
 LOCK = "import.lock"
 FILE = "import.json"
@@ -19,7 +19,7 @@ FILE = "import.json"
 @asynccontextmanager
 async def alone(folder: Path) -> AsyncIterator[Callable[[Import], None]]:
     """Waits for its turn, and gives the function that publishes progress."""
-    from crystal_mcp.processes.locks import holding
+    from crystal_mcp.system.locks import holding
 
     def publish(report: Import) -> None:
         with suppress(OSError):  # not worth an import's failing

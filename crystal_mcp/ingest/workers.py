@@ -18,7 +18,7 @@ from pathlib import Path
 
 from crystal_mcp.errors import CrystalError
 from crystal_mcp.ingest.job import Job, Outcome, run
-from crystal_mcp.processes import threads
+from crystal_mcp.system import threads
 
 Worker = Callable[[Job], Awaitable[Outcome]]
 

@@ -17,8 +17,8 @@ import anyio
 
 from crystal_mcp.config import Llm
 from crystal_mcp.errors import ModelError
-from crystal_mcp.files import expanded
 from crystal_mcp.llm.failures import failure
+from crystal_mcp.system.files import expanded
 
 # These tie a client to the session, project or editor that started our server.
 SESSION_VARIABLES = {

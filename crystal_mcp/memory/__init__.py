@@ -1,1 +1,1 @@
-"""Notes, fix cards and recall."""
+"""The memory loop: recall before a task, and writeback after it."""

@@ -3,14 +3,15 @@
 import json
 from collections.abc import Iterable
 
-from crystal_mcp import conversations, times
 from crystal_mcp.memory import provenance
-from crystal_mcp.memory.moment import Moment
+from crystal_mcp.memory.location import ProjectLocation
 from crystal_mcp.memory.recall import Chosen
-from crystal_mcp.memory.whereabouts import Whereabouts
+from crystal_mcp.models.hooks import Moment
 from crystal_mcp.models.notes import Note
 from crystal_mcp.notes import reading
+from crystal_mcp.store import conversations
 from crystal_mcp.store.db import Connection, column, named
+from crystal_mcp.text import times
 
 LONGEST = 2000
 LONGEST_LINE = 450
@@ -31,7 +32,7 @@ Line = tuple[str, str]
 """What it is about, so that it is told only once, and its text."""
 
 
-def brief(db: Connection, where: Whereabouts, session: str) -> list[Line]:
+def brief(db: Connection, where: ProjectLocation, session: str) -> list[Line]:
     """The project's standing decisions and lessons, and what was last worked on."""
     filters = where.filters()
     own_notes, own_sessions = provenance.own_notes(db, session), provenance.family(db, session)

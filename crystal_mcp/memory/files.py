@@ -1,6 +1,6 @@
 """Finds the notes and conversations of a project that touched a file."""
 
-from crystal_mcp.memory.whereabouts import Whereabouts
+from crystal_mcp.memory.location import ProjectLocation
 from crystal_mcp.store.db import Connection, named
 from crystal_mcp.store.filters import SAME_FILE
 
@@ -12,7 +12,7 @@ _TOUCHED = rf"""file_name = :name AND {SAME_FILE} AND length(:file) >= CASE
     ELSE 0 END"""
 
 
-def notes_on(db: Connection, where: Whereabouts, file: str) -> list[int]:
+def notes_on(db: Connection, where: ProjectLocation, file: str) -> list[int]:
     """Newest first. A superseded note stands for its successor."""
     select = f"""SELECT current.id FROM touched_files
         CROSS JOIN notes n USING (document_id)
@@ -23,7 +23,7 @@ def notes_on(db: Connection, where: Whereabouts, file: str) -> list[int]:
     return [id for (id,) in named(db, select, _values(where, file))]
 
 
-def touches(db: Connection, where: Whereabouts, file: str) -> list[tuple[int, int, int, str]]:
+def touches(db: Connection, where: ProjectLocation, file: str) -> list[tuple[int, int, int, str]]:
     """Conversation, session, position and action: edits before reads, and each newest first."""
     select = f"""SELECT c.id, s.id, position, min(action) FROM touched_files
         CROSS JOIN sessions s ON s.id = document_id
@@ -34,5 +34,5 @@ def touches(db: Connection, where: Whereabouts, file: str) -> list[tuple[int, in
     return named(db, select, _values(where, file))
 
 
-def _values(where: Whereabouts, file: str) -> dict[str, object]:
+def _values(where: ProjectLocation, file: str) -> dict[str, object]:
     return where.filters().values(file=file, name=file.rpartition("/")[2])

@@ -5,15 +5,15 @@ from typing import Any
 
 from msgspec import json
 
-from crystal_mcp import times
 from crystal_mcp.llm import usage
-from crystal_mcp.memory.diffs import Change
 from crystal_mcp.memory.recall import Choice
 from crystal_mcp.memory.validity import Claim
 from crystal_mcp.models.memory import Item, Recall, Superseded, Validity
 from crystal_mcp.models.notes import Note
 from crystal_mcp.notes import relations
 from crystal_mcp.store.db import Connection, rows
+from crystal_mcp.text import times
+from crystal_mcp.text.diffs import Change
 from crystal_mcp.text.trimming import shortened
 
 LONGEST_TEXT = 600

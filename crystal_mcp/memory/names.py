@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from crystal_mcp.memory.whereabouts import Whereabouts
+from crystal_mcp.memory.location import ProjectLocation
 from crystal_mcp.notes.reading import CURRENT
 from crystal_mcp.store.db import Connection, named, one
 from crystal_mcp.text.terms import query_terms
@@ -18,7 +18,7 @@ _WORD = re.compile(rf"\w{{{SHORTEST},}}", re.ASCII)
 _IDENTIFIER = re.compile(r"[A-Za-z]_[A-Za-z]|^[a-z]+[A-Z]|(?:[A-Z][a-z]+){3}")
 
 
-def notes_naming(db: Connection, text: str, where: Whereabouts) -> Iterator[tuple[int, str]]:
+def notes_naming(db: Connection, text: str, where: ProjectLocation) -> Iterator[tuple[int, str]]:
     """Each note of the project or global, with the name that it shares with `text`."""
     select = f"""SELECT n.id FROM note_index(:term) CROSS JOIN notes n ON n.id = note_index.rowid
         WHERE {CURRENT} AND (n.scope = 'global' OR {where.filters().on_notes()})

@@ -3,14 +3,14 @@
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from crystal_mcp.conversations import holding
 from crystal_mcp.memory import errors, files, names, provenance
+from crystal_mcp.memory.location import ProjectLocation
 from crystal_mcp.memory.relevance import RELEVANT, Floor
-from crystal_mcp.memory.whereabouts import Whereabouts
 from crystal_mcp.models import Hit
 from crystal_mcp.models.memory import RecallMode, RecallOptions, RecallTask
 from crystal_mcp.models.notes import Note
 from crystal_mcp.notes import reading
+from crystal_mcp.store.conversations import holding
 from crystal_mcp.store.db import Connection, column
 from crystal_mcp.store.filters import Filters
 from crystal_mcp.text.signatures import error_lines, signatures_of
@@ -59,7 +59,7 @@ def choose(
     mode: RecallMode,
     task: RecallTask,
     options: RecallOptions,
-    where: Whereabouts,
+    where: ProjectLocation,
     session: str | None,
     floor: Floor = RELEVANT,
 ) -> Chosen:
@@ -135,7 +135,9 @@ def choose(
     )
 
 
-def _familiar(db: Connection, where: Whereabouts, branch: str | None, paths: list[str]) -> set[int]:
+def _familiar(
+    db: Connection, where: ProjectLocation, branch: str | None, paths: list[str]
+) -> set[int]:
     """The conversations on this branch or these files."""
     on_branch = "SELECT conversation_id FROM sessions WHERE branch = ?"
     return {

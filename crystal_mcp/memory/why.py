@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass
 
-from crystal_mcp import conversations, times
 from crystal_mcp.memory import files
-from crystal_mcp.memory.whereabouts import Whereabouts
+from crystal_mcp.memory.location import ProjectLocation
 from crystal_mcp.models.notes import Note
 from crystal_mcp.notes import reading
+from crystal_mcp.store import conversations
 from crystal_mcp.store.db import Connection, one
 from crystal_mcp.store.encoding import row_id, span
+from crystal_mcp.text import times
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ class Why:
     conversations: list[Touch]
 
 
-def behind(db: Connection, path: str, where: Whereabouts, limit: int) -> Why:
+def behind(db: Connection, path: str, where: ProjectLocation, limit: int) -> Why:
     """Decisions first, then edits before mere reads, and each newest first."""
     path = where.relative(path)
     notes = [reading.get(db, id) for id in files.notes_on(db, where, path)]

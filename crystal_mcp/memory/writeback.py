@@ -4,10 +4,9 @@ import json
 from dataclasses import dataclass, replace
 from typing import Any
 
-from crystal_mcp import times
 from crystal_mcp.errors import InvalidInput
 from crystal_mcp.memory import gate, provenance, sameness
-from crystal_mcp.memory.whereabouts import Whereabouts
+from crystal_mcp.memory.location import ProjectLocation
 from crystal_mcp.models.memory import Decision, Memory, Receipt, Task, WriteMode
 from crystal_mcp.models.notes import Content, Evidence, Note, Origin, Scope, searched_parts
 from crystal_mcp.notes import alike, reading, writing
@@ -15,6 +14,7 @@ from crystal_mcp.notes import content as contents
 from crystal_mcp.redact import redact
 from crystal_mcp.store import leaks
 from crystal_mcp.store.db import Connection, one
+from crystal_mcp.text import times
 from crystal_mcp.text.fingerprints import fingerprint
 
 CANDIDATES = 5
@@ -63,7 +63,7 @@ class Request:
         return cls(mode, task, content, scope or "project", agent, run_key, supersedes)
 
 
-def write(db: Connection, request: Request, where: Whereabouts, session: str | None) -> Receipt:
+def write(db: Connection, request: Request, where: ProjectLocation, session: str | None) -> Receipt:
     """`session` is the agent's own, which becomes the evidence if it has been imported."""
     task = request.task
     # The project as it was given, since what that stands for may change before a retry.
@@ -91,7 +91,9 @@ def hashed_run_key(key: str) -> str:
     return f"{fingerprint(key.encode()):x}"
 
 
-def _store(db: Connection, request: Request, where: Whereabouts, session: str | None) -> _Outcome:
+def _store(
+    db: Connection, request: Request, where: ProjectLocation, session: str | None
+) -> _Outcome:
     if gate.lacks(request.content):
         return "skipped", "low-signal", None
     if request.supersedes is not None:
@@ -117,7 +119,7 @@ def _store(db: Connection, request: Request, where: Whereabouts, session: str | 
     return "created", "created-new-memory", note
 
 
-def _check_replaceable(old: Note, scope: Scope, where: Whereabouts) -> None:
+def _check_replaceable(old: Note, scope: Scope, where: ProjectLocation) -> None:
     if old.scope != scope or not (scope == "global" or old.project_key in (*where.keys, where.key)):
         raise InvalidInput(
             f"Note {old.id} belongs to another project or scope, so this cannot take its "
@@ -130,7 +132,7 @@ def _check_replaceable(old: Note, scope: Scope, where: Whereabouts) -> None:
         )
 
 
-def _twin(db: Connection, content: Content, scope: Scope, where: Whereabouts) -> int | None:
+def _twin(db: Connection, content: Content, scope: Scope, where: ProjectLocation) -> int | None:
     peers = """n.source_type IN ('agent-writeback', 'manual-note') AND n.scope = ?
         AND n.author IS NULL AND (n.scope = 'global' OR n.project_key IS ?
             OR n.project_key IN (SELECT value FROM json_each(?)))"""

@@ -29,7 +29,7 @@ class Copy:
 
 
 @dataclass(frozen=True)
-class Doomed:
+class ForgetPlan:
     conversations: list[str]
     notes: list[int]
     titles: list[str]

@@ -10,10 +10,10 @@ from itertools import chain, zip_longest
 from pathlib import Path
 
 from crystal_mcp.errors import InvalidInput
-from crystal_mcp.files import replace_file
 from crystal_mcp.models.notes import Note, Relation
 from crystal_mcp.notes import reading, relations
 from crystal_mcp.store.db import Connection
+from crystal_mcp.system.files import replace_file
 from crystal_mcp.text.terminal import harmless
 
 MANIFEST = ".crystal-export.json"

@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from crystal_mcp import times
 from crystal_mcp.errors import NotFound
 from crystal_mcp.models import Page
 from crystal_mcp.models.notes import Content, Note, Revision, Tag, decode
 from crystal_mcp.store.db import Connection, one, rows
 from crystal_mcp.store.encoding import span
 from crystal_mcp.store.filters import Filters
+from crystal_mcp.text import times
 
 CURRENT = "NOT n.retired AND n.superseded_by IS NULL"
 

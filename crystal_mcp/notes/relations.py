@@ -6,13 +6,13 @@ from typing import Any, get_args
 
 from msgspec import json
 
-from crystal_mcp import times
 from crystal_mcp.errors import InvalidInput, NotFound
 from crystal_mcp.models.notes import Relation, RelationType
 from crystal_mcp.notes import alike, reading
 from crystal_mcp.store import leaks, tombstones
 from crystal_mcp.store.db import Connection, column, one, rows
 from crystal_mcp.store.filters import Filters
+from crystal_mcp.text import times
 
 TYPES: tuple[RelationType, ...] = get_args(RelationType)
 LEAST_CONFIDENCE = 0.5

@@ -6,13 +6,13 @@ from uuid import uuid4
 
 from msgspec import json
 
-from crystal_mcp import times
 from crystal_mcp.errors import InvalidInput
 from crystal_mcp.models.notes import Content, Origin, searched_parts
 from crystal_mcp.notes import content as contents
 from crystal_mcp.notes import reading
 from crystal_mcp.store import documents, index, leaks
 from crystal_mcp.store.db import Connection, one
+from crystal_mcp.text import times
 
 
 def create(db: Connection, content: Content, origin: Origin, uuid: str | None = None) -> int:

@@ -1,6 +1,5 @@
 """Turns a ranking into what the user sees."""
 
-from crystal_mcp import conversations, times
 from crystal_mcp.models import Hit
 from crystal_mcp.models.notes import searched_parts
 from crystal_mcp.notes import reading, relations
@@ -9,9 +8,10 @@ from crystal_mcp.search.catalog import Mask
 from crystal_mcp.search.query import Literal, Query
 from crystal_mcp.search.rank import Match, Ranker
 from crystal_mcp.search.snippets import snippet
-from crystal_mcp.store import index
+from crystal_mcp.store import conversations, index
 from crystal_mcp.store.db import Connection, one
 from crystal_mcp.store.encoding import row_id
+from crystal_mcp.text import times
 
 THROUGH_A_RELATION = 0.7
 

@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from typing import TypeVar
 
-from crystal_mcp.embedding.embedder import Embedder
 from crystal_mcp.errors import InvalidInput, ModelError
 from crystal_mcp.models import Found
 from crystal_mcp.search import hits
 from crystal_mcp.search.catalog import Catalog, CatalogCache
+from crystal_mcp.search.embedding.embedder import Embedder
 from crystal_mcp.search.keyword import TermCounts
 from crystal_mcp.search.nearest import Signs
 from crystal_mcp.search.query import Query

@@ -11,8 +11,8 @@ from pkgutil import resolve_name
 
 from crystal_mcp.config import Config
 from crystal_mcp.errors import InvalidInput
-from crystal_mcp.files import expanded
 from crystal_mcp.sources.base import Source
+from crystal_mcp.system.files import expanded
 
 ENTRY_POINTS = "crystal_mcp.sources"
 

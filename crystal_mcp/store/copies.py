@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
-from crystal_mcp.files import write_private
+from crystal_mcp.system.files import write_private
 
 Kind = Literal["backups", "exports"]
 

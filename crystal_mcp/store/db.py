@@ -9,15 +9,18 @@ from typing import Any
 
 import apsw
 
-from crystal_mcp import times
 from crystal_mcp.errors import Damaged, StoreError, TooNew
-from crystal_mcp.files import draft_of, make_private_folder
 from crystal_mcp.store import witness
+from crystal_mcp.system.files import draft_of, make_private_folder
+from crystal_mcp.text import times
 
 Connection = apsw.Connection
 
 FILE_NAME = "crystal.db"
-MIGRATIONS = sorted(Path(__file__).with_name("migrations").glob("*.sql"))
+MIGRATIONS = {
+    int(path.name): path for path in Path(__file__).with_name("migrations").glob("[0-9]*")
+}
+"""A folder of scripts for each format. The first makes a new store, and each later one upgrades."""
 LAST_THINKABLE_FORMAT = 999
 BACKUPS = "backups"
 PAGE_SIZE = 16384
@@ -63,7 +66,7 @@ def connect(folder: Path, *, bulk: bool = False) -> Connection:
         version = _format(db)
         if acknowledged and (not version or (fact(db, witness.FACT) or 0) < acknowledged):
             raise Damaged(str(path), f"the write of {times.row_time(acknowledged)} UTC is missing")
-        if version < len(MIGRATIONS):
+        if version < max(MIGRATIONS):
             _migrate(db, path)
         db.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 0)
         on_failure.pop_all()
@@ -145,12 +148,12 @@ def set_fact(db: Connection, name: str, value: str | int | None) -> None:
 
 def _format(db: Connection) -> int:
     version: int = db.pragma("user_version")
-    if not 0 <= version <= LAST_THINKABLE_FORMAT:
+    if version and not min(MIGRATIONS) <= version <= LAST_THINKABLE_FORMAT:
         raise apsw.CorruptError("the header is garbled")
-    if version > len(MIGRATIONS):
+    if version > max(MIGRATIONS):
         raise TooNew(
             f"{db.filename} has format {version}, and this crystal reads up to "
-            f"{len(MIGRATIONS)}. Upgrade crystal and restart it."
+            f"{max(MIGRATIONS)}. Upgrade crystal and restart it."
         )
     return version
 
@@ -160,16 +163,17 @@ def _migrate(db: Connection, path: Path) -> None:
 
     # Turning WAL on ignores the busy handler, so first starts must take turns.
     with FileLock(path.with_name("migration.lock"), mode=0o600):
-        if 0 < (version := _format(db)) < len(MIGRATIONS):
+        if 0 < (version := _format(db)) < max(MIGRATIONS):
             make_private_folder(backups := path.with_name(BACKUPS))
             copy_to(db, backups / f"format-{version}-{fact(db, witness.FACT) or 0}.db")
         path.chmod(0o600)  # before the WAL exists, which takes the same mode
         db.pragma("page_size", PAGE_SIZE)
         db.pragma("journal_mode", "wal")
         with transaction(db, write=True):
-            for migration in MIGRATIONS[version:]:
-                db.execute(migration.read_text("utf-8")).fetchall()
-            db.pragma("user_version", len(MIGRATIONS))
+            for number in sorted(number for number in MIGRATIONS if number > version):
+                for script in sorted(MIGRATIONS[number].glob("*.sql")):
+                    db.execute(script.read_text("utf-8")).fetchall()
+            db.pragma("user_version", max(MIGRATIONS))
 
 
 def copy_to(db: Connection, path: Path, check: Callable[[Connection], object] = id) -> None:

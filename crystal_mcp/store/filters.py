@@ -5,12 +5,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, get_args
 
-from crystal_mcp import projects, times
+from crystal_mcp import projects
 from crystal_mcp.errors import InvalidInput
-from crystal_mcp.files import expanded
 from crystal_mcp.models import OutcomeType
 from crystal_mcp.sources import known_name
 from crystal_mcp.store.db import Connection, rows
+from crystal_mcp.system.files import expanded
+from crystal_mcp.text import times
 from crystal_mcp.text.values import well_formed
 
 KINDS = ("conversation", "note")
@@ -68,7 +69,7 @@ class Filters:
             )
 
     @classmethod
-    def typed(
+    def parse(
         cls,
         *,
         project: str | None = None,

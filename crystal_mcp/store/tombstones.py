@@ -1,7 +1,7 @@
 """Marks of what was removed on purpose, so that no import, model or sync brings it back."""
 
-from crystal_mcp import times
 from crystal_mcp.store.db import Connection, one
+from crystal_mcp.text import times
 
 
 def has(db: Connection, kind: str, uid: str | None) -> bool:

@@ -7,7 +7,7 @@ silence. A store that is behind its witness has lost something.
 from contextlib import suppress
 from pathlib import Path
 
-from crystal_mcp.files import replace_file
+from crystal_mcp.system.files import replace_file
 
 FILE_NAME = "last-write"
 FACT = "last_write"

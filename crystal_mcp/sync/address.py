@@ -5,7 +5,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from crystal_mcp.errors import InvalidInput
-from crystal_mcp.files import write_private
+from crystal_mcp.system.files import write_private
 
 FILE_NAME = "sync.url"
 

@@ -5,12 +5,12 @@ from dataclasses import replace
 from typing import get_args
 
 from crystal_mcp.errors import InvalidInput, NotFound
-from crystal_mcp.files import expanded
-from crystal_mcp.memory import whereabouts
+from crystal_mcp.memory import location
 from crystal_mcp.models.sync import GLOBAL, Audience, Choice
 from crystal_mcp.store.db import Connection, one, rows
 from crystal_mcp.store.filters import Filters, refuse_namesakes
 from crystal_mcp.sync import excluded, outbox
+from crystal_mcp.system.files import expanded
 
 
 def listed(db: Connection, condition: str = "audience != 'nobody'") -> list[Choice]:
@@ -39,7 +39,7 @@ def named(db: Connection, project: str | None) -> dict[str, str]:
     """The name of each key that a project has had. None stands for the global notes."""
     if project is None:
         return {GLOBAL: GLOBAL}
-    if Filters.typed(project=project).keys:
+    if Filters.parse(project=project).keys:
         return _of_folder(db, project)
     refuse_namesakes(db, project)
     select = """SELECT key, min(name) FROM (
@@ -100,7 +100,7 @@ def _versions(db: Connection) -> dict[str, str | None]:
 
 def _of_folder(db: Connection, typed: str) -> dict[str, str]:
     folder = expanded(typed).resolve()
-    if not folder.is_dir() and not whereabouts.is_known(db, str(folder)):
+    if not folder.is_dir() and not location.is_known(db, str(folder)):
         raise NotFound(f"There is no folder {folder}. Give a project's folder or its name.")
-    where = whereabouts.locate(db, None, str(folder))
+    where = location.locate(db, None, str(folder))
     return {key: where.name or key for key in where.keys}

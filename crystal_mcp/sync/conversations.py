@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 from msgspec import Meta, Struct, json
 
-from crystal_mcp import projects, times
+from crystal_mcp import projects
 from crystal_mcp.ingest import exclusions, sessions
 from crystal_mcp.sources import source_named
 from crystal_mcp.sources.base import Action, Message, Role, Session
@@ -18,6 +18,7 @@ from crystal_mcp.store.encoding import LAST_POSITION, row_id, span, unpack
 from crystal_mcp.store.rows import Row, to_row
 from crystal_mcp.sync import excluded, outgoing
 from crystal_mcp.sync.entries import Arrival, Entry, Time, label
+from crystal_mcp.text import times
 
 RUN = 50
 

@@ -12,7 +12,6 @@ from typing import TypeVar
 
 from filelock import FileLock
 
-from crystal_mcp import times
 from crystal_mcp.config import Config
 from crystal_mcp.models.sync import Choice, Exchanged, Outgoing, SyncError
 from crystal_mcp.store import index, leaks
@@ -33,6 +32,7 @@ from crystal_mcp.sync.entries import Arrival, Entry
 from crystal_mcp.sync.outbox import Change
 from crystal_mcp.sync.postgres import Server, connected
 from crystal_mcp.sync.status import LOCK_NAME
+from crystal_mcp.text import times
 
 T = TypeVar("T")
 

@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from crystal_mcp.conversations import holding
 from crystal_mcp.errors import CrystalError
 from crystal_mcp.forgetting import choosing, erasing
 from crystal_mcp.store import tombstones, unscrubbed
+from crystal_mcp.store.conversations import holding
 from crystal_mcp.store.db import Connection, column, fact, rows, set_fact
 from crystal_mcp.store.leaks import MARKER
 from crystal_mcp.sync import conversations, masking, notes, outbox, relations

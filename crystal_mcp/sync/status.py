@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from crystal_mcp import times
 from crystal_mcp.errors import InvalidInput
 from crystal_mcp.models.sync import SyncStatus
 from crystal_mcp.store.db import Connection, fact
 from crystal_mcp.sync import address, choices, outbox
+from crystal_mcp.text import times
 
 LOCK_NAME = "sync.lock"
 

@@ -22,7 +22,7 @@ import psutil
 
 from crystal_mcp.api import Crystal
 from crystal_mcp.config import Config
-from crystal_mcp.server.watcher import Watcher
+from crystal_mcp.interfaces.leader.watcher import Watcher
 
 PUT = "INSERT INTO cursorDiskKV VALUES (?, ?)"
 START = 1_780_000_000_000

@@ -18,7 +18,7 @@ from zipfile import ZIP_DEFLATED, ZipFile
 
 import psutil
 
-from tests.chat_exports import chatgpt, claude
+from tests.helpers.chat_exports import chatgpt, claude
 
 VENDORS = {"chatgpt": chatgpt, "claude-ai": claude}
 NEEDLE = "zirconium thermocouple"

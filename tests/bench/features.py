@@ -19,7 +19,7 @@ import psutil
 
 from crystal_mcp import projects
 from crystal_mcp.config import Config
-from crystal_mcp.dashboard.rest.table import ROUTES
+from crystal_mcp.interfaces.rest.table import ROUTES
 from crystal_mcp.notes import reading
 from crystal_mcp.store.db import column, connect, one
 from tests.bench import seeding
@@ -27,8 +27,8 @@ from tests.bench.figures import each, seconds, spread
 from tests.bench.processes import measure, output_of
 from tests.bench.programs import CRYSTAL
 from tests.bench.race import settle
-from tests.fake_models import FakeModels
-from tests.stdio import Server, wait_until
+from tests.helpers.fake_models import FakeModels
+from tests.helpers.stdio import Server, wait_until
 
 CALLS, PROCESSES = 20, 5
 NOTES_A_SESSION, MOST_NOTES = 5, 10_000

@@ -10,7 +10,7 @@ from hashlib import sha1
 from pathlib import Path
 from textwrap import indent
 
-from crystal_mcp.memory.fixes import Fix, find
+from crystal_mcp.extract.fixes.finding import Fix, find
 from crystal_mcp.store.db import connect, rows
 from crystal_mcp.text.signatures import signature
 

@@ -9,11 +9,11 @@ from tempfile import TemporaryDirectory
 
 from crystal_mcp.api import Crystal
 from crystal_mcp.config import Config
-from crystal_mcp.demo.transcripts import ClaudeSession
+from crystal_mcp.interfaces.demo.transcripts import ClaudeSession
 from crystal_mcp.store.db import connect
 from tests.bench import seeding
 from tests.bench.histories import COMMON_QUERIES
-from tests.browsing import dashboard
+from tests.helpers.browsing import dashboard
 
 NOTES = 2000
 FRAMES = """async () => {

@@ -12,7 +12,7 @@ from crystal_mcp.config import Config
 from crystal_mcp.store.db import connect
 from tests.bench import seeding
 from tests.bench.processes import bare_environment, measure
-from tests.stdio import Server, wait_until
+from tests.helpers.stdio import Server, wait_until
 
 CRYSTAL = Path(sys.executable).with_name("crystal")
 MOST_SESSIONS_TO_EMBED = 5_000

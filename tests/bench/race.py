@@ -10,10 +10,10 @@ from uuid import uuid4
 
 import psutil
 
-from crystal_mcp.demo.transcripts import ClaudeSession
+from crystal_mcp.interfaces.demo.transcripts import ClaudeSession
 from tests.bench.figures import each, megabytes, seconds, spread, typical
 from tests.bench.processes import family, folder_bytes, output_of
-from tests.stdio import wait_until
+from tests.helpers.stdio import wait_until
 
 REPEATS = 7
 IDLE_SECONDS = 20

@@ -20,7 +20,7 @@ from statistics import mean
 
 from crystal_mcp.api import Crystal
 from crystal_mcp.config import Config
-from crystal_mcp.demo.transcripts import ClaudeSession
+from crystal_mcp.interfaces.demo.transcripts import ClaudeSession
 from crystal_mcp.store.db import connect
 
 # The nDCG@10 that each set's notes give for the reference recipe.

@@ -5,12 +5,12 @@ import re
 from collections import defaultdict
 from itertools import accumulate
 
-from crystal_mcp import times
-from crystal_mcp.embedding import vectors
 from crystal_mcp.models.memory import Memory
 from crystal_mcp.models.notes import Content, Origin
 from crystal_mcp.notes import relations, writing
+from crystal_mcp.search.embedding import vectors
 from crystal_mcp.store.db import rows, transaction
+from crystal_mcp.text import times
 
 DIMENSIONS = 384
 FILES = [f"src/part{number % 20}/module{number}.py" for number in range(400)]

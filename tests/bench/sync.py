@@ -21,8 +21,8 @@ from crystal_mcp.store.db import connect, transaction
 from crystal_mcp.sync import exchange
 from crystal_mcp.sync.address import Address
 from tests.bench.processes import bare_environment, folder_bytes, measure
-from tests.postgres import MEMBERS, repository, running_cluster, share
-from tests.stdio import CRYSTAL, Server, wait_until
+from tests.helpers.postgres import MEMBERS, repository, running_cluster, share
+from tests.helpers.stdio import CRYSTAL, Server, wait_until
 
 IDLE_ROUNDS = 200
 TRIALS = 20

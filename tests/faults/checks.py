@@ -14,8 +14,8 @@ from crystal_mcp.api import Crystal
 from crystal_mcp.config import Config
 from crystal_mcp.store import documents, index
 from crystal_mcp.store.db import column, connect, rows
-from tests.stdio import is_gone, wait_until
-from tests.stored import contents
+from tests.helpers.stdio import is_gone, wait_until
+from tests.helpers.stored import contents
 
 _DERIVED = {
     "vectors": "SELECT passage_id, vector FROM vectors ORDER BY 1",

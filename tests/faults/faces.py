@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.faults.material import SHOP
-from tests.stdio import CRYSTAL, Server
+from tests.helpers.stdio import CRYSTAL, Server
 
 
 class Faces:

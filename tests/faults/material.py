@@ -1,6 +1,6 @@
 """Conversations and memories drawn from a seed, each unlike every other."""
 
-from crystal_mcp.demo.transcripts import ClaudeSession, CodexSession
+from crystal_mcp.interfaces.demo.transcripts import ClaudeSession, CodexSession
 from crystal_mcp.models.memory import Memory, Task
 from tests.faults.checks import holdings, run
 

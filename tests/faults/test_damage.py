@@ -9,16 +9,18 @@ from random import Random
 
 import pytest
 
-from crystal_mcp import backups, doctor, times
 from crystal_mcp.api import Crystal
 from crystal_mcp.config import Config
 from crystal_mcp.errors import Damaged
-from crystal_mcp.repair import restoring
+from crystal_mcp.interfaces.clients import doctor
+from crystal_mcp.maintenance import backups
+from crystal_mcp.maintenance.repair import restoring
 from crystal_mcp.store.db import PAGE_SIZE, column, connect, empty_log, rows
+from crystal_mcp.text import times
 from tests.faults import material
 from tests.faults.checks import assert_keeps, assert_sound, holdings, run
 from tests.faults.faces import Faces, tool_error
-from tests.stdio import Server, wait_until
+from tests.helpers.stdio import Server, wait_until
 
 here = Faces()
 

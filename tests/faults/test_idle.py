@@ -6,7 +6,7 @@ import psutil
 import pytest
 
 from tests.faults import material
-from tests.stdio import Server, leader, wait_until
+from tests.helpers.stdio import Server, leader, wait_until
 
 SECONDS = 60
 MB = 1_000_000

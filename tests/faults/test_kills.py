@@ -13,15 +13,15 @@ import apsw
 import psutil
 import pytest
 
-from crystal_mcp import backups
 from crystal_mcp.api import Crystal
 from crystal_mcp.config import Config
-from crystal_mcp.server import rehearsal
+from crystal_mcp.interfaces.mcp import warmup
+from crystal_mcp.maintenance import backups
 from crystal_mcp.store import db as database
 from crystal_mcp.store.db import connect, one
 from tests.faults import material
 from tests.faults.checks import assert_keeps, assert_no_process, assert_sound, holdings, run
-from tests.stdio import CRYSTAL, Server, leader, wait_until
+from tests.helpers.stdio import CRYSTAL, Server, leader, wait_until
 
 
 def count(sql):
@@ -114,7 +114,7 @@ def test_import(trial, home):
         material.conversation(trial.random, home, turns=10, output_lines=1500)
 
     async def rehearse(crystal):  # or each import would start a server to fill this cache
-        async with rehearsal.meanwhile(crystal.config.folder):
+        async with warmup.warm_handshake_cache(crystal.config.folder):
             pass
 
     run(rehearse)
@@ -160,17 +160,18 @@ def test_moving_from_chatcrystal(trial, home):
 
 def test_format_upgrade(trial, tmp_path, monkeypatch):
     """To a later version, whose migration rewrites a table and takes long enough to be hit."""
-    trial, folder, format = trial(25), Config().folder, len(database.MIGRATIONS)
+    trial, folder, format = trial(25), Config().folder, max(database.MIGRATIONS)
     with closing(connect(folder)) as db:
         db.execute("CREATE TABLE bulk (old); INSERT INTO bulk VALUES (zeroblob(1000))")
         for _ in range(14):
             db.execute("INSERT INTO bulk SELECT * FROM bulk")
-    (later := tmp_path / "later.sql").write_text(
+    (later := tmp_path / "later").mkdir()
+    (later / "bulk.sql").write_text(
         "ALTER TABLE bulk ADD COLUMN new; UPDATE bulk SET new = 1, old = randomblob(1000);"
     )
-    monkeypatch.setattr(database, "MIGRATIONS", [*database.MIGRATIONS, later])
-    script = f"""import pathlib, {database.__name__} as db, crystal_mcp.cli
-db.MIGRATIONS.append(pathlib.Path({str(later)!r})); crystal_mcp.cli.main()"""
+    monkeypatch.setitem(database.MIGRATIONS, format + 1, later)
+    script = f"""import pathlib, {database.__name__} as db, crystal_mcp.interfaces.cli
+db.MIGRATIONS[{format + 1}] = pathlib.Path({str(later)!r}); crystal_mcp.interfaces.cli.main()"""
 
     def written():
         sizes = []

@@ -14,7 +14,7 @@ from crystal_mcp.api import Crystal
 from crystal_mcp.config import Config
 from tests.faults import material
 from tests.faults.checks import assert_keeps, assert_no_process, assert_sound, holdings, run
-from tests.stdio import Server, leader, wait_until
+from tests.helpers.stdio import Server, leader, wait_until
 
 MINUTES = 20
 MB = 1_000_000

@@ -11,17 +11,17 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import httpx
 import pytest
 
-from crystal_mcp import backups
 from crystal_mcp.api import Crystal
 from crystal_mcp.config import Config
-from crystal_mcp.demo.transcripts import ClaudeSession
-from crystal_mcp.embedding import local
 from crystal_mcp.errors import ModelError
+from crystal_mcp.interfaces.demo.transcripts import ClaudeSession
+from crystal_mcp.maintenance import backups
+from crystal_mcp.search.embedding import local
 from crystal_mcp.store.db import connect
 from tests.faults import material
 from tests.faults.checks import assert_keeps, assert_no_process, assert_sound, run
 from tests.faults.faces import Faces, in_namespace, tool_error
-from tests.stdio import wait_until
+from tests.helpers.stdio import wait_until
 
 here = Faces()
 

@@ -10,12 +10,12 @@ import psutil
 import pytest
 
 from crystal_mcp.config import Config
-from crystal_mcp.demo.transcripts import ClaudeSession, CodexSession
 from crystal_mcp.ingest import sessions
+from crystal_mcp.interfaces.demo.transcripts import ClaudeSession, CodexSession
 from crystal_mcp.sources.reading import jsonl
 from crystal_mcp.store.db import connect, one
-from tests.stdio import CRYSTAL, is_gone, wait_until
-from tests.stored import contents, found, fresh_import, listed, texts, write_large_history
+from tests.helpers.stdio import CRYSTAL, is_gone, wait_until
+from tests.helpers.stored import contents, found, fresh_import, listed, texts, write_large_history
 
 
 @pytest.fixture(params=[ClaudeSession, CodexSession])

@@ -17,13 +17,13 @@ from pathlib import Path
 
 from crystal_mcp.api import Crystal
 from crystal_mcp.config import Config
-from crystal_mcp.demo.transcripts import ClaudeSession, CodexSession
-from crystal_mcp.embedding import local
+from crystal_mcp.interfaces.demo.transcripts import ClaudeSession, CodexSession
+from crystal_mcp.search.embedding import local
 from crystal_mcp.store.db import FILE_NAME, MIGRATIONS, connect, rows
-from tests.remembered import DATES, SHOP, fixed, write
-from tests.summarizing import NOTE, debugging
-from tests.test_claude_code import subagent_of
-from tests.test_copies import fork
+from tests.helpers.remembered import DATES, SHOP, fixed, write
+from tests.helpers.summarizing import NOTE, debugging
+from tests.ingest.test_copies import fork
+from tests.sources.test_claude_code import subagent_of
 
 KEPT = Path(__file__).parent
 FORGOTTEN, LEAKED = "00000000-0000-4000-8000-00000000dead", "Quokkas-wombatLedger_77"
@@ -96,7 +96,7 @@ def move_home(folder, home):
 
 
 async def keep(model):
-    name = KEPT / str(len(MIGRATIONS))
+    name = KEPT / str(max(MIGRATIONS))
     if name.with_suffix(".json").exists():
         sys.exit(f"A store of format {name.name} is kept already.")
     with tempfile.TemporaryDirectory() as scratch:

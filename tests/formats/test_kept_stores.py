@@ -7,16 +7,15 @@ import pytest
 
 from crystal_mcp.api import Crystal
 from crystal_mcp.config import Config
-from crystal_mcp.demo.transcripts import ClaudeSession
+from crystal_mcp.interfaces.demo.transcripts import ClaudeSession
 from crystal_mcp.store.db import FILE_NAME, MIGRATIONS
 from crystal_mcp.store.leaks import MARKER
 from tests.formats.keep import FORGOTTEN, KEPT, LEAKED, RETRIED, reading, with_model
-from tests.remembered import REFUSED_AGAIN, recall, write
-from tests.stored import listed, texts
-from tests.traces import traces
+from tests.helpers.remembered import REFUSED_AGAIN, recall, write
+from tests.helpers.stored import listed, texts
+from tests.helpers.traces import traces
 
 FORMATS = sorted(int(file.stem) for file in KEPT.glob("*.json"))
-FIRST_WITH_STRINGS = 5
 
 
 @pytest.fixture(params=FORMATS)
@@ -48,7 +47,7 @@ async def first(crystal, query):
 
 
 def test_the_present_format_is_kept():
-    assert len(MIGRATIONS) in FORMATS, "Run `python -m tests.formats.keep MODEL_FOLDER`."
+    assert max(MIGRATIONS) in FORMATS, "Run `python -m tests.formats.keep MODEL_FOLDER`."
 
 
 async def test_all_of_it_reads_as_it_did(kept, format):
@@ -76,13 +75,13 @@ async def test_it_is_found_by_meaning_with_the_vectors_it_has(format, tmp_path, 
         assert (await first(crystal, "TLS expiry")).source == "codex"
 
 
-async def test_what_was_forgotten_stays_so_and_the_rest_goes_on(kept, format, home):
+async def test_what_was_forgotten_stays_so_and_the_rest_goes_on(kept, home):
     before = await listed(kept)
     assert traces(kept, "zeppelin") == set()
     ClaudeSession(home, FORGOTTEN).user("Plan the party")
     new = ClaudeSession(home).user(LEAKED)
     assert await listed(kept) == {*before, new.id}
-    assert await texts(kept, new.id) == [MARKER if format >= FIRST_WITH_STRINGS else LEAKED]
+    assert await texts(kept, new.id) == [MARKER]
     assert (await write(kept, **RETRIED)).decision == "created"  # a replay, or it would merge
     [rule] = (await kept.notes.page(text="Fridays")).items
     assert (await kept.notes.update(rule.id, revert_to=1)).title == "Deploy on Fridays"

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import zstandard
 
-from tests import chat_exports, editors
-from tests import test_copilot_cli as copilot_cli
-from tests import test_gemini as gemini
-from tests import test_opencode as opencode
-from tests.editors import AT, bubble, put, window
-from tests.histories import append, write
+from tests.helpers import chat_exports, editors
+from tests.helpers.editors import AT, bubble, put, window
+from tests.helpers.histories import append, write
+from tests.sources import test_copilot_cli as copilot_cli
+from tests.sources import test_gemini as gemini
+from tests.sources import test_opencode as opencode
 
 ID = "0b5e7a52-1111-4222-8333-444455556666"
 TIME = "2026-05-01T10:00:00Z"

@@ -16,7 +16,7 @@ import zstandard
 
 from crystal_mcp.sources import source_named
 from crystal_mcp.sources.reading.database import HEADER
-from tests.chat_exports import zipped
+from tests.helpers.chat_exports import zipped
 
 DEEP = "<nested>"
 AWKWARD = [

@@ -8,20 +8,19 @@ from contextlib import suppress
 import pytest
 from hypothesis import strategies as st
 
-from crystal_mcp import hook, projects, times
+from crystal_mcp import projects
 from crystal_mcp.api import Crystal
-from crystal_mcp.clients import files
 from crystal_mcp.config import VARIABLES, Config
 from crystal_mcp.errors import InvalidInput
-from crystal_mcp.memory import commands, diffs
+from crystal_mcp.interfaces.clients import files, hook
 from crystal_mcp.redact import redact
 from crystal_mcp.search.query import Query
 from crystal_mcp.store.filters import Filters
-from crystal_mcp.text import jsonc, signatures
+from crystal_mcp.text import diffs, jsonc, shell, signatures, times
 from tests.fuzz.formats import Words, claude_code
 from tests.fuzz.mutation import AWKWARD
 from tests.fuzz.texts import HALF_EMOJI, flooded, made_of
-from tests.test_redact import fragments
+from tests.redact.test_redact import fragments
 
 QUERIES = made_of(
     "kiln¦relay¦heat.py¦RelayError: coil¦\"¦“¦”¦*¦^¦(¦)¦:¦-¦+¦ AND ¦ NOT ¦NEAR(¦'¦%¦_¦\\¦ ¦窑¦"
@@ -90,7 +89,7 @@ def test_a_querys_literals_are_found_in_it(fuzz):
 def test_any_filter_is_applied_or_refused(fuzz, run):
     def check(words):
         with suppress(InvalidInput):
-            run(lambda crystal: crystal.search("kiln", Filters.typed(**words)))
+            run(lambda crystal: crystal.search("kiln", Filters.parse(**words)))
 
     names = st.sampled_from("project source kind since until tag file".split())
     texts = DATES | REMOTES | QUERIES
@@ -131,7 +130,7 @@ def test_error_lines_have_bounded_signatures(fuzz):
 
 def test_any_command_is_parsed(fuzz):
     def check(text):
-        assert isinstance(commands.parse(text), commands.Command)
+        assert isinstance(shell.parse(text), shell.Command)
 
     fuzz("errors, commands, diffs and remotes", flooded(COMMANDS), check, (60, 1500))
 

@@ -6,18 +6,19 @@ from pathlib import Path
 import pytest
 import zstandard
 
-from crystal_mcp import hook, projects, times
+from crystal_mcp import projects
 from crystal_mcp.config import Config
-from crystal_mcp.demo.transcripts import CodexSession
 from crystal_mcp.errors import InvalidInput
+from crystal_mcp.interfaces.clients import hook
+from crystal_mcp.interfaces.demo.transcripts import CodexSession
 from crystal_mcp.store.filters import Filters
-from crystal_mcp.text import toml
+from crystal_mcp.text import times, toml
 from crystal_mcp.text.edits import Edit
-from tests import test_opencode as opencode
 from tests.fuzz.caps import time_cap
 from tests.fuzz.formats import FORMATS, Words
-from tests.histories import write
-from tests.served import served
+from tests.helpers.histories import write
+from tests.helpers.served import served
+from tests.sources import test_opencode as opencode
 
 NO_USER = "~nobody-of-this-name/a"
 
@@ -83,7 +84,7 @@ def test_a_setting_of_the_wrong_shape_is_named(home, saved):
 
 def test_a_blank_kind_is_refused():
     with pytest.raises(InvalidInput, match="There is no kind"):
-        Filters.typed(kind=" ")
+        Filters.parse(kind=" ")
 
 
 def test_a_hook_ignores_fields_of_another_type():

@@ -9,12 +9,12 @@ from hypothesis import strategies as st
 
 from crystal_mcp.api import Crystal
 from crystal_mcp.config import PREFIX, VARIABLES, Config
-from crystal_mcp.dashboard.rest import openapi
-from crystal_mcp.dashboard.rest.table import ROUTES
+from crystal_mcp.interfaces.rest import openapi
+from crystal_mcp.interfaces.rest.table import ROUTES
 from tests.fuzz.caps import HUNG_SECONDS
 from tests.fuzz.formats import ID, Words, claude_code
-from tests.served import served
-from tests.summarizing import create
+from tests.helpers.served import served
+from tests.helpers.summarizing import create
 
 PLACES = ("path", "folder", "project", "project_dir", "cwd")
 

@@ -6,13 +6,13 @@ from datetime import datetime, timedelta, timezone
 
 import pytest
 
-from crystal_mcp import times
 from crystal_mcp.api import Crystal
-from crystal_mcp.clients import files
 from crystal_mcp.config import Config
 from crystal_mcp.errors import InvalidInput
+from crystal_mcp.interfaces.clients import files
+from crystal_mcp.text import times
 from tests.fuzz.formats import FORMATS, TIME, Words
-from tests.histories import contents
+from tests.helpers.histories import contents
 
 ELSEWHERE = "Zoë 的 home (2)"
 IN_INDIA = datetime.fromisoformat(TIME).astimezone(timezone(timedelta(hours=5.5))).isoformat()

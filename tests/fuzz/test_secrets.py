@@ -11,17 +11,17 @@ import pytest
 from ahocorasick_rs import AhoCorasick
 from zstandard import FRAME_HEADER
 
-from crystal_mcp import backups
-from crystal_mcp.memory.moment import Moment
+from crystal_mcp.maintenance import backups
+from crystal_mcp.models.hooks import Moment
 from crystal_mcp.models.notes import Snippet
 from crystal_mcp.store.db import column, rows
 from crystal_mcp.store.encoding import unpack
 from tests.fuzz.formats import FORMATS, Words, claude_code
-from tests.histories import contents
-from tests.postgres import share
-from tests.remembered import recall, write
-from tests.summarizing import NOTE, summarize_all
-from tests.test_redact import KINDS, generate, key_lines
+from tests.helpers.histories import contents
+from tests.helpers.postgres import share
+from tests.helpers.remembered import recall, write
+from tests.helpers.summarizing import NOTE, summarize_all
+from tests.redact.test_redact import KINDS, generate, key_lines
 
 # These have room for a token, but not for a sentence.
 NAMES = ("file", "branch", "tool")

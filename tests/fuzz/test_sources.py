@@ -20,7 +20,7 @@ from crystal_mcp.sources import source_named
 from crystal_mcp.sources.base import Excerpt
 from tests.fuzz.formats import FORMATS, Words
 from tests.fuzz.mutation import Mutator
-from tests.histories import contents
+from tests.helpers.histories import contents
 
 every_format = pytest.mark.parametrize("format", FORMATS)
 seeds = st.integers(0, 2**64)

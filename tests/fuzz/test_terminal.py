@@ -7,12 +7,12 @@ import sys
 
 import pytest
 
-from crystal_mcp.server import logs
+from crystal_mcp.interfaces import logs
 from crystal_mcp.text.terminal import harmless
-from tests.fake_models import Fault
 from tests.fuzz.formats import ID, Words, claude_code
-from tests.histories import SECRET, write
-from tests.terminal import terminal_output
+from tests.helpers.fake_models import Fault
+from tests.helpers.histories import SECRET, write
+from tests.helpers.terminal import terminal_output
 
 CODES = [
     *("\x1b[2J", "\x1b[5m", "\x1b]0;t\x07", "\x1b]52;c;eA==\x1b\\", "\x1bP$q", "\x1bc", "\x9b2J"),

@@ -1,20 +1,21 @@
 """The limits that a user can meet, each with the value that the code enforces."""
 
-from crystal_mcp import hook, overview
-from crystal_mcp.api import limits
+from crystal_mcp.api import limits, overviews
 from crystal_mcp.api import memory as recall
 from crystal_mcp.config import Settings
-from crystal_mcp.dashboard import access, guard
-from crystal_mcp.embedding import embedder, local
+from crystal_mcp.extract.summaries import runner
+from crystal_mcp.interfaces.clients import hook
+from crystal_mcp.interfaces.dashboard import access, guard
+from crystal_mcp.interfaces.leader import watcher
+from crystal_mcp.interfaces.mcp import replies
 from crystal_mcp.llm import chat
 from crystal_mcp.memory import briefing, checkout, validity
 from crystal_mcp.notes import content, relations
 from crystal_mcp.search import query
-from crystal_mcp.server import replies, watcher
+from crystal_mcp.search.embedding import embedder, local
 from crystal_mcp.sources.exports import archive, stream
 from crystal_mcp.sources.reading import jsonl, outputs
 from crystal_mcp.store import db, encoding
-from crystal_mcp.summaries import runner
 from crystal_mcp.text import needles, terms
 from tests.manual import page, table
 
@@ -122,7 +123,7 @@ SECTIONS = {
         ("An MCP result", f"{replies.LARGEST:,} bytes", "It is paged or cut, and says so"),
         ("An HTTP request's body", size(guard.LARGEST_BODY), "Status 413"),
         ("A sign-in link", seconds(access.LINK_SECONDS), "It no longer works"),
-        ("Notes in the graph", f"{overview.MOST_NODES:,}", "The best connected are drawn"),
+        ("Notes in the graph", f"{overviews.MOST_NODES:,}", "The best connected are drawn"),
         ("Waiting for another writer", seconds(db.BUSY_SECONDS), "The write fails, and says why"),
     ],
 }

@@ -8,10 +8,10 @@ import click
 import msgspec
 from fastmcp import Client
 
-from crystal_mcp.cli.root import crystal as root
 from crystal_mcp.config import PREFIX, VARIABLES, Settings
-from crystal_mcp.dashboard.rest.table import ROUTES
-from crystal_mcp.server.app import without_background_work
+from crystal_mcp.interfaces.cli.root import crystal as root
+from crystal_mcp.interfaces.mcp.app import without_background_work
+from crystal_mcp.interfaces.rest.table import ROUTES
 from crystal_mcp.text.values import dig
 from tests.manual import page, table
 

@@ -6,12 +6,12 @@ from typing import Any
 
 from msgspec import Struct
 
-from crystal_mcp import times
 from crystal_mcp.sources.base import Session
 from crystal_mcp.sources.exports.export import Export, live_branch, pending_call
 from crystal_mcp.sources.reading.records import DAMAGED, checked, unknown
 from crystal_mcp.sources.thread import IMAGE_ONLY, Thread
 from crystal_mcp.sources.tools import Toolset
+from crystal_mcp.text import times
 from crystal_mcp.text.values import as_text, decoded, dig, listed, text_of_parts
 
 _SPOKEN = ("text", "multimodal_text", "code", "execution_output", "system_error")

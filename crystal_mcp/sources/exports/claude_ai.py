@@ -9,13 +9,13 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from crystal_mcp import times
 from crystal_mcp.errors import InvalidInput
 from crystal_mcp.sources.base import Batch, Session, SourceFile
 from crystal_mcp.sources.exports.export import Export, live_branch, pending_call
 from crystal_mcp.sources.reading.records import DAMAGED, all_checked, checked, json_file, unknown
 from crystal_mcp.sources.thread import IMAGE_ONLY, Thread
 from crystal_mcp.sources.tools import Toolset
+from crystal_mcp.text import times
 from crystal_mcp.text.values import as_text, dig, text_of_parts
 
 ATTACHMENT_ONLY = "[attachment]"

@@ -9,7 +9,6 @@ from typing import Any
 import msgspec
 from msgspec import Struct, field
 
-from crystal_mcp import times
 from crystal_mcp.redact import redact
 from crystal_mcp.sources.base import Batch, Excerpt, Session, Source, SourceFile, stamped
 from crystal_mcp.sources.reading.jsonl import LogParser, first_records
@@ -17,6 +16,7 @@ from crystal_mcp.sources.reading.outputs import read_saved_output
 from crystal_mcp.sources.reading.records import unknown
 from crystal_mcp.sources.terminal import claude_text
 from crystal_mcp.sources.thread import Thread, as_title
+from crystal_mcp.text import times
 from crystal_mcp.text.values import text_of_parts, well_formed
 
 _SUBAGENT_FILE = re.compile(r"([^/\\]+)[/\\]subagents[/\\](?:.*[/\\])?(agent-[^/\\]+)\.jsonl$")

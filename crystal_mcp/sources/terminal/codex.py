@@ -14,13 +14,13 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct, field
 
-from crystal_mcp import times
 from crystal_mcp.projects import remote_identity
 from crystal_mcp.sources.base import Batch, Excerpt, Role, Session, Source, SourceFile, stamped
 from crystal_mcp.sources.reading.jsonl import LogParser, first_records
 from crystal_mcp.sources.reading.records import unknown
 from crystal_mcp.sources.thread import IMAGE_ONLY, Thread, as_title
 from crystal_mcp.sources.tools import marked
+from crystal_mcp.text import times
 from crystal_mcp.text.values import as_text, decoded, dig, text_of_parts, well_formed
 
 TITLES = "session_index.jsonl"

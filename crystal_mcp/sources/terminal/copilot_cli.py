@@ -9,7 +9,6 @@ from typing import Any
 import msgspec
 from msgspec import Struct, field
 
-from crystal_mcp import times
 from crystal_mcp.redact import redact
 from crystal_mcp.sources.base import Batch, Excerpt, Session, Source, SourceFile, stamped
 from crystal_mcp.sources.reading.jsonl import LogParser, first_records
@@ -23,6 +22,7 @@ from crystal_mcp.sources.reading.records import (
 )
 from crystal_mcp.sources.thread import IMAGE_ONLY, Thread
 from crystal_mcp.sources.tools import Toolset
+from crystal_mcp.text import times
 from crystal_mcp.text.values import as_text, dig, well_formed
 
 EVENTS = "events.jsonl"

@@ -10,7 +10,6 @@ from typing import Any
 import msgspec
 from msgspec import Struct, field
 
-from crystal_mcp import times
 from crystal_mcp.sources.base import (
     Batch,
     Excerpt,
@@ -34,6 +33,7 @@ from crystal_mcp.sources.reading.records import (
 from crystal_mcp.sources.terminal.claude_text import without
 from crystal_mcp.sources.thread import IMAGE_ONLY, Thread
 from crystal_mcp.sources.tools import Toolset
+from crystal_mcp.text import times
 from crystal_mcp.text.values import as_text, dig, mapping, text_of_parts, well_formed
 
 _CHAT_FILE = re.compile(r"[/\\]chats[/\\](?:[^/\\]+[/\\])?[^/\\]+$")

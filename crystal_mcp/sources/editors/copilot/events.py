@@ -3,7 +3,6 @@
 from collections import Counter
 from pathlib import Path
 
-from crystal_mcp import times
 from crystal_mcp.sources.base import Session
 from crystal_mcp.sources.editors.chats import Chat, text_id, turns_of
 from crystal_mcp.sources.editors.copilot.calls import TOOLS
@@ -11,6 +10,7 @@ from crystal_mcp.sources.editors.profile import path_of, project_of
 from crystal_mcp.sources.reading.jsonl import all_records, first_records
 from crystal_mcp.sources.reading.records import DAMAGED, prose, unknown
 from crystal_mcp.sources.thread import Thread
+from crystal_mcp.text import times
 from crystal_mcp.text.values import Record, dig, string, well_formed
 
 

@@ -4,13 +4,13 @@ import re
 from collections import Counter
 from pathlib import Path
 
-from crystal_mcp import times
 from crystal_mcp.sources.base import Message, Session
 from crystal_mcp.sources.editors.chats import Chat, Turn, text_id
 from crystal_mcp.sources.editors.copilot import calls
 from crystal_mcp.sources.editors.profile import path_of
 from crystal_mcp.sources.reading.records import DAMAGED, objects, prose
 from crystal_mcp.sources.thread import Thread
+from crystal_mcp.text import times
 from crystal_mcp.text.values import Record, dig, listed, string, text_of_parts
 
 RICHER_THAN_EVENTS = 1

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import apsw
 
-from crystal_mcp import times
 from crystal_mcp.sources.base import Session
 from crystal_mcp.sources.editors.chats import Chat, turns_of
 from crystal_mcp.sources.editors.cursor import forms
@@ -13,6 +12,7 @@ from crystal_mcp.sources.editors.cursor.dialogue import Dialogue
 from crystal_mcp.sources.editors.profile import path_of
 from crystal_mcp.sources.reading import database
 from crystal_mcp.sources.reading.records import DAMAGED, side_file
+from crystal_mcp.text import times
 from crystal_mcp.text.values import Record, dig, loaded, mapping, string
 
 NAME = "store.db"

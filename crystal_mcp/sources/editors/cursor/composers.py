@@ -8,13 +8,13 @@ from typing import Any, TypedDict
 import apsw
 from msgspec import json
 
-from crystal_mcp import times
 from crystal_mcp.sources.base import Message, Role, Session
 from crystal_mcp.sources.editors.chats import Chat, Turn
 from crystal_mcp.sources.editors.cursor import calls, forms, lists, survey
 from crystal_mcp.sources.editors.profile import path_of
 from crystal_mcp.sources.reading.records import DAMAGED, objects, prose, unknown
 from crystal_mcp.sources.thread import IMAGE_ONLY, Thread
+from crystal_mcp.text import times
 from crystal_mcp.text.values import Record, dig, listed, loaded, mapping, string
 
 USER, ASSISTANT = 1, 2

@@ -4,12 +4,12 @@ import re
 from collections import Counter
 from datetime import datetime
 
-from crystal_mcp import times
 from crystal_mcp.sources.base import Role, Session
 from crystal_mcp.sources.editors.chats import text_id
 from crystal_mcp.sources.editors.cursor import calls
 from crystal_mcp.sources.reading.records import DAMAGED, objects, prose, unknown
 from crystal_mcp.sources.thread import Thread
+from crystal_mcp.text import times
 from crystal_mcp.text.values import Record, string
 
 _OPEN, _CLOSE = "<user_query>", "</user_query>"

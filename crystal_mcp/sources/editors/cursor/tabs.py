@@ -3,13 +3,13 @@
 from collections import Counter
 from pathlib import Path
 
-from crystal_mcp import times
 from crystal_mcp.sources.base import Session
 from crystal_mcp.sources.editors.chats import Chat, text_id, turns_of
 from crystal_mcp.sources.editors.cursor import forms
 from crystal_mcp.sources.editors.items import ItemChats
 from crystal_mcp.sources.reading.records import objects, prose, unknown
 from crystal_mcp.sources.thread import Thread
+from crystal_mcp.text import times
 from crystal_mcp.text.values import Record, string
 
 

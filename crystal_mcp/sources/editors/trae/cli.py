@@ -1,8 +1,8 @@
 """Trae CLI writes Codex's rollouts, and in later builds has a record of its own for tools."""
 
-from crystal_mcp import times
 from crystal_mcp.sources.reading.records import all_checked
 from crystal_mcp.sources.terminal.codex import Line, RolloutParser
+from crystal_mcp.text import times
 from crystal_mcp.text.values import listed
 
 _PROSE_ITEMS = ("UserMessage", "AgentMessage", "Reasoning")

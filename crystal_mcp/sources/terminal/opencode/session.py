@@ -7,11 +7,11 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from crystal_mcp import times
 from crystal_mcp.sources.base import Batch, Message, Session
 from crystal_mcp.sources.reading.records import DAMAGED, checked, lineage_of, unknown
 from crystal_mcp.sources.thread import IMAGE_ONLY, Thread
 from crystal_mcp.sources.tools import Toolset, describe
+from crystal_mcp.text import times
 from crystal_mcp.text.values import as_text, dig, text_of_parts
 
 _PLACEHOLDER_TITLE = re.compile(r"(?:New|Child) session - \d{4}-")

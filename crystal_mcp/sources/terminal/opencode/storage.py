@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from crystal_mcp import times
 from crystal_mcp.sources.base import Batch, SourceFile, stamped
 from crystal_mcp.sources.reading.records import json_file
 from crystal_mcp.sources.terminal.opencode.session import SessionReader
+from crystal_mcp.text import times
 from crystal_mcp.text.values import dig
 
 KEY_PREFIX = "storage/"

@@ -1,0 +1,1 @@
+"""Makes notes from conversations: by rules, or with a language model."""

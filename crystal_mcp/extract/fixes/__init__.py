@@ -1,0 +1,1 @@
+"""Fix cards: a command failed, something changed, and it passed."""

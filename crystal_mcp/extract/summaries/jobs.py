@@ -1,0 +1,172 @@
+"""The queue of model calls. It is a table, so it outlives any process."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from crystal_mcp.extract.summaries import state
+from crystal_mcp.llm import usage
+from crystal_mcp.store import leaks
+from crystal_mcp.store.db import Connection, column, fact, one, rows, set_fact
+from crystal_mcp.text import times
+
+Kind = Literal["summarize", "keep", "relate"]
+"""`keep` summarizes without asking whether the conversation is worth it."""
+
+OPEN = "status IN ('queued', 'processing')"
+MOST_LISTED = 50
+
+
+class Job(NamedTuple):
+    id: int
+    kind: Kind
+    target: int
+    attempts: int
+
+
+@dataclass(frozen=True)
+class Task:
+    id: int
+    title: str
+    status: Literal["queued", "processing", "completed", "failed"]
+    error: str | None
+    addedAt: int
+    startedAt: int | None
+    finishedAt: int | None
+
+
+@dataclass(frozen=True)
+class Queue:
+    total: int
+    completed: int
+    failed: int
+    active: int
+    """Jobs that are waiting or running."""
+    tasks: list[Task]
+    """The running and the failed first."""
+    paused: str | None
+    capped: bool
+    """Whether the pause lasts until tomorrow, or until the cap is raised."""
+    tokens_today: int
+
+
+def add(db: Connection, kind: Kind, targets: Iterable[int]) -> int:
+    """Returns how many were not waiting already. An idle queue starts its counts again."""
+    if not (targets := list(targets)):
+        return 0
+    if not has_work(db):
+        db.execute("DELETE FROM jobs")
+        resume(db)
+    if kind == "keep":  # or a verdict could still arrive after the note
+        overruled = f"DELETE FROM jobs WHERE target = ? AND kind = 'summarize' AND {OPEN}"
+        db.executemany(overruled, [(target,) for target in targets])
+    before = one(db, "SELECT count(*) FROM jobs")
+    db.executemany(
+        f"""INSERT INTO jobs (kind, target, added_at) SELECT ?1, ?2, ?3 WHERE NOT EXISTS (
+            SELECT 1 FROM jobs INDEXED BY open_jobs
+            WHERE target = ?2 AND (kind = 'relate') = (?1 = 'relate') AND {OPEN})""",
+        [(kind, target, times.now()) for target in targets],
+    )
+    return int(one(db, "SELECT count(*) FROM jobs") - before)
+
+
+def has_work(db: Connection) -> bool:
+    return bool(one(db, f"SELECT 1 FROM jobs WHERE {OPEN} LIMIT 1"))
+
+
+def recover(db: Connection) -> None:
+    """For a new runner: whatever is marked as running belonged to one that died."""
+    db.execute("UPDATE jobs SET status = 'queued' WHERE status = 'processing'")
+
+
+def claim(db: Connection, count: int) -> list[Job]:
+    if (fact(db, "queue_resumes") or 0) > times.now():
+        return []
+    resume(db)
+    take = """UPDATE jobs SET status = 'processing', started_at = ? WHERE id IN (
+        SELECT id FROM jobs WHERE status = 'queued' ORDER BY id LIMIT ?
+    ) RETURNING id, kind, target, attempts"""
+    return [Job(*row) for row in rows(db, take, times.now(), count)]
+
+
+def running(db: Connection) -> set[int]:
+    return set(column(db, "SELECT id FROM jobs WHERE status = 'processing'"))
+
+
+def move_on_to_relations(db: Connection, job: Job, note: int) -> Job:
+    """The same row, so that a conversation counts once and a kill loses neither step."""
+    step = "UPDATE jobs SET kind = 'relate', target = ?, attempts = 0 WHERE id = ?"
+    db.execute(step, (note, job.id))
+    return Job(job.id, "relate", note, 0)
+
+
+def complete(db: Connection, job: Job) -> None:
+    done = "UPDATE jobs SET status = 'completed', error = NULL, finished_at = ? WHERE id = ?"
+    db.execute(done, (times.now(), job.id))
+
+
+def postpone(db: Connection, job: Job, error: str | None) -> None:
+    """With no error, it does not count as an attempt."""
+    db.execute(
+        """UPDATE jobs SET status = 'queued', attempts = attempts + (?1 IS NOT NULL), error = ?1
+        WHERE id = ?2""",
+        (leaks.mask(db)(error), job.id),
+    )
+
+
+def fail(db: Connection, job: Job, error: str, *, and_the_rest: bool) -> None:
+    give_up = """UPDATE jobs SET status = 'failed', error = ?, finished_at = ?
+        WHERE id = ? OR ? AND status = 'queued' RETURNING kind, target"""
+    for kind, target in rows(db, give_up, leaks.mask(db)(error), times.now(), job.id, and_the_rest):
+        if kind != "relate":
+            state.mark(db, target, "error", error)
+
+
+def retry_failed(db: Connection) -> int:
+    failed = rows(db, "DELETE FROM jobs WHERE status = 'failed' RETURNING kind, target")
+    again = {kind: [target for its, target in failed if its == kind] for kind in ("keep", "relate")}
+    count = add(db, "keep", again["keep"]) + add(db, "relate", again["relate"])
+    return count + add(db, "summarize", state.failed(db))
+
+
+def cancel(db: Connection) -> int:
+    dropped = rows(db, f"DELETE FROM jobs WHERE {OPEN} RETURNING kind, target")
+    for kind, target in dropped:
+        if kind != "relate":
+            state.set_aside(db, target)
+    return len(dropped)
+
+
+def pause(db: Connection, reason: str, seconds: float) -> None:
+    """The whole queue waits: the next job would meet the same service."""
+    until = max(times.now() + math.ceil(seconds * 1000), fact(db, "queue_resumes") or 0)
+    set_fact(db, "queue_pause", reason)
+    set_fact(db, "queue_resumes", until)
+
+
+def resume(db: Connection) -> None:
+    set_fact(db, "queue_pause", None)
+    set_fact(db, "queue_resumes", 0)
+
+
+def report(db: Connection) -> Queue:
+    counts = dict(rows(db, "SELECT status, count(*) FROM jobs GROUP BY status"))
+    select = """SELECT id, iif(kind = 'relate',
+            (SELECT title FROM notes WHERE id = target),
+            (SELECT coalesce(title, opening, uid) FROM sessions WHERE id = target)),
+        status, error, added_at, started_at, finished_at FROM (
+            SELECT * FROM jobs
+            ORDER BY instr('processing failed queued completed', status), id LIMIT ?)"""
+    active = counts.get("queued", 0) + counts.get("processing", 0)
+    paused = fact(db, "queue_pause") if active else None
+    return Queue(
+        sum(counts.values()),
+        counts.get("completed", 0),
+        counts.get("failed", 0),
+        active,
+        [Task(*row) for row in rows(db, select, MOST_LISTED)],
+        paused,
+        bool(paused and paused.startswith(usage.CAP_REACHED)),
+        usage.today(db),
+    )

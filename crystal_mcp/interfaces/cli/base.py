@@ -1,0 +1,144 @@
+"""What the commands share: running an operation, and showing its result."""
+
+import asyncio
+import signal
+import sys
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import AbstractAsyncContextManager, contextmanager
+from functools import wraps
+from typing import Any, TypeVar
+
+import click
+from msgspec import json
+
+from crystal_mcp.api import Crystal
+from crystal_mcp.config import Config
+from crystal_mcp.sources import BUILT_IN
+from crystal_mcp.text.terminal import harmless, harmless_json
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+yes_option = click.option("-y", "--yes", is_flag=True, help="Do not ask first.")
+
+
+def json_option(command: F) -> F:
+    def remember(context: click.Context, _: click.Parameter, wanted: bool) -> None:
+        context.meta["json"] = wanted or context.meta.get("json")
+
+    help = "Print JSON, as when piped."
+    return click.option("--json", is_flag=True, expose_value=False, callback=remember, help=help)(
+        command
+    )
+
+
+def source_option(command: F) -> F:
+    def complete(_: click.Context, __: click.Parameter, typed: str) -> list[str]:
+        return [name for name in BUILT_IN if name.startswith(typed)]
+
+    help = "Only this tool, such as claude-code or codex."
+    return click.option("-s", "--source", shell_complete=complete, help=help)(command)
+
+
+def filter_options(command: F) -> F:
+    for option in (
+        click.option("--file", help="Only work that read or edited this path."),
+        click.option("--until", help="Up to this date or age."),
+        click.option("--since", help="From this date (2026-03-31, 2026-03) or age (3d, 2w)."),
+        source_option,
+        click.option("-p", "--project", help="A project's name or folder; . is this one."),
+    ):
+        command = option(command)
+    return command
+
+
+def operation(work: Callable[..., Awaitable[None]]) -> Callable[..., None]:
+    """Makes a command of a coroutine whose first argument is the `Crystal`."""
+
+    @wraps(work)
+    def command(**options: Any) -> None:
+        async def run() -> None:
+            async with _opened() as crystal:
+                await work(crystal, **options)
+
+        asyncio.run(run())
+
+    return json_option(command)
+
+
+def _opened() -> AbstractAsyncContextManager[Crystal]:
+    if base_url := click.get_current_context().meta.get("base_url"):
+        from crystal_mcp.interfaces.cli import remote
+
+        return remote.connected(base_url, Config())
+    return Crystal(Config())
+
+
+def for_people() -> bool:
+    return sys.stdout.isatty() and not click.get_current_context().meta.get("json")
+
+
+def is_interactive() -> bool:
+    return sys.stderr.isatty() and click.get_current_context().meta.get("interactive", True)
+
+
+def present(data: object, draw: Callable[[Any], None]) -> None:
+    """On a terminal, `draw` gets the `views` package, which is too slow to load for a pipe."""
+    if for_people():
+        from crystal_mcp.interfaces.cli import views
+
+        draw(views)
+    else:
+        print_json(data)
+
+
+def present_line(data: object, line: str) -> None:
+    if for_people():
+        click.echo(harmless(line))
+    else:
+        print_json(data)
+
+
+@contextmanager
+def interruptible() -> Iterator[None]:
+    """For waiting on the user. Under asyncio, Ctrl-C would take effect only at the next await."""
+    deferring = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, deferring)
+
+
+@interruptible()
+def piped_text() -> str:
+    return sys.stdin.buffer.read().decode("utf-8-sig", "replace")
+
+
+@interruptible()
+def confirm(question: str, *, unattended: bool = False) -> None:
+    """Stops the command unless the user agrees. `unattended` is the answer if nobody is there."""
+    if is_interactive() and sys.stdin.isatty():
+        if not click.confirm(question, err=True):
+            raise click.ClickException("Nothing was done.")
+    elif not unattended:
+        raise click.ClickException("Nothing was done. Add --yes to go ahead without being asked.")
+
+
+@contextmanager
+def progress(label: str) -> Iterator[Callable[[int, int], None]]:
+    if is_interactive():
+        from crystal_mcp.interfaces.cli.views.drawing import progress_bar
+
+        with progress_bar(label) as advance:
+            yield advance
+    else:
+        yield lambda *_: None
+
+
+def print_json(data: object) -> None:
+    click.echo(harmless_json(json.encode(data)))
+
+
+def notify(notice: str) -> None:
+    """Say something on standard error, where it cannot spoil piped JSON."""
+    click.secho(harmless(notice), err=True, fg="yellow")

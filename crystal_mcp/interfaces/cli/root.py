@@ -1,0 +1,92 @@
+"""The top of the command line: global options, the list of commands, and how failures end."""
+
+import io
+import sys
+from pkgutil import resolve_name
+
+import click
+
+from crystal_mcp import __version__
+from crystal_mcp.errors import CrystalError
+from crystal_mcp.interfaces.cli.base import json_option
+from crystal_mcp.text.terminal import harmless
+
+# Each is loaded only when it runs.
+COMMANDS = {
+    "setup": "setup:setup",
+    "open": "opening:open_",
+    "import": "importing:import_",
+    "search": "searching:search",
+    "fix": "remembering:fix",
+    "why": "remembering:why",
+    "recall": "remembering:recall",
+    "conversations": "browsing:conversations",
+    "show": "browsing:show",
+    "status": "browsing:status",
+    "doctor": "setup:doctor",
+    "notes": "notes:notes",
+    "tags": "notes:tags",
+    "summarize": "summarizing:summarize",
+    "queue": "summarizing:queue",
+    "export": "notes:export",
+    "forget": "forgetting:forget",
+    "sync": "sync:sync",
+    "backup": "backups:backup",
+    "restore": "backups:restore",
+    "repair": "backups:repair",
+    "migrate": "importing:migrate",
+    "embed": "importing:embed",
+    "reindex": "importing:reindex",
+    "config": "settings:config",
+    "mcp": "serving:mcp",
+    "hook": "remembering:hook",
+    "serve": "serving:serve",
+    "desktop": "opening:desktop",
+    "token": "opening:token",
+    "demo": "demo:demo",
+    "completion": "settings:completion",
+}
+# The others work on this machine's own files or processes.
+REMOTE_COMMANDS = (
+    "import search conversations show status notes tags summarize queue forget config"
+).split()
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        place = COMMANDS.get(cmd_name)
+        return resolve_name(f"crystal_mcp.interfaces.cli.{place}") if place else None
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, "-V", "--version", message="crystal %(version)s")
+@json_option
+@click.option("--no-interactive", is_flag=True, help="Never ask, and show no progress bar.")
+@click.option("-b", "--base-url", metavar="URL", help="Ask this server, not the data folder.")
+@click.pass_context
+def crystal(context: click.Context, no_interactive: bool, base_url: str | None) -> None:
+    """Everything you worked out with a coding agent, searchable by you and by it.
+
+    Start with `crystal setup` and `crystal open`, or try `crystal demo`.
+    """
+    context.meta["interactive"] = not no_interactive
+    context.meta["base_url"] = base_url
+    if base_url and context.invoked_subcommand not in REMOTE_COMMANDS:
+        raise click.UsageError(f"`{context.invoked_subcommand}` does not take --base-url.")
+
+
+def run() -> None:
+    try:
+        sys.exit(crystal.main(prog_name="crystal", standalone_mode=False))
+    except click.ClickException as error:
+        error.show(said := io.StringIO())
+        click.echo(harmless(said.getvalue()), err=True, nl=False)
+    except click.Abort:
+        click.echo("Stopped. What was finished is kept.", err=True)
+        sys.exit(130)
+    except (CrystalError, OSError) as error:
+        click.echo(f"Error: {harmless(str(error))}", err=True)
+    sys.exit(1)

@@ -1,0 +1,149 @@
+"""Commands that connect the coding clients, and check that all is well."""
+
+import sys
+from pathlib import Path
+
+import click
+
+from crystal_mcp.api import Crystal
+from crystal_mcp.interfaces.cli.base import (
+    confirm,
+    for_people,
+    interruptible,
+    is_interactive,
+    notify,
+    operation,
+    present,
+)
+from crystal_mcp.interfaces.cli.importing import fill_store
+from crystal_mcp.interfaces.clients import plan, suggestions, table
+from crystal_mcp.interfaces.clients.outcome import Outcome, summarized
+from crystal_mcp.interfaces.clients.plan import Step
+from crystal_mcp.interfaces.clients.table import Client
+from crystal_mcp.maintenance import chatcrystal
+from crystal_mcp.text.terminal import harmless
+
+HOOKS_OFFER = (
+    "Add the hooks? They give an agent a short brief at the start of a session,\n"
+    "and past work that strongly matches a prompt or a failed command."
+)
+
+
+@click.command()
+@click.option("-c", "--client", "names", multiple=True, help="Only this client, found or not.")
+@click.option("-n", "--dry-run", is_flag=True, help="Show each change, and make none.")
+@click.option("-y", "--yes", is_flag=True, help="Do not ask, and accept every offer.")
+@click.option("--remove", is_flag=True, help="Undo it. The store is kept.")
+@click.option("--no-hooks", is_flag=True, help="Leave the clients' hooks as they are.")
+@click.option("--no-ollama", is_flag=True, help="Do not look for Ollama.")
+@click.option("--no-import", is_flag=True, help="Leave the first import to a server.")
+@operation
+async def setup(
+    crystal: Crystal,
+    names: tuple[str, ...],
+    dry_run: bool,
+    yes: bool,
+    remove: bool,
+    no_hooks: bool,
+    no_ollama: bool,
+    no_import: bool,
+) -> None:
+    """Connect your coding clients, and import their history.
+
+    Each client that is installed gets the server, the skills and, if you agree, the hooks.
+    """
+    config = crystal.config
+    everyone = table.known(Path.home(), config.environ)
+    clients = [table.named(everyone, name) for name in names] or [
+        client for client in everyone if client.is_installed(config.environ)
+    ]
+    with_hooks = not no_hooks
+
+    def planned() -> list[Step]:
+        if remove:
+            return plan.to_remove(clients, everyone)
+        return plan.to_install(clients, config.folder, with_hooks=with_hooks)
+
+    folders = {} if remove else suggestions.source_folders(config)
+    ollama = {} if remove or no_ollama else await suggestions.ollama(config)
+    predecessor = None if remove or no_import else chatcrystal.find_folder(config.environ)
+    steps = planned()
+    if dry_run:
+        _finish(Outcome(summarized(steps), folders | ollama, dry_run=True, remove=remove))
+        if predecessor:
+            notify(f"It would also offer to take over ChatCrystal's data in {predecessor}.")
+        return
+    if proposed := not yes and (bool(folders) or any(step.changes for step in steps)):
+        _propose(Outcome(summarized(steps), folders, dry_run=True, remove=remove))
+        confirm("Make these changes?")
+        if not remove and any(step.changes and "hooks" in step.parts for step in steps):
+            with_hooks = _accepts(HOOKS_OFFER, yes)
+    if ollama and not _accepts(
+        f"Ollama is running. Use {ollama['llm.model']} to summarize conversations?", yes
+    ):
+        ollama = {}
+    if settings := folders | ollama:
+        for notice in await crystal.change_settings(settings):
+            notify(notice)
+    plan.apply(steps := planned())  # afresh: a running client may have saved its file meanwhile
+    outcome = Outcome(summarized(steps), settings, dry_run=False, remove=remove)
+    if not remove:
+        outcome.next_steps = _next_steps(clients, steps)
+        if not no_import:
+            outcome.imported = await fill_store(crystal)
+        if predecessor and _accepts(f"Take over ChatCrystal's data in {predecessor}?", yes):
+            moved = await crystal.migrate(predecessor)
+            taken = moved.counts["notes"].get("taken over", 0)
+            outcome.next_steps += [
+                f"{taken:,} notes were taken over from ChatCrystal.",
+                *moved.notices,
+            ]
+    _finish(outcome, proposed=proposed)
+
+
+@click.command()
+@operation
+async def doctor(crystal: Crystal) -> None:
+    """Check each link, from the sources to the clients, and say how to mend it.
+
+    The exit status is 1 if there is a fault.
+    """
+    from crystal_mcp.interfaces.clients.doctor import examine
+
+    report = await examine(crystal)
+    present(report, lambda views: views.setup.findings(report.findings))
+    if not report.healthy:
+        raise click.exceptions.Exit(1)
+
+
+def _next_steps(clients: list[Client], steps: list[Step]) -> list[str]:
+    if not clients:
+        return ["No coding client was found. Name one with `crystal setup --client NAME`."]
+    changed = {step.path for step in steps if step.changes}
+    if not changed:
+        return []
+    hooks = [c.hooks.next_step for c in clients if c.hooks and c.hooks.file in changed]
+    restart = "Restart any client that is open."
+    return [restart, *filter(None, hooks), "`crystal doctor` checks that it all works."]
+
+
+def _propose(outcome: Outcome) -> None:
+    """With JSON asked for, the plan would spoil it. `--dry-run` gives that."""
+    if for_people():
+        from crystal_mcp.interfaces.cli import views
+
+        views.setup.proposal(outcome)
+
+
+@interruptible()
+def _accepts(offer: str, yes: bool) -> bool:
+    can_ask = is_interactive() and sys.stdin.isatty()
+    return yes or (can_ask and click.confirm(harmless(offer), default=True, err=True))
+
+
+def _finish(outcome: Outcome, *, proposed: bool = False) -> None:
+    present(outcome, lambda views: views.setup.outcome(outcome, proposed=proposed))
+    if refusals := [place.refusal for place in outcome.places if place.refusal]:
+        raise click.ClickException(
+            harmless("\n".join([*refusals, "Mend that, and run this again."]))
+        )

@@ -1,0 +1,166 @@
+"""Hits, conversations, and the state of the store."""
+
+import shlex
+
+from rich.padding import Padding
+from rich.table import Column
+from rich.text import Text
+
+from crystal_mcp.interfaces.cli.views.drawing import (
+    console,
+    counted,
+    day,
+    facts,
+    paging,
+    plain,
+    table,
+)
+from crystal_mcp.models import Conversation, Hit, Import, Page, Status, Transcript
+from crystal_mcp.search.query import Query
+from crystal_mcp.search.snippets import highlights
+
+TOOL_LINES = 8
+_SPEAKERS = {
+    "user": ("you", "bold green"),
+    "assistant": ("agent", "bold blue"),
+    "context": ("context", "magenta"),
+    "thinking": ("thinking", "dim italic"),
+}
+
+
+def hits(found: list[Hit], query: str) -> None:
+    if not found:
+        console.print("Nothing found. Try other words, or fewer filters.")
+    for number, hit in enumerate(found, 1):
+        console.print(Text.assemble((f"{number}. ", "dim"), plain(hit.title, "bold")))
+        kind = f"note {hit.note_id}" if hit.note_id else None
+        via = hit.via_relation and f"via {hit.via_relation}"
+        source = None if hit.source == "unknown" else hit.source
+        about = facts(kind, via, hit.project_name, source, day(hit.date))
+        snippet = plain(hit.snippet)
+        for start, stop in highlights(snippet.plain, Query(query)):
+            snippet.stylize("bold yellow", start, stop)
+        console.print(Padding(Text.assemble(about, "\n", snippet), (0, 3), expand=False))
+        id = shlex.quote(hit.subagent_id or hit.conversation_id or "")
+        read = f"notes get {hit.note_id}" if hit.note_id else f"show {id} --at {hit.position}"
+        for command in filter(None, [f"crystal {read}", hit.resume]):
+            console.print(plain(f"   {command}", "dim"), soft_wrap=True)  # unbroken, to copy
+        console.print()
+
+
+def conversations(page: Page[Conversation]) -> None:
+    if not page.items:
+        console.print("No conversations. `crystal import` reads them; filters narrow them.")
+        return
+    fixed = [Column(name, no_wrap=True) for name in ("Id", "Last active", "Source")]
+    table(
+        *fixed,
+        Column("Project", no_wrap=True, max_width=16),
+        Column("Title", no_wrap=True, max_width=max(console.width - 62, 12)),
+        rows=(
+            (plain(c.id[:13], "dim"), day(c.last_message_at), c.source, c.project_name, c.slug)
+            for c in page.items
+        ),
+    )
+    paging(page, f"--offset {page.offset + page.limit}")
+
+
+def transcript(shown: Transcript, *, full: bool) -> None:
+    console.print(plain(shown.slug, "bold"))
+    note = f"note {shown.note_id}" if shown.note_id else shown.experience_gate_reason
+    console.print(
+        facts(shown.project_name, shown.git_branch, shown.source, day(shown.first_message_at), note)
+    )
+    for message in shown.messages:
+        lines = (message.thinking or message.content).rstrip().split("\n")
+        label, style = _SPEAKERS.get(message.type, (message.tool or "tool", "yellow"))
+        is_prose = message.type in ("user", "assistant")
+        if not (full or is_prose) and len(lines) > TOOL_LINES:
+            hidden = f"… {counted(len(lines) - TOOL_LINES, 'more line')} (--full shows them)"
+            lines[TOOL_LINES // 2 : -TOOL_LINES // 2] = [hidden]
+        if message.type != "tool_result":
+            console.print(
+                Text.assemble("\n", plain(label, style), (f" #{message.sort_order}", "dim"))
+            )
+        elif message.failed:
+            lines.insert(
+                0, f"failed with exit code {message.exit_code}" if message.exit_code else "failed"
+            )
+        tone = "red" if message.failed else "" if is_prose or message.has_tool_use else "dim"
+        console.print(plain("\n".join(lines), tone), soft_wrap=True)
+    console.print()
+    after = [f"Subagent: crystal show {shlex.quote(s.id)}  # {s.title}" for s in shown.subagents]
+    if shown.next_position is not None:
+        after.append(f"More: crystal show {shlex.quote(shown.id)} --at {shown.next_position}")
+    for line in after + ([f"Resume: {shown.resume}"] if shown.resume else []):
+        console.print(plain(line, "dim"), soft_wrap=True)
+
+
+def import_report(report: Import) -> None:
+    imported = counted(report.imported, "conversation")
+    console.print(f"Imported {imported} from {counted(report.total, 'transcript')}.", style="bold")
+    for noun, skipped in (
+        ("transcript", report.skipped_transcripts),
+        ("record", report.skipped_records),
+    ):
+        for reason, count in skipped.items():
+            console.print(plain(f"  Skipped {counted(count, noun)}: {reason}", "dim"))
+    for problem in report.problems:
+        console.print(plain(f"  Could not read {problem.path}: {problem.reason}", "red"))
+
+
+def migration(counts: dict[str, dict[str, int]]) -> None:
+    def outcomes(of_kind: dict[str, int]) -> str:
+        return ", ".join(f"{n:,} {what}" for what, n in of_kind.items() if n and what != "found")
+
+    rows = [(kind, f"{of_kind['found']:,}", outcomes(of_kind)) for kind, of_kind in counts.items()]
+    table("From ChatCrystal", Column("Found", justify="right"), "Outcome", rows=rows)
+
+
+def status(report: Status) -> None:
+    stats, vectors = report.stats, report.vectors
+    meaning = f"{vectors.done:,} of {counted(vectors.total, 'passage')} ({vectors.model})"
+    held = [
+        counted(stats.totalConversations, "conversation"),
+        counted(stats.totalMessages, "message"),
+        counted(stats.totalNotes, "note"),
+        counted(stats.totalProjects, "project"),
+    ]
+    table(
+        Column(style="bold"),
+        Column(overflow="fold"),
+        header=False,
+        rows=[
+            ("Store", f"{report.data_dir} ({report.database_bytes / 1e6:,.1f} MB)"),
+            ("Holds", ", ".join(held) + (" (still indexing)" if report.indexing else "")),
+            ("Vectors", (vectors.problem or meaning) if vectors.model else "off"),
+            ("Watcher", "running" if report.server else "not running (any server runs it)"),
+            ("Sync", (report.sync.problem or report.sync.address) if report.sync else "off"),
+            ("Dashboard", report.dashboard.url if report.dashboard else "`crystal open` starts it"),
+        ],
+    )
+    for work in report.paused:
+        command = "import" if work == "import" else "embed"
+        console.print(f"The {work} is paused. `crystal {command}` resumes it.", style="yellow")
+    if report.dashboard and report.dashboard.problem:
+        console.print(plain(report.dashboard.problem, "yellow"))
+    console.print()
+    table(
+        "Source",
+        Column("Conversations", justify="right"),
+        Column("Folder", overflow="fold"),
+        rows=(
+            (s.displayName, f"{s.conversationCount:,}", s.dataDir or "")
+            for s in report.sources
+            if s.dataDir or s.conversationCount
+        ),
+    )
+    if absent := [s.displayName for s in report.sources if not (s.dataDir or s.conversationCount)]:
+        console.print(f"No history found from {', '.join(absent)}.", style="dim")
+    for source in report.sources:
+        for reason, count in source.skipped_records.items():
+            console.print(plain(f"{source.displayName}: skipped {count:,} × {reason}", "dim"))
+        for warning in source.warnings:
+            console.print(plain(warning, "yellow"))
+        for problem in source.problems:
+            console.print(plain(f"Could not read {problem.path}: {problem.reason}", "red"))

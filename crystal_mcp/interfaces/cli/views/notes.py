@@ -1,0 +1,111 @@
+"""Notes, their links and the queue."""
+
+import shlex
+from itertools import pairwise
+
+from rich.padding import Padding
+from rich.table import Column
+
+from crystal_mcp.extract.summaries.jobs import Queue
+from crystal_mcp.interfaces.cli.views.drawing import console, day, facts, paging, plain, table
+from crystal_mcp.models import Page
+from crystal_mcp.models.notes import Content, Note, Relation, Revision
+from crystal_mcp.notes.editing import LISTS
+
+
+def page(found: Page[Note]) -> None:
+    if not found.items:
+        console.print("No notes. `crystal summarize` and `crystal notes create` make them.")
+        return
+    table(
+        Column("Id", justify="right", no_wrap=True),
+        Column("Date", no_wrap=True),
+        "Project",
+        "Title",
+        "Tags",
+        rows=(
+            (n.id, day(n.date), n.project_name or n.scope, n.title, plain(" ".join(n.tags), "dim"))
+            for n in found.items
+        ),
+    )
+    paging(found, f"--page {found.offset // found.limit + 2}")
+
+
+def note(shown: Note) -> None:
+    console.print(plain(shown.title, "bold"))
+    state = "retired" if shown.retired else None
+    if shown.superseded_by:
+        state = f"superseded by note {shown.superseded_by}"
+    place = (shown.project_name or shown.scope) + (f" (by {shown.author})" if shown.author else "")
+    console.print(
+        facts(
+            f"note {shown.id}", state, shown.outcome_type, place, day(shown.date), shown.source_type
+        )
+    )
+    body(shown)
+
+
+def body(content: Content) -> None:
+    if content.summary:
+        console.print(plain(f"\n{content.summary}"))
+    sections = {"Root cause": content.root_cause, "Resolution": content.resolution}
+    sections |= {
+        heading: "\n".join(f"- {item}" for item in getattr(content, name))
+        for name, heading in LISTS.items()
+    }
+    sections["Tags"] = ", ".join(content.tags)
+    sections["Code"] = "\n\n".join(
+        f"{s.description}\n{s.code}".strip() for s in content.code_snippets
+    )
+    for heading, text in sections.items():
+        if text:
+            console.print(f"\n{heading}", style="bold")
+            console.print(Padding(plain(text), (0, 2), expand=False))
+    if content.evidence:
+        console.print("\nEvidence", style="bold")
+    for proof in content.evidence:
+        command = f"crystal show {shlex.quote(proof.conversation_id)} --at {proof.position}"
+        console.print(plain(f"  {proof.quote}\n  ") + plain(command, "dim"), soft_wrap=True)
+
+
+def history(revisions: list[Revision]) -> None:
+    contents = [*(revision.content for revision in revisions), Content()]
+    for revision, (new, old) in zip(revisions, pairwise(contents), strict=True):
+        console.print(
+            plain(f"Revision {revision.number}: {revision.reason} ", "bold")
+            + plain(f"{revision.created_at} UTC", "dim")
+        )
+        for name, value in vars(new).items():
+            if value != getattr(old, name) and name not in ("evidence", "code_snippets"):
+                text = "; ".join(value) if isinstance(value, list) else value
+                console.print(
+                    Padding(
+                        plain(f"{name}: ", "cyan") + plain(text or "(none)"), (0, 2), expand=False
+                    )
+                )
+
+
+def relations(found: list[Relation]) -> None:
+    if not found:
+        console.print("No links.")
+    for link in found:
+        console.print(
+            plain(f"{link.source_title} ({link.source_note_id}) ")
+            + plain(link.relation_type, "bold yellow")
+            + plain(f" {link.target_title} ({link.target_note_id})")
+        )
+        about = facts(
+            f"link {link.id}", f"{link.confidence:.0%}", link.created_by, link.description
+        )
+        console.print(Padding(about, (0, 2), expand=False))
+
+
+def queue(report: Queue) -> None:
+    console.print(
+        f"{report.completed:,} done, {report.failed:,} failed, {report.active:,} to go. "
+        f"{report.tokens_today:,} tokens used today."
+    )
+    if report.paused:
+        console.print(plain(f"Paused: {report.paused}", "yellow"))
+    if notable := [task for task in report.tasks if task.status in ("processing", "failed")][:10]:
+        table("Status", "Title", "Error", rows=((t.status, t.title[:60], t.error) for t in notable))

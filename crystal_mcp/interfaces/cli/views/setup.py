@@ -1,0 +1,110 @@
+"""What setup changes, and what the doctor finds."""
+
+import os
+from collections import Counter
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from rich.padding import Padding
+from rich.table import Column
+from rich.text import Text
+
+from crystal_mcp.interfaces.cli.views import archive
+from crystal_mcp.interfaces.cli.views.drawing import console, counted, plain, table
+
+if TYPE_CHECKING:
+    from crystal_mcp.interfaces.clients.findings import Finding
+    from crystal_mcp.interfaces.clients.outcome import Outcome, Place
+
+_STYLES = {"ok": "green", "off": "dim", "warning": "yellow", "fault": "bold red"}
+
+
+def proposal(shown: "Outcome") -> None:
+    _places(shown)
+    _settings(shown)
+    console.print()
+
+
+def outcome(shown: "Outcome", *, proposed: bool) -> None:
+    """After a `proposal`, the same table is not drawn twice."""
+    changed = [place for place in shown.places if place.changes]
+    if shown.dry_run:
+        for place in changed:
+            _details(place)
+        _kept(shown)
+    elif not proposed:
+        _places(shown)
+    _settings(shown)
+    files = counted(sum(len(place.changes) for place in changed), "file")
+    if not changed:
+        verdict = (
+            "There is nothing to remove." if shown.remove else "No client's file needs a change."
+        )
+    else:
+        verdict = f"This would change {files}." if shown.dry_run else f"Changed {files}."
+    console.print(f"\n{verdict}" + " The store is kept." * shown.remove, style="bold")
+    if shown.imported:
+        archive.import_report(shown.imported)
+    if shown.next_steps:
+        console.print(plain("\n" + "\n".join(shown.next_steps)))
+
+
+def findings(found: "list[Finding]") -> None:
+    def said(finding: "Finding") -> Text:
+        remedy = plain(f"\n{finding.remedy}" if finding.remedy else "", "cyan")
+        return Text.assemble(plain(_short(finding.detail)), remedy)
+
+    table(
+        Column(no_wrap=True),
+        Column(no_wrap=True, style="bold"),
+        Column(overflow="fold"),
+        header=False,
+        rows=((plain(f.state, _STYLES[f.state]), f.subject, said(f)) for f in found),
+    )
+    states = Counter(finding.state for finding in found)
+    trouble = [counted(states[state], state) for state in ("fault", "warning") if states[state]]
+    console.print(f"\n{' and '.join(trouble) or 'All is well'}.", style="bold")
+
+
+def _places(shown: "Outcome") -> None:
+    rows = [
+        (", ".join(place.clients), ", ".join(place.parts), _short(place.path), _state(place, shown))
+        for place in shown.places
+        if place.changes or place.refusal or not shown.remove
+    ]
+    if rows:
+        where = Column("Where", overflow="fold")
+        table(Column("Client", max_width=24), "What", where, Column(no_wrap=True), rows=rows)
+    _kept(shown)
+
+
+def _state(place: "Place", shown: "Outcome") -> Text:
+    if place.refusal:
+        return plain("refused", "bold red")
+    if not place.changes:
+        return plain("up to date", "dim")
+    to_do, done = ("remove", "removed") if shown.remove else ("write", "written")
+    return plain(to_do, "yellow") if shown.dry_run else plain(done, "green")
+
+
+def _details(place: "Place") -> None:
+    console.print(plain(f"{', '.join(place.clients)}: {', '.join(place.parts)}", "bold"))
+    for change in place.changes:
+        console.print(plain(f"  {change.action} {_short(change.path)}"), soft_wrap=True)
+        for step in change.steps:
+            console.print(Padding(plain(step, "dim"), (0, 0, 0, 4), expand=False))
+
+
+def _kept(shown: "Outcome") -> None:
+    for skill in (skill for place in shown.places for skill in place.kept):
+        advice = "" if shown.remove else " Delete it to get crystal's."
+        console.print(plain(f"Kept your own version of {_short(skill)}.{advice}", "yellow"))
+
+
+def _settings(shown: "Outcome") -> None:
+    for key, value in shown.settings.items():
+        console.print(plain(f"{'Save' if shown.dry_run else 'Saved'} {key} = {_short(value)}"))
+
+
+def _short(text: str) -> str:
+    return text.replace(f"{Path.home()}{os.sep}", f"~{os.sep}")

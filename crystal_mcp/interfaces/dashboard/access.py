@@ -1,0 +1,61 @@
+"""The three ways in: a token for scripts, a cookie for browsers, and a link that sets it."""
+
+import hashlib
+import hmac
+import secrets
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Literal
+
+from crystal_mcp.system.files import make_private_folder, write_private
+
+# Cookies ignore ports, so on plain `localhost` every other local server would be sent ours.
+HOST = "crystal.localhost"
+LOOPBACK_HOSTS = (HOST, "localhost", "127.0.0.1", "::1")
+SIGN_IN = "/sign-in"
+LINK_SECONDS = 300
+
+Kind = Literal["token", "cookie"]
+
+
+class Access:
+    """The secrets are read at each use, so that revoking one takes effect at once."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._expiry_by_code: dict[str, float] = {}
+        # One browser may be signed in to several data folders.
+        self.cookie_name = "crystal-" + hashlib.sha256(bytes(folder)).hexdigest()[:8]
+
+    def secret(self, kind: Kind) -> str:
+        if saved := self._saved(kind):
+            return saved
+        from filelock import FileLock
+
+        make_private_folder(self._folder)
+        with FileLock(self._folder / "access.lock", mode=0o600):
+            if not self._saved(kind):
+                write_private(self._folder / kind, secrets.token_hex(32).encode())
+        return self._saved(kind)
+
+    def accepts(self, kind: Kind, offered: str) -> bool:
+        saved = self._saved(kind)
+        return bool(saved) and hmac.compare_digest(saved.encode(), offered.encode())
+
+    def revoke(self, kind: Kind) -> None:
+        (self._folder / kind).unlink(missing_ok=True)
+
+    def new_code(self) -> str:
+        """Good once and briefly, since a link ends up in histories and process lists."""
+        code = secrets.token_urlsafe(24)
+        self._expiry_by_code[code] = time.time() + LINK_SECONDS
+        return code
+
+    def redeem(self, code: str) -> bool:
+        return self._expiry_by_code.pop(code, 0) > time.time()
+
+    def _saved(self, kind: Kind) -> str:
+        with suppress(FileNotFoundError):
+            return (self._folder / kind).read_text("ascii", "ignore").strip()
+        return ""

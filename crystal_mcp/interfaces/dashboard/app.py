@@ -1,0 +1,88 @@
+"""The web application, and the server that runs it."""
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from socket import socket
+from typing import Protocol
+
+import uvicorn
+from starlette.applications import Starlette
+from starlette.routing import Route
+from starlette.types import Receive, Scope, Send
+
+from crystal_mcp.api import Crystal, caller
+from crystal_mcp.interfaces.dashboard import pages
+from crystal_mcp.interfaces.dashboard.access import Access
+from crystal_mcp.interfaces.dashboard.guard import LARGEST_BODY, Guard
+from crystal_mcp.interfaces.rest import endpoints
+
+
+class Guest(Protocol):
+    """Another application that is served on the same port, behind the same guard."""
+
+    path: str
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None: ...
+
+    async def run(self) -> None: ...
+
+
+class Site:
+    """Slow to import and to build, so the leader does both in a thread."""
+
+    def __init__(self, crystal: Crystal, access: Access, guest: Guest) -> None:
+        self._guest = guest
+        routes = [Route(guest.path, guest), *endpoints.routes(crystal), *pages.routes(crystal)]
+        app = Starlette(routes=routes, max_body_size=LARGEST_BODY)
+        self._guarded = Guard(app, access, pages.locked)
+        self._config = uvicorn.Config(
+            self._answer,
+            interface="asgi3",
+            lifespan="off",
+            ws="none",
+            log_config=None,
+            log_level="error",
+            access_log=False,
+            proxy_headers=False,
+            server_header=False,
+            date_header=False,
+        )
+        self._config.load()
+
+    async def serve(self, sockets: list[socket]) -> None:
+        """Runs until it is cancelled."""
+        caller.is_elsewhere.set(True)  # every request's task inherits it
+        server = _Server(self._config)
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._guest.run())
+            try:
+                await server.serve(sockets)
+            finally:
+                await server.hang_up()
+
+    async def _answer(self, scope: Scope, receive: Receive, send: Send) -> None:
+        with suppress(asyncio.CancelledError):  # uvicorn would log a hang-up as a crash
+            await self._guarded(scope, receive, send)
+
+
+class _Server(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """The process has its own handlers."""
+        yield
+
+    async def main_loop(self) -> None:
+        """Its own wakes ten times a second, for a date header and a signal that we do not use."""
+        await asyncio.Event().wait()
+
+    async def hang_up(self) -> None:
+        """At once: a graceful shutdown would wait for event streams, which need never end."""
+        for listener in getattr(self, "servers", ()):
+            listener.close()
+        for connection in list(self.server_state.connections):
+            connection.transport.abort()
+        await asyncio.sleep(0)  # lets the connections learn of it
+        for task in (tasks := list(self.server_state.tasks)):
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)

@@ -1,0 +1,75 @@
+"""The dashboard's pages. They call the core and format what it gives."""
+
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, Response
+from starlette.routing import BaseRoute, Mount, Route
+from starlette.staticfiles import StaticFiles
+
+from crystal_mcp.api import Crystal
+from crystal_mcp.errors import NotFound
+from crystal_mcp.interfaces.assets import folder
+from crystal_mcp.interfaces.dashboard.pages import (
+    conversations,
+    graph,
+    home,
+    notes,
+    search,
+    settings,
+)
+from crystal_mcp.interfaces.dashboard.pages.rendering import render
+from crystal_mcp.interfaces.dashboard.pages.visit import View, Visit, endpoint
+
+
+async def _nowhere(visit: Visit) -> Response:
+    raise NotFound
+
+
+_VIEWS: list[tuple[str, str, View]] = [
+    ("GET", "/", home.show),
+    ("POST", "/import", home.import_now),
+    ("POST", "/import/cancel", home.cancel_import),
+    ("POST", "/embedding/cancel", home.cancel_embedding),
+    ("POST", "/embedding/resume", home.resume_embedding),
+    ("POST", "/queue/cancel", home.cancel_queue),
+    ("POST", "/queue/retry", home.retry_failed),
+    ("GET", "/search", search.show),
+    ("GET", "/summarize", conversations.estimate),
+    ("POST", "/summarize", conversations.summarize_all),
+    ("GET", "/conversations", conversations.listing),
+    ("GET", "/conversations/{id:path}/messages/{position}", conversations.plain_message),
+    ("POST", "/conversations/{id:path}/summarize", conversations.summarize),
+    ("GET", "/conversations/{id:path}", conversations.show),
+    ("GET", "/notes", notes.listing),
+    ("GET", "/notes/{id}", notes.show),
+    ("GET", "/notes/{id}/validity", notes.validity),
+    ("GET", "/notes/{id}/edit", notes.editor),
+    ("POST", "/notes/{id}/edit", notes.save),
+    ("POST", "/notes/{id}/retire", notes.retire),
+    ("POST", "/notes/{id}/restore", notes.restore),
+    ("POST", "/notes/{id}/revert", notes.revert),
+    ("GET", "/notes/{id}/forget", notes.ask_to_forget),
+    ("POST", "/notes/{id}/forget", notes.forget),
+    ("GET", "/notes/{id}/link", notes.find_link),
+    ("POST", "/notes/{id}/link", notes.link),
+    ("POST", "/notes/{id}/discover", notes.discover),
+    ("POST", "/relations/{id}/remove", notes.unlink),
+    ("GET", "/graph", graph.show),
+    ("POST", "/graph/discover", graph.discover),
+    ("GET", "/settings", settings.show),
+    ("POST", "/settings", settings.save),
+    ("POST", "/preferences", settings.prefer),
+    ("GET", "/{path:path}", _nowhere),
+]
+
+
+def routes(crystal: Crystal) -> list[BaseRoute]:
+    """The last one takes every address, so these go after all other routes."""
+    return [
+        Mount("/static", StaticFiles(directory=folder("web") / "static")),
+        *(Route(path, endpoint(crystal, view), methods=[verb]) for verb, path, view in _VIEWS),
+    ]
+
+
+def locked(request: Request) -> Response:
+    """For a visitor with no token, who cannot load a style sheet or anything else."""
+    return HTMLResponse(render(request, "locked.html"), 401)

@@ -1,0 +1,106 @@
+"""Fills the templates, in the visitor's language and theme."""
+
+from datetime import UTC, date, datetime, timedelta
+from functools import cache, partial
+from gettext import GNUTranslations, NullTranslations
+from io import BytesIO
+from urllib.parse import quote, urlencode
+
+from babel import Locale, dates
+from babel.messages import mofile, pofile
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from starlette.requests import Request
+
+from crystal_mcp import __version__
+from crystal_mcp.interfaces.assets import folder
+from crystal_mcp.interfaces.dashboard.pages import markup
+from crystal_mcp.sources import all_sources
+
+LANGUAGES = {"en": "English", "zh-Hans": "简体中文"}
+"""The first is the templates' own. Each of the others has a catalogue in `web/locale`."""
+THEMES = ("system", "light", "dark")
+
+
+def render(request: Request, template: str, **values: object) -> str:
+    def here(**changes: object) -> str:
+        """This view's query string, with some parameters changed or dropped."""
+        merged = {**request.query_params, **changes}
+        return "?" + urlencode({name: value for name, value in merged.items() if value})
+
+    theme = request.cookies.get("theme")
+    page = _environment(_language(request)).get_template(template)
+    return page.render(values, here=here, theme=theme if theme in THEMES else THEMES[0])
+
+
+def _language(request: Request) -> str:
+    """The one chosen on a page, else the browser's first that we have."""
+    wanted = [
+        request.cookies.get("language", ""),
+        *request.headers.get("accept-language", "").split(","),
+    ]
+    known = (code for tag in wanted for code in LANGUAGES if tag.strip()[:2].lower() == code[:2])
+    return next(known, "en")
+
+
+@cache
+def _environment(language: str) -> Environment:
+    web, locale = folder("web"), Locale.parse(language, sep="-")
+    environment = Environment(
+        loader=FileSystemLoader([web / "templates", web / "static"]),
+        extensions=["jinja2.ext.i18n"],
+        autoescape=True,
+        undefined=StrictUndefined,
+        auto_reload=False,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.install_gettext_translations(_catalogue(locale), newstyle=True)  # type: ignore[attr-defined]
+    environment.globals.update(
+        language=language,
+        languages=LANGUAGES,
+        version=__version__,
+        source_names={source.name: source.display_name for source in all_sources()},
+        conversation_url=conversation_url,
+    )
+    environment.filters.update(
+        markdown=markup.markdown,
+        code=markup.code,
+        diff=markup.diff,
+        marked=markup.marked,
+        ticked=markup.ticked,
+        number="{:,}".format,
+        ago=partial(_ago, locale),
+        moment=lambda time: dates.format_datetime(_local(time), "medium", locale=locale),
+        clock=lambda time: f"{_local(time):%H:%M}",
+        day=partial(dates.format_date, locale=locale),
+    )
+    return environment
+
+
+def conversation_url(id: str, at: int | None = None, query: str = "") -> str:
+    """With `at`, the address of one message, in which the words of `query` are marked."""
+    path = f"/conversations/{quote(id, safe=':')}"
+    if at is None:
+        return path
+    return f"{path}?{urlencode({'at': at} | ({'q': query[:200]} if query else {}))}#m{at}"
+
+
+def _catalogue(locale: Locale) -> NullTranslations:
+    """Compiled in memory, so that there is no build step and no stale binary."""
+    if locale.language == "en":
+        return NullTranslations()
+    source, compiled = folder("web") / f"locale/{locale}/LC_MESSAGES/messages.po", BytesIO()
+    mofile.write_mo(compiled, pofile.read_po(BytesIO(source.read_bytes())))
+    return GNUTranslations(BytesIO(compiled.getvalue()))
+
+
+def _local(time: str) -> datetime:
+    return datetime.fromisoformat(time).replace(tzinfo=UTC).astimezone()
+
+
+def _ago(locale: Locale, time: str) -> str:
+    then = _local(time)
+    if timedelta() <= (age := datetime.now(UTC) - then) < timedelta(days=6):
+        return dates.format_timedelta(-age, "minute", 1, add_direction=True, locale=locale)
+    skeleton = "MMMd" if then.year == date.today().year else "yMMMd"
+    return dates.format_skeleton(skeleton, then, locale=locale)

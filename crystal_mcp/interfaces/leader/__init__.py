@@ -1,0 +1,1 @@
+"""The background work of the one server that leads."""

@@ -1,0 +1,113 @@
+"""Answers requests from the table, and turns failures into statuses."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator
+from contextlib import aclosing
+from functools import partial
+from typing import Any
+
+import msgspec
+from msgspec import json
+from starlette import routing
+from starlette.convertors import PathConvertor, register_url_convertor
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import JSONResponse, Response, StreamingResponse
+
+from crystal_mcp.api import Crystal
+from crystal_mcp.errors import CrystalError, InvalidInput, NotFound
+from crystal_mcp.interfaces.rest import openapi
+from crystal_mcp.interfaces.rest.envelope import failure, success
+from crystal_mcp.interfaces.rest.route import PREFIX, Route
+from crystal_mcp.interfaces.rest.streams import Events
+from crystal_mcp.interfaces.rest.table import ROUTES, TOPICS
+
+log = logging.getLogger(__name__)
+
+
+class _AnyText(PathConvertor):
+    regex = "(?s:.*)"  # Starlette's own stops at a line break
+
+
+register_url_convertor("text", _AnyText())
+
+
+def routes(crystal: Crystal) -> list[routing.BaseRoute]:
+    unknown = failure(404, f"There is no such route. See {PREFIX}/openapi.json for them all.")
+    return [
+        *(
+            routing.Route(_pattern(route), partial(_answer, crystal, route), methods=[route.method])
+            for route in ROUTES
+        ),
+        routing.Route(f"{PREFIX}/openapi.json", _describe),
+        routing.Route(PREFIX + "/{rest:text}", unknown),
+    ]
+
+
+def _pattern(route: Route) -> str:
+    """A conversation's id is its agent's choice, and may hold a slash."""
+    id = route.signature.parameters.get("id")
+    is_text = id and id.annotation is str
+    return PREFIX + (route.path.replace("{id}", "{id:text}") if is_text else route.path)
+
+
+async def _describe(_: Request) -> Response:
+    return JSONResponse(await asyncio.to_thread(openapi.description))
+
+
+async def _answer(crystal: Crystal, route: Route, request: Request) -> Response:
+    try:
+        arguments = await _arguments(route, request)
+        outcome = route.operation(_owner(crystal, route), **arguments)
+        if route.is_stream:
+            return StreamingResponse(_sent(route, outcome), media_type="text/event-stream")
+        return success(route.enveloped(await outcome))
+    except Exception as error:
+        return failure(*_explained(route, error))
+
+
+def _owner(crystal: Crystal, route: Route) -> object:
+    for name, topic in TOPICS.items():
+        if route.operation in vars(topic).values():
+            return getattr(crystal, name)
+    return crystal
+
+
+async def _arguments(route: Route, request: Request) -> dict[str, Any]:
+    # A form sends its empty fields too.
+    said: dict[str, Any] = {name: text for name, text in request.query_params.items() if text}
+    try:
+        if route.has_body and (body := (await request.body()).strip()):
+            said |= json.decode(body, type=dict[str, Any])
+        return route.arguments(said | request.path_params)
+    except (msgspec.DecodeError, UnicodeError, RecursionError, ClientDisconnect) as error:
+        raise InvalidInput(f"Bad request: {str(error).replace('`$.', '`')}.") from None
+
+
+async def _sent(route: Route, events: Events) -> AsyncIterator[bytes]:
+    def event(name: str, data: object) -> bytes:
+        return b"event: %b\ndata: %b\n\n" % (name.encode(), json.encode(data))
+
+    try:
+        async with aclosing(events):
+            async for name, data in events:
+                yield event(name, data)
+    except Exception as error:
+        yield event("error", {"error": _explained(route, error)[1]})
+
+
+def _explained(route: Route, error: Exception) -> tuple[int, str]:
+    match error:
+        case InvalidInput():
+            return 400, str(error)
+        case OverflowError():
+            return 400, "Bad request: a number is too large."
+        case NotFound():
+            return route.missing_status, str(error)
+        case HTTPException():
+            return error.status_code, error.detail
+        case CrystalError():
+            return 500, str(error)
+    log.error("%s %s failed.", route.method, route.path, exc_info=error)
+    return 500, f"crystal failed with {type(error).__name__}. The server's log has the details."

@@ -1,0 +1,75 @@
+"""The few routes whose shape differs from that of the core's own operation."""
+
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from crystal_mcp.api import Crystal
+from crystal_mcp.errors import InvalidInput, NeedsConfirming
+from crystal_mcp.extract.summaries.jobs import Queue
+from crystal_mcp.llm.providers import PROVIDERS
+
+# `GET /config` shows these, and a client may send back what it got.
+_ONLY_SHOWN = ("hasApiKey", "sources", "claudeProjectsDir", "setBy")
+
+
+@dataclass(frozen=True)
+class Provider:
+    name: str
+    displayName: str
+    supportsEmbedding: bool
+    requiresApiKey: bool
+    requiresBaseURL: bool
+
+
+@dataclass(frozen=True)
+class EmbeddingsDue:
+    queued: int
+    queue: Queue
+
+
+async def providers(_: Crystal) -> list[Provider]:
+    return [
+        Provider(
+            p.name, p.display_name, p.supports_embedding, p.requires_api_key, p.requires_base_url
+        )
+        for p in PROVIDERS.values()
+    ]
+
+
+async def configure(
+    crystal: Crystal, changes: Mapping[str, object], confirm: bool = False
+) -> dict[str, Any]:
+    try:
+        notices = await crystal.change_settings(dict(_dotted(changes)), confirm=confirm)
+    except NeedsConfirming as needed:
+        return {"requiresConfirm": True, "warnings": needed.warnings}
+    return await crystal.settings() | {"notices": notices}
+
+
+async def forget_conversation(crystal: Crystal, id: str) -> None:
+    await crystal.forget(await crystal.would_forget(conversations=[id]))
+
+
+async def forget_note(crystal: Crystal, id: int) -> None:
+    await crystal.forget(await crystal.would_forget(notes=[id]))
+
+
+async def embeddings_due(crystal: Crystal) -> EmbeddingsDue:
+    """There is nothing to start: a server embeds all the time, notes first."""
+    return EmbeddingsDue(await crystal.notes.awaiting_vectors(), await crystal.summaries.queue())
+
+
+def _dotted(nested: Mapping[str, object], section: str = "") -> Iterator[tuple[str, str | None]]:
+    for name, value in nested.items():
+        if name in _ONLY_SHOWN:
+            continue
+        if isinstance(value, dict) and not section:
+            yield from _dotted(value, f"{name}.")
+        elif isinstance(value, list) and all(isinstance(item, str) for item in value):
+            yield section + name, (os.pathsep if section else ",").join(value)
+        elif isinstance(value, dict | list):
+            raise InvalidInput(f"Give {section}{name} as text, a number or a list of texts.")
+        else:
+            yield section + name, None if value is None else str(value)

@@ -1,0 +1,114 @@
+"""Copies the store while it is in use, when asked and once a day."""
+
+import os
+import shutil
+import threading
+from contextlib import closing
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+
+import apsw
+
+from crystal_mcp.errors import InvalidInput
+from crystal_mcp.store import copies, integrity, unscrubbed, witness
+from crystal_mcp.store.db import (
+    BACKUPS,
+    FILE_NAME,
+    Connection,
+    connect,
+    copy_to,
+    one,
+    transaction,
+)
+from crystal_mcp.system.files import make_private_folder, sweep
+from crystal_mcp.text import times
+
+DAILY_KEPT = 2
+# Until then the transcripts are still there, and a copy would compete with the first embedding.
+FIRST_AFTER = times.DAY // 24
+
+
+@dataclass(frozen=True)
+class Backup:
+    path: str
+    bytes: int
+    conversations: int
+    notes: int
+
+
+def create(folder: Path, target: Path | None, stop: threading.Event | None = None) -> Backup:
+    """The file gets its name only once it is whole and verified."""
+    if not (folder / FILE_NAME).exists():
+        raise InvalidInput(f"There is no store in {folder} to back up.")
+    if target is None or target.is_dir():
+        target = new_file(target or folder / BACKUPS, "crystal")
+    if target.exists():
+        raise InvalidInput(f"{target} exists already. Give a new name, or a folder.")
+    if not target.parent.is_dir():
+        raise no_folder(target.parent)
+
+    def check(copy: Connection) -> None:
+        copy.set_progress_handler(stop.is_set if stop else None, 100_000)
+        integrity.check(copy)
+
+    with closing(connect(folder)) as db:
+        copy_to(db, target, check)
+    if target.parent.resolve() != (folder / BACKUPS).resolve():
+        copies.remember(folder, "backups", target)
+    return described(target)
+
+
+def create_daily(folder: Path, stop: threading.Event | None = None) -> Backup | None:
+    """If one is due and there is room. An older one goes only after the new one is verified."""
+    sweep(folder)
+    with closing(connect(folder)) as db, transaction(db, write=False):
+        oldest = """SELECT min(created_at) FROM (
+            SELECT created_at FROM sessions UNION ALL SELECT created_at FROM notes)"""
+        # A copy would keep what was forgotten and is yet to be scrubbed.
+        since = unscrubbed.first(db) is None and one(db, oldest)
+    earlier = _newest_first(folder, "auto")
+    last = int(earlier[0].stat().st_mtime * 1000) if earlier else 0
+    if not since or times.now() < max(since + FIRST_AFTER, last + times.DAY):
+        return None
+    if (witness.read(folder) or 1) < last or not has_room(folder):
+        return None
+    made = create(folder, new_file(folder / BACKUPS, "auto"), stop)
+    for file in earlier[DAILY_KEPT - 1 :]:
+        file.unlink(missing_ok=True)
+    return made
+
+
+def has_room(folder: Path) -> bool:
+    """For a copy, with as much again left over."""
+    return shutil.disk_usage(folder).free > 2 * (folder / FILE_NAME).stat().st_size
+
+
+def restorable(folder: Path) -> list[Path]:
+    """The backups in the data folder, less the stores that were replaced."""
+    return _newest_first(folder, "auto", "format", "crystal")
+
+
+def no_folder(folder: Path) -> InvalidInput:
+    return InvalidInput(f"There is no folder {folder}. Create it first.")
+
+
+def described(file: Path) -> Backup:
+    with closing(open_file(file)) as db:
+        conversations = one(db, "SELECT count(*) FROM sessions WHERE conversation_id = id")
+        notes = one(db, "SELECT count(*) FROM notes") if db.pragma("user_version") > 1 else 0
+    return Backup(str(file), file.stat().st_size, conversations, notes)
+
+
+def _newest_first(folder: Path, *kinds: str) -> list[Path]:
+    files = (file for kind in kinds for file in (folder / BACKUPS).glob(f"{kind}-*.db"))
+    return sorted(files, key=lambda file: -file.stat().st_mtime_ns)
+
+
+def open_file(file: Path, flags: int = apsw.SQLITE_OPEN_READWRITE) -> Connection:
+    return Connection(str(file), flags)
+
+
+def new_file(folder: Path, name: str) -> Path:
+    make_private_folder(folder)
+    return folder / f"{name}-{datetime.now():%Y%m%d-%H%M%S}-{os.urandom(2).hex()}.db"

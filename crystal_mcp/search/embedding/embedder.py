@@ -1,0 +1,157 @@
+"""The configured embedder, loaded when first needed, and the work of embedding the store."""
+
+import asyncio
+import os
+import sys
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
+from typing import TYPE_CHECKING
+
+from crystal_mcp.config import Config, Embedding
+from crystal_mcp.errors import ModelError
+from crystal_mcp.llm import usage
+from crystal_mcp.notes import reading, relations
+from crystal_mcp.search.embedding import local, vectors
+from crystal_mcp.search.embedding.plan import Plan, plan_for
+from crystal_mcp.store.db import set_fact
+from crystal_mcp.store.pool import Store
+from crystal_mcp.system import pauses
+
+if TYPE_CHECKING:
+    from crystal_mcp.llm.embeddings import RemoteModel
+
+BATCH = 64
+QUERY_SECONDS = 5
+
+
+class Embedder:
+    def __init__(self, config: Config, store: Store) -> None:
+        self._config, self._store = config, store
+        self._loaded: tuple[Embedding, local.LocalModel | RemoteModel] | None = None
+        self._loading = asyncio.Lock()
+
+    @property
+    def plan(self) -> Plan | None:
+        """None when search by meaning is turned off."""
+        return plan_for(self._config.load().embedding)
+
+    async def query(self, text: str) -> bytes | None:
+        """A vector to compare with the stored ones. None if there are none from this model."""
+        plan = self.plan
+        if not plan or await self._store.read(vectors.model) != plan.name:
+            return None
+        if plan.settings.provider != "local":
+            from crystal_mcp.redact import redact
+
+            text = redact(text)[:2000]
+        await self._model(plan)
+        try:
+            async with asyncio.timeout(QUERY_SECONDS):
+                return (await self._embed(plan, [text], None, query=True))[0]
+        except TimeoutError:
+            raise ModelError(f"{plan.name} did not answer in {QUERY_SECONDS} s.") from None
+
+    async def try_out(self) -> int:
+        """The number of dimensions, if the embedder works."""
+        if not (plan := self.plan):
+            raise ModelError("Search by meaning is off. Set embedding.provider to turn it on.")
+        await self._model(plan, fetch=True)
+        return len((await self._embed(plan, ["A short test."], None, query=True))[0])
+
+    async def catch_up(
+        self,
+        *,
+        background: bool,
+        progress: Callable[[int], None] | None = None,
+        notes_only: bool = False,
+    ) -> None:
+        """Embed all that lacks a vector. `progress` is told how many passages are done."""
+        plan = self.plan
+
+        def is_wanted() -> bool:
+            is_paused = background and pauses.holds(self._config.folder, "embedding")
+            return self.plan == plan and not is_paused
+
+        if not plan or not is_wanted():
+            return
+        if not await self._store.read(vectors.has_work, plan):
+            if await self._store.read(vectors.model):
+                await self._model(plan, fetch=True)  # searches need it, so a damaged one is mended
+            return
+        threads = ThreadPoolExecutor(
+            1 if background else os.cpu_count(), "embed", _give_way if background else None
+        )
+        try:
+            # The old vectors go only once the new model is known to work.
+            if await self._store.read(vectors.model) != plan.name:
+                await self.try_out()
+                await self._store.write(vectors.adopt, plan.name)
+            await self._model(plan, fetch=True)
+            done = 0
+            while is_wanted() and (count := await self._batch(plan, threads)) is not None:
+                if progress:
+                    progress(done := done + count)
+                if notes_only and not await self._store.read(reading.awaiting_vectors):
+                    break  # they come first
+        except ModelError as error:
+            await self._store.write(set_fact, "vector_problem", str(error))
+            raise
+        finally:
+            threads.shutdown(wait=False, cancel_futures=True)
+
+    async def close(self) -> None:
+        loaded, self._loaded = self._loaded, None
+        if loaded and not isinstance(loaded[1], local.LocalModel):
+            await loaded[1].aclose()
+
+    async def _batch(self, plan: Plan, threads: Executor) -> int | None:
+        batch = await self._store.read(vectors.pending, plan, BATCH)
+        if not batch.documents:
+            return None
+        texts = [passage.text for passage in batch.passages]
+        embedded = await self._embed(plan, texts, threads, query=False) if texts else []
+        await self._store.write(vectors.save, plan.name, batch, embedded)
+        if found := await self._store.read(relations.likenesses, batch.documents):
+            await self._store.write(relations.set_similar, found)
+        return len(texts)
+
+    async def _embed(
+        self, plan: Plan, texts: Sequence[str], threads: Executor | None, *, query: bool
+    ) -> list[bytes]:
+        model = await self._model(plan)
+        if isinstance(model, local.LocalModel):
+            run = asyncio.get_running_loop().run_in_executor
+            found = await asyncio.gather(*(run(threads, model.embed, text) for text in texts))
+        else:
+            cap = self._config.load().daily_token_cap if plan.is_elsewhere else 0
+            await self._store.read(usage.check, cap, sum(map(usage.estimate, texts)))
+            found, tokens = await model.embed(texts, query=query)
+            if plan.is_elsewhere:
+                tokens = tokens or sum(map(usage.estimate, texts))
+                await self._store.write(usage.record, "embed", plan.name, tokens)
+        return list(map(vectors.quantised, found))
+
+    async def _model(self, plan: Plan, *, fetch: bool = False) -> "local.LocalModel | RemoteModel":
+        settings = plan.settings
+        folder = local.folder_of(plan.name, self._config.folder)
+        is_loaded = self._loaded and self._loaded[0] == settings
+        if settings.provider == "local" and fetch and not is_loaded:
+            model = await local.provide(plan.name, folder, self._config.environ)
+            await self.close()
+            self._loaded = settings, model
+        async with self._loading:
+            if not self._loaded or self._loaded[0] != settings:
+                await self.close()
+                if settings.provider == "local":
+                    self._loaded = settings, await asyncio.to_thread(local.LocalModel, folder)
+                else:
+                    from crystal_mcp.llm.embeddings import RemoteModel
+
+                    self._loaded = settings, RemoteModel(settings)
+            return self._loaded[1]
+
+
+def _give_way() -> None:
+    if sys.platform == "linux":  # elsewhere this would slow the whole process
+        os.setpriority(os.PRIO_PROCESS, threading.get_native_id(), 19)

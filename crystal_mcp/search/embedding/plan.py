@@ -1,0 +1,29 @@
+"""What the embedding settings amount to: whose vectors, and of which text."""
+
+from dataclasses import dataclass
+
+from crystal_mcp.config import Embedding
+from crystal_mcp.llm.providers import is_local, label
+from crystal_mcp.search.embedding.local import DEFAULT
+
+
+@dataclass(frozen=True)
+class Plan:
+    settings: Embedding
+    name: str
+    """Vectors can be compared only if they were made under one name."""
+    is_elsewhere: bool
+    """Whether text leaves this machine."""
+
+    @property
+    def transcripts(self) -> bool:
+        """Whether conversations get vectors, as notes always do."""
+        return not self.is_elsewhere or self.settings.send_transcripts
+
+
+def plan_for(settings: Embedding) -> Plan | None:
+    if settings.provider == "none":
+        return None
+    if settings.provider == "local":
+        return Plan(settings, settings.model or DEFAULT, is_elsewhere=False)
+    return Plan(settings, label(settings), not is_local(settings))

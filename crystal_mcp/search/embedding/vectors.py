@@ -1,0 +1,130 @@
+"""The passages' vectors in the store: which are missing, and saving them."""
+
+from array import array
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from crystal_mcp.search.embedding.plan import Plan
+from crystal_mcp.store import documents, index
+from crystal_mcp.store.db import Connection, column, fact, one, rows, set_fact
+from crystal_mcp.store.encoding import LAST_POSITION, POSITION_BITS, span
+from crystal_mcp.store.passages import Passage
+
+# A conversation says what it is about in its first page, and a message in its first paragraph.
+# Embedding the rest takes up to twice as long, and finds no more.
+_WORTH_A_VECTOR = f"(start = 0 OR last > first OR passages.id & {LAST_POSITION} <= 8)"
+LACKS_A_VECTOR = f"""{_WORTH_A_VECTOR}
+    AND NOT EXISTS (SELECT 1 FROM vectors WHERE passage_id = passages.id)"""
+
+
+class Pending(NamedTuple):
+    passage: int
+    digest: int
+    text: str
+
+
+class Batch(NamedTuple):
+    documents: list[int]
+    passages: list[Pending]
+
+
+def quantised(vector: Sequence[float]) -> bytes:
+    """A byte a dimension. Each vector has its own scale, which a cosine ignores."""
+    scale = 127 / (max(map(abs, vector)) or 1)
+    return array("b", [round(value * scale) for value in vector]).tobytes()
+
+
+def model(db: Connection) -> str | None:
+    """The model that made every stored vector."""
+    name: str | None = fact(db, "vector_model")
+    return name
+
+
+def adopt(db: Connection, name: str) -> None:
+    """Vectors of two models cannot be compared, so a new model starts from nothing."""
+    if model(db) != name:
+        set_fact(db, "vector_model", name)
+        start_over(db)
+
+
+def start_over(db: Connection) -> None:
+    db.execute("DELETE FROM vectors; DELETE FROM centres")
+    db.execute("UPDATE documents SET embedded = (passages = 0)")
+    documents.void_cached_vectors(db)
+
+
+def unembedded(db: Connection, plan: Plan, limit: int = -1) -> list[int]:
+    """Documents that lack vectors: notes first, then conversations, each newest first."""
+    select = """SELECT d.id FROM documents d INDEXED BY unembedded_documents
+        LEFT JOIN sessions s ON s.id = d.id
+        WHERE NOT embedded AND stale_from IS NULL
+        AND (s.id IS NULL OR ? AND repeated_in IS NULL AND conversation_id)
+        ORDER BY s.last_at DESC NULLS FIRST, d.id DESC LIMIT ?"""
+    return column(db, select, plan.transcripts, limit)
+
+
+def has_work(db: Connection, plan: Plan) -> bool:
+    return bool(model(db) not in (None, plan.name) or unembedded(db, plan, 1))
+
+
+def pending(db: Connection, plan: Plan, limit: int) -> Batch:
+    batch = Batch([], [])
+    for document in unembedded(db, plan, limit) if model(db) == plan.name else ():
+        if not (room := limit - len(batch.passages)):
+            break
+        batch.documents.append(document)
+        missing = {(id, digest): Passage(*at) for id, digest, *at in _missing(db, document, room)}
+        if places := list(missing.values()):
+            messages = index.prose(db, document, places[0].first, places[-1].last)
+            batch.passages.extend(
+                Pending(*identity, "\n".join(passage.pieces(messages).values()))
+                for identity, passage in missing.items()
+            )
+    return batch
+
+
+def save(db: Connection, name: str, batch: Batch, vectors: Sequence[bytes]) -> None:
+    """Drops what was overtaken while the model ran: by a new text, or by another model."""
+    if model(db) != name:
+        return
+    set_fact(db, "vector_problem", None)
+    size = one(db, "SELECT length(vector) FROM vectors LIMIT 1")
+    if size and vectors and size != len(vectors[0]):  # another model answers to the name now
+        start_over(db)
+    db.executemany(
+        """INSERT OR IGNORE INTO vectors (passage_id, vector)
+        SELECT id, ? FROM passages WHERE id = ? AND digest = ?""",
+        [(v, p.passage, p.digest) for p, v in zip(batch.passages, vectors, strict=True)],
+    )
+    for document in batch.documents:
+        if not _missing(db, document, 1):
+            db.execute("UPDATE documents SET embedded = 1 WHERE id = ?", (document,))
+            _save_centre(db, document)
+
+
+def progress(db: Connection, plan: Plan) -> tuple[int, int]:
+    """How many passages have a vector from this model, and how many should."""
+    stored = one(db, "SELECT count(*) FROM vectors")
+    count = f"""SELECT count(*) FROM json_each(?1) document CROSS JOIN passages
+        ON passages.id BETWEEN document.value << ?2 AND (document.value + 1 << ?2) - 1
+        WHERE {LACKS_A_VECTOR}"""
+    missing = one(db, count, str(sorted(unembedded(db, plan))), POSITION_BITS)
+    return stored if model(db) == plan.name else 0, stored + missing
+
+
+def _save_centre(db: Connection, document: int) -> None:
+    import numpy as np
+
+    stored = column(
+        db, "SELECT vector FROM vectors WHERE passage_id BETWEEN ? AND ?", *span(document)
+    )
+    if len(stored) > 1:
+        each = np.frombuffer(b"".join(stored), np.int8).reshape(len(stored), -1).astype(float)
+        centre = (each / np.linalg.norm(each, axis=1, keepdims=True).clip(1)).sum(axis=0)
+        db.execute("REPLACE INTO centres VALUES (?, ?)", (document, quantised(centre.tolist())))
+
+
+def _missing(db: Connection, document: int, limit: int) -> list[tuple[int, ...]]:
+    select = f"""SELECT id, digest, first, start, last, stop FROM passages
+        WHERE id BETWEEN ? AND ? AND {LACKS_A_VECTOR} LIMIT ?"""
+    return rows(db, select, *span(document), limit)

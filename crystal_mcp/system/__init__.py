@@ -1,0 +1,1 @@
+"""What crystal asks of the operating system: private files, locks, threads and local sockets."""

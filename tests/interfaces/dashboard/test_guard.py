@@ -1,0 +1,107 @@
+"""Who may use the dashboard, and who is refused."""
+
+import httpx
+import pytest
+
+from crystal_mcp.interfaces.dashboard import access
+from crystal_mcp.interfaces.dashboard.guard import LARGEST_BODY
+from tests.helpers.served import served
+
+OUR_HOST = {"host": "crystal.localhost:1"}
+
+
+@pytest.fixture
+async def site(crystal):
+    async with served(crystal) as (http, host):
+        yield http, host
+
+
+async def visit(http, link):
+    return await http.get(httpx.URL(link).raw_path.decode(), headers=OUR_HOST)
+
+
+@pytest.fixture
+async def browser(site):
+    http, host = site
+    async with httpx.AsyncClient(base_url=http.base_url, headers=OUR_HOST) as browser:
+        cookie = (await visit(browser, await host.link())).headers["set-cookie"]
+        browser.headers["cookie"] = cookie.partition(";")[0]
+        yield browser
+
+
+async def test_nothing_is_shown_without_the_token(site):
+    http, _ = site
+    for offered in ("", "Bearer", "Bearer wrong", b"Bearer \xe9"):
+        headers = {"authorization": offered}
+        for path in ("/api/status", "/api/openapi.json", "/mcp"):
+            refusal = await http.get(path, headers=headers)
+            assert refusal.status_code == 401 and "crystal token" in refusal.json()["error"]
+        assert "crystal open" in (await http.get("/", headers=headers)).text
+
+
+async def test_a_foreign_host_or_origin_is_refused_even_with_the_token(site):
+    http, _ = site
+    for headers in (
+        {"host": "example.test"},
+        {"host": "localhost.example.test:3721"},
+        {"origin": "http://example.test"},
+        {"origin": "http://127.0.0.1:1"},
+        {"origin": "null"},
+    ):
+        for path in ("/", "/api/status", "/mcp"):
+            assert (await http.get(path, headers=headers)).status_code == 403
+
+
+async def test_only_our_own_pages_may_act_with_the_cookie(browser):
+    async def post(**headers):
+        return (await browser.post("/api/queue/cancel", headers=headers)).status_code
+
+    assert await post(origin="http://crystal.localhost:1") == 200
+    assert await post(origin="http://example.test") == 403
+    assert await post(origin="http://crystal.localhost:2") == 403
+    assert await post(host="localhost:1") == 401
+    form = await browser.post("/", data={"a": "b"}, headers={"sec-fetch-site": "cross-site"})
+    stream = await browser.get("/api/import/scan/stream", headers={"sec-fetch-site": "same-site"})
+    assert form.status_code == stream.status_code == 403
+
+
+async def test_answers_have_a_strict_policy_and_no_cors(site):
+    http, _ = site
+    asking = {"origin": "http://example.test", "access-control-request-method": "POST"}
+    for answer in await http.get("/"), await http.options("/api/notes", headers=asking):
+        assert answer.headers["content-security-policy"].startswith("default-src 'self';")
+        assert not [name for name in answer.headers if name.startswith("access-control")]
+
+
+async def test_a_link_works_once_and_briefly_and_holds_no_lasting_secret(site, monkeypatch):
+    http, host = site
+    link = await host.link()
+    secret, *attributes = (await visit(http, link)).headers["set-cookie"].split("; ")
+    assert set(attributes) == {"HttpOnly", "Max-Age=34560000", "Path=/", "SameSite=strict"}
+    token = http.headers["authorization"].split()[1]
+    assert token not in link + secret and secret.partition("=")[2] not in link
+    assert "set-cookie" not in (await visit(http, link)).headers
+    monkeypatch.setattr(access, "LINK_SECONDS", -1)
+    assert "set-cookie" not in (await visit(http, await host.link())).headers
+
+
+async def test_the_cookie_and_the_token_can_be_revoked(site, browser, cli):
+    async def statuses():
+        return [(await client.get("/api/tags")).status_code for client in (site[0], browser)]
+
+    assert await statuses() == [200, 200]
+    cli("token", "--sign-out")
+    assert await statuses() == [200, 401]
+    token = cli("token", "--rotate").strip()
+    assert await statuses() == [401, 401]
+    site[0].headers["authorization"] = f"Bearer {token}"
+    assert await statuses() == [200, 401]
+
+
+async def test_a_body_over_the_limit_is_refused(site):
+    async def in_chunks():
+        yield b" " * (LARGEST_BODY + 1)
+
+    for body in b" " * (LARGEST_BODY + 1), in_chunks():
+        refusal = await site[0].post("/api/notes", content=body)
+        assert (refusal.status_code, refusal.json()["success"]) == (413, False)

@@ -1,0 +1,209 @@
+import os
+import subprocess
+import time
+
+import pytest
+
+from crystal_mcp.extract.fixes.finding import Change
+from crystal_mcp.memory.validity import Claim, Validity, check
+
+AT = 1_700_000_000
+HOUR = 3600
+BROKEN = "import rates\n\ndef rate(code):\n    return RATES[code]\n"
+FIXED = BROKEN.replace("[code]", "[code.upper()]")
+DIFF = "-    return RATES[code]\n+    return RATES[code.upper()]"
+
+
+def git(folder, *arguments, hours=0, input=None):
+    date = f"{AT + hours * HOUR} +0000"
+    return subprocess.run(
+        ["git", "-C", folder, "-c", "user.name=Dev", "-c", "user.email=d@example.com", *arguments],
+        env={**os.environ, "GIT_AUTHOR_DATE": date, "GIT_COMMITTER_DATE": date},
+        input=input,
+        check=True,
+        capture_output=True,
+        text=True,
+    ).stdout.strip()
+
+
+def commit(shop, text, hours, name="src/cart.py"):
+    (shop / name).write_text(text)
+    git(shop, "add", "-A")
+    git(shop, "commit", "-m", "Work", hours=hours)
+
+
+@pytest.fixture
+def shop(tmp_path):
+    shop = tmp_path / "shop"
+    (shop / "src").mkdir(parents=True)
+    git(shop, "init")
+    commit(shop, BROKEN, -48)
+    return shop
+
+
+def claim(file="src/cart.py", cwd=None, diff=DIFF):
+    changes = [Change(str(file), diff)] if diff else []
+    return Claim([str(file)], cwd and str(cwd), AT * 1000, changes)
+
+
+async def state(shop, *arguments, **options):
+    [validity] = await check(shop, [claim(*arguments, **options)], 30)
+    return validity.state
+
+
+async def test_a_fix_is_present_then_changed_then_reverted(shop):
+    async def expect(state, detail):
+        detail = f"Checked against this checkout: {detail}."
+        assert await check(shop, [claim()], 30) == [Validity(state, detail)]
+
+    (shop / "src/cart.py").write_text(FIXED)
+    await expect("present", "the fix is in src/cart.py, and is not committed yet")
+    commit(shop, FIXED, 100)
+    fix = git(shop, "rev-parse", "HEAD")
+    await expect("present", "the fix is in src/cart.py, and no later commit changed that file")
+    (shop / "src/cart.py").write_text("import os\n" + FIXED)
+    await expect("changed", "the fix is in src/cart.py, which has uncommitted changes")
+    commit(shop, "import os\n" + FIXED, 101)
+    last = f"last in {git(shop, 'rev-parse', 'HEAD')[:7]} on 2023-11-19"
+    await expect("changed", f"the fix is in src/cart.py, which changed later, {last}")
+    git(shop, "revert", "--no-edit", fix, hours=102)
+    await expect("gone", "src/cart.py has the old lines again: reverted, or not merged here")
+
+
+async def test_the_first_commit_is_a_change_if_the_fix_was_already_in(shop):
+    commit(shop, FIXED, -1)
+    commit(shop, FIXED + "\nTAX = 2\n", 1)
+    assert await state(shop) == "changed"
+
+
+async def test_a_fix_that_only_took_text_away_is_checked_too(shop):
+    diff = "-    return RATES[code]\n+    return RATES"
+    assert await state(shop, diff=diff) == "gone"
+    commit(shop, BROKEN.replace("[code]", ""), 1)
+    assert await state(shop, diff=diff) == "present"
+
+
+async def test_formatting_does_not_hide_a_fix(shop):
+    commit(shop, FIXED.replace("    ", "\t").replace("\n", "\r\n"), 1)
+    assert await state(shop) == "present"
+
+
+async def test_half_a_fix_is_changed(shop):
+    commit(shop, FIXED, 1)
+    assert await state(shop, diff=f"{DIFF}\n@@\n-import rates\n+import prices") == "changed"
+
+
+async def test_a_memory_without_a_diff_follows_its_files(shop):
+    assert await state(shop, diff=None) == "present"
+    commit(shop, FIXED, 1)
+    assert await state(shop, diff=None) == "present"
+    commit(shop, BROKEN, 2)
+    assert await state(shop, diff=None) == "changed"
+    git(shop, "rm", "src/cart.py")
+    assert await state(shop, diff=None) == "gone"
+    assert await state(shop, "never.py", diff=None) == "unknown"
+
+
+async def test_a_first_commit_long_after_a_memory_is_a_change(shop):
+    commit(shop, FIXED, 100)
+    assert await state(shop, diff=None) == "changed"
+
+
+async def test_files_are_found_from_any_checkout(shop):
+    other = shop / ".worktrees/other"
+    commit(shop, "the wrong file", 0, "cart.py")
+    commit(shop, FIXED, 1)
+    git(shop, "worktree", "add", other, "HEAD~")
+    claims = [
+        claim(other / "src/cart.py", other),
+        claim("cart.py", other / "src"),
+        claim(shop / ".worktrees/gone/src/cart.py", shop / ".worktrees/gone"),
+        claim("/gone/shop/src/cart.py", "/gone/shop/src"),
+        claim("C:\\work\\shop\\src\\cart.py", "C:\\work\\shop"),
+    ]
+    assert [found.state for found in await check(shop / "src", claims, 30)] == ["present"] * 5
+    assert await state(other, shop / "src/cart.py", shop) == "gone"
+
+
+@pytest.mark.posix
+async def test_paths_cannot_lead_out_of_the_repository(shop, tmp_path):
+    (tmp_path / "outside.py").write_text(FIXED)
+    (shop / ".git/inside.py").write_text(FIXED)
+    (shop / "link.py").symlink_to(tmp_path / "outside.py")
+    (shop / "loop").symlink_to("loop")
+    outside = ["../outside.py", tmp_path / "outside.py", "link.py", ".git/inside.py"]
+    for file in [*outside, "loop", "a\0b", "a\nb", "a" * 5000, "src", ""]:
+        assert await state(shop, file, shop) == "unknown"
+
+
+async def test_paths_are_neither_options_nor_patterns(shop):
+    commit(shop, FIXED, 100)
+    for file in ["--output=written", ":(glob)**", "src/*.py"]:
+        assert await state(shop, file, diff=None) == "unknown"
+    assert git(shop, "status", "--porcelain") == ""
+
+
+async def test_without_git_or_a_repository_nothing_is_claimed(shop, tmp_path, monkeypatch):
+    assert await state(tmp_path) == "unknown"
+    monkeypatch.setenv("PATH", "")
+    assert await check(shop, [claim()], 30) == [
+        Validity("unknown", "Not checked: git is not installed.")
+    ]
+
+
+async def test_out_of_time_only_the_working_file_is_vouched_for(shop):
+    commit(shop, FIXED, 1)
+    fix, memory = await check(shop, [claim(), claim(diff=None)], 0)
+    assert (fix.state, memory.state) == ("present", "unknown")
+    assert "git did not answer in time" in fix.detail
+
+
+@pytest.fixture
+def program(tmp_path):
+    """Leaves a file named `ran` beside itself."""
+    program = tmp_path / "program"
+    program.write_text(f"#!/bin/sh\ntouch '{tmp_path}/ran'\nexit 1\n")
+    program.chmod(0o755)
+    return program
+
+
+@pytest.mark.posix
+async def test_a_repositorys_configuration_runs_no_program(shop, program):
+    commit(shop, FIXED, 1)
+    signature = "\ngpgsig -----BEGIN PGP SIGNATURE-----\n -----END PGP SIGNATURE-----\n\n"
+    signed = git(shop, "cat-file", "commit", "HEAD").replace("\n\n", signature, 1)
+    id = git(shop, "hash-object", "-w", "-t", "commit", "--stdin", input=signed)
+    git(shop, "update-ref", "HEAD", id)
+    (shop / ".gitattributes").write_text("* filter=own diff=own\n")
+    for setting in (
+        "core.fsmonitor core.pager pager.log pager.cat-file gpg.program diff.external "
+        "diff.own.command diff.own.textconv filter.own.clean filter.own.smudge filter.own.process"
+    ).split():
+        git(shop, "config", setting, str(program))
+    git(shop, "config", "log.showSignature", "true")
+    (shop / ".git/hooks").mkdir(exist_ok=True)
+    for hook in ("post-index-change", "reference-transaction"):
+        (shop / ".git/hooks" / hook).symlink_to(program)
+    os.utime(shop / "src/cart.py", (time.time() + 9, time.time() + 9))
+    index = (shop / ".git/index").read_bytes()
+
+    assert await state(shop) == "present"
+    assert not program.with_name("ran").exists()
+    assert (shop / ".git/index").read_bytes() == index
+    git(shop, "log", "-1")
+    assert program.with_name("ran").exists()
+
+
+async def test_a_missing_object_is_not_fetched(shop, program):
+    blob = git(shop, "rev-parse", "HEAD:src/cart.py")
+    commit(shop, FIXED, 1)
+    (shop / ".git/objects" / blob[:2] / blob[2:]).unlink()
+    git(shop, "config", "remote.origin.url", str(shop))
+    git(shop, "config", "remote.origin.promisor", "true")
+    git(shop, "config", "remote.origin.uploadpack", str(program))
+
+    await state(shop)
+    assert not program.with_name("ran").exists()
+    with pytest.raises(subprocess.CalledProcessError):
+        git(shop, "cat-file", "-p", blob)
+    assert program.with_name("ran").exists()

@@ -1,0 +1,270 @@
+import asyncio
+from contextlib import closing
+
+import apsw
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from crystal_mcp.interfaces.leader.watcher import Watcher
+from crystal_mcp.sources.terminal.opencode import tables
+from tests.helpers.histories import (
+    DECOY,
+    as_json,
+    contents,
+    damaged,
+    found,
+    import_afresh,
+    prompts,
+    said,
+    stored_bytes,
+    write,
+)
+
+ROOT = ".local/share/opencode"
+START = 1_780_000_000_000
+SESSION = "(id PRIMARY KEY, parent_id, directory, title, time_updated)"
+SCHEMA = f"""
+    CREATE TABLE IF NOT EXISTS session {SESSION};
+    CREATE TABLE IF NOT EXISTS session_v2 {SESSION};
+    CREATE TABLE IF NOT EXISTS message
+        (id PRIMARY KEY, session_id, time_created, time_updated, data);
+    CREATE TABLE IF NOT EXISTS part (id PRIMARY KEY, message_id, session_id, time_updated, data);
+    CREATE TABLE IF NOT EXISTS session_message
+        (id PRIMARY KEY, session_id, type, seq, time_created, time_updated, data);
+    CREATE TABLE IF NOT EXISTS credential AS SELECT '{DECOY}' AS value;
+    CREATE TABLE IF NOT EXISTS account AS SELECT '{DECOY}' AS access_token;
+"""
+
+
+def database(home):
+    (home / ROOT).mkdir(parents=True, exist_ok=True)
+    db = apsw.Connection(str(home / ROOT / "opencode.db"))
+    db.pragma("synchronous", "off")
+    db.pragma("journal_mode", "wal")
+    db.execute(SCHEMA)
+    return closing(db)
+
+
+def put(db, table, *values):
+    db.execute(f"REPLACE INTO {table} VALUES ({', '.join('?' * len(values))})", values)
+
+
+def as_files(home, id, messages, parent=None, updated=START):
+    storage = home / ROOT / "storage"
+    header = {"parentID": parent, "directory": "/srv/kiln", "title": "Kiln"}
+    write(storage / f"session/kiln/{id}.json", header | {"time": {"updated": updated}})
+    for n, (role, *parts) in enumerate(messages):
+        name = f"msg_{id}{n}"
+        write(storage / f"message/{id}/{name}.json", {"role": role, "time": {"created": START + n}})
+        for index, part in enumerate(parts):
+            write(storage / f"part/{name}/prt_{id}{n}{index}.json", part)
+
+
+def as_v1(home, id, messages, parent=None, updated=START):
+    with database(home) as db:
+        put(db, "session", id, parent, "/srv/kiln", "Kiln", updated)
+        for n, (role, *parts) in enumerate(messages):
+            put(db, "message", f"msg_{id}{n}", id, START + n, START, as_json({"role": role}))
+            for index, part in enumerate(parts):
+                put(db, "part", f"prt_{id}{n}{index}", f"msg_{id}{n}", id, START, as_json(part))
+
+
+def as_v2(home, id, messages, parent=None, updated=START):
+    with database(home) as db:
+        put(db, "session_v2", id, parent, "/srv/kiln", "Kiln", updated)
+        for n, (role, *parts) in enumerate(messages):
+            data = (
+                parts[0] if role == "user" else f'{{"content":[{",".join(map(as_json, parts))}]}}'
+            )
+            put(db, "session_message", f"msg_{id}{n}", id, role, n, START + n, START, as_json(data))
+
+
+def text(words, **more):
+    return {"type": "text", "text": words} | more
+
+
+def tool(name, input, **state):
+    return {"type": "tool", "tool": name, "state": {"status": "completed", "input": input} | state}
+
+
+LAYOUTS = (as_files, as_v1, as_v2)
+every_layout = pytest.mark.parametrize("save", LAYOUTS)
+PROMPT = ("user", text('"Why is the \\"kiln\\" cold?"'))
+TYPED = 'Why is the "kiln" cold?'
+SHELL = tool("bash", {"command": "relay status"}, output="open", metadata={"exit": 2})
+
+
+@every_layout
+async def test_a_session_is_imported_with_its_tools(crystal, home, save):
+    change = {"filePath": "/srv/kiln/a.py", "oldString": "off", "newString": "on"}
+    edit = tool("edit", change, status="error", error="No match")
+    thought = {"type": "reasoning", "text": "A relay?"}
+    save(home, "ses_a", [PROMPT, ("assistant", thought, text("Looking."), SHELL, edit)])
+    before = contents(home)
+
+    assert (await crystal.import_conversations()).skipped_records == {}
+
+    assert await said(crystal, "ses_a") == [
+        ("user", TYPED),
+        ("thinking", "A relay?"),
+        ("assistant", "Looking."),
+        ("tool_call", "relay status"),
+        ("tool_result", "open"),
+        ("tool_call", "*** Update File: /srv/kiln/a.py\n-off\n+on"),
+        ("tool_result", "No match"),
+    ]
+    whole = await crystal.conversation("ses_a")
+    assert (whole.slug, whole.cwd) == ("Kiln", "/srv/kiln")
+    assert whole.resume.endswith("opencode --session ses_a")
+    assert [(m.exit_code, m.failed) for m in whole.messages[4::2]] == [(2, True), (None, True)]
+    assert contents(home).items() >= before.items()
+
+
+@every_layout
+async def test_a_streaming_reply_grows_and_other_sessions_are_not_read(crystal, home, save):
+    save(home, "ses_b", [("user", text("Something else"))])
+    pending = tool("bash", {}, status="pending")
+    for parts in ([text("Look"), pending], [text("Looking."), SHELL]):
+        save(home, "ses_a", [PROMPT, ("assistant", *parts)])
+        report = await crystal.import_conversations()
+    assert report.skipped_transcripts == {"unchanged": 1}
+    shown = [text for _, text in await said(crystal, "ses_a")]
+    assert shown == [TYPED, "Looking.", "relay status", "open"]
+
+
+@every_layout
+async def test_forks_and_subagents_are_one_conversation(crystal, home, save):
+    save(home, "ses_a", [PROMPT])
+    save(home, "ses_fork", [PROMPT, ("user", text("Try gas"))])
+    save(home, "ses_sub", [("user", text("Test the fuse"))], parent="ses_a")
+    await crystal.import_conversations()
+    assert (await crystal.conversations()).total == 1
+    assert await prompts(crystal, "ses_a") == [TYPED, "Try gas"]
+    assert await found(crystal, "fuse") == ["ses_fork"]
+
+
+async def test_what_an_upgrade_leaves_behind_is_no_duplicate_and_undoes_nothing(crystal, home):
+    as_v2(home, "ses_a", [PROMPT, ("user", text("Try gas"))], updated=START + 9)
+    as_v1(home, "ses_a", [PROMPT, ("user", text("Undone"))])
+    as_v1(home, "ses_old", [("user", text("Never upgraded"))])
+    await crystal.import_conversations()
+    as_files(home, "ses_a", [PROMPT, ("user", text("Undone"))])
+    await crystal.import_conversations()
+    assert await prompts(crystal, "ses_a") == [TYPED, "Try gas"]
+    assert await prompts(crystal, "ses_old") == ["Never upgraded"]
+
+
+async def test_an_undo_hides_messages_but_damage_and_deletion_do_not(crystal, home):
+    as_v2(home, "ses_a", [PROMPT, ("user", text("Try gas")), ("user", text("Try wood"))])
+    await crystal.import_conversations()
+    for change in (
+        "DELETE FROM session_message WHERE seq = 2",
+        "UPDATE session_message SET data = x'ff' WHERE seq = 1",
+        "DELETE FROM session_message",
+    ):
+        with database(home) as db:
+            db.execute(change)
+        await crystal.import_conversations()
+        assert await prompts(crystal, "ses_a") == [TYPED, "Try gas"]
+
+
+async def test_synthetic_text_and_summaries_are_left_out(crystal, home):
+    nudge = ("user", text("Continue", synthetic=True))
+    as_v1(home, "ses_a", [PROMPT, ("assistant", text("Recap")), nudge])
+    with database(home) as db:
+        db.execute(
+            "UPDATE message SET data = json_set(data, '$.summary', json('true')) WHERE rowid = 2"
+        )
+    await crystal.import_conversations()
+    assert await said(crystal, "ses_a") == [("user", TYPED)]
+
+
+async def test_files_that_a_command_changed_are_recorded(crystal, home):
+    patch = {"type": "patch", "files": ["/srv/kiln/made.py"]}
+    as_v1(home, "ses_a", [PROMPT, ("assistant", SHELL, patch)])
+    await crystal.import_conversations()
+    assert (await crystal.conversation("ses_a")).messages[-1].files == ["/srv/kiln/made.py"]
+
+
+async def test_crystals_own_results_are_not_indexed_when_a_script_fetched_them(crystal, home):
+    scripts = [
+        tool("execute", {"code": f"await tools.{server}.status()"}, content=[text(output)])
+        for server, output in (("crystal", "porcelain"), ("notes", "stoneware"))
+    ]
+    as_v2(home, "ses_a", [PROMPT, ("assistant", *scripts)])
+    await crystal.import_conversations()
+    assert [await found(crystal, word) for word in ("porcelain", "stoneware")] == [[], ["ses_a"]]
+
+
+async def test_logins_are_never_read(crystal, home, monkeypatch):
+    as_v1(home, "ses_a", [PROMPT])
+    as_v2(home, "ses_b", [("user", text("Try gas"))])
+    write(home / ROOT / "auth.json", {"key": DECOY})
+    read = set()
+
+    def note(action, table, *_):
+        if action == apsw.SQLITE_READ:
+            read.add(table)
+        return apsw.SQLITE_OK
+
+    monkeypatch.setattr(apsw, "connection_hooks", [lambda db: db.set_authorizer(note)])
+    assert (await crystal.import_conversations(home)).imported == 2
+    assert "part" in read
+    assert not read & {"credential", "account"}
+    assert DECOY.encode() not in stored_bytes(crystal)
+
+
+async def test_a_database_at_rest_is_opened_again_only_once_it_changes(crystal, home, monkeypatch):
+    monkeypatch.setattr(tables, "SETTLED_SECONDS", -1)
+    as_v2(home, "ses_a", [PROMPT])
+    for _ in range(2):  # the first reading leaves a WAL behind
+        await crystal.import_conversations()
+    opened = []
+    monkeypatch.setattr(apsw, "connection_hooks", [lambda db: opened.append(db.filename)])
+    await crystal.import_conversations()
+    assert not [name for name in opened if name.endswith("opencode.db")]
+    as_v2(home, "ses_b", [("user", text("Try gas " * 1000))])
+    assert (await crystal.import_conversations()).imported == 1
+
+
+async def test_a_database_of_an_unknown_layout_is_reported(crystal, home):
+    with database(home) as db:
+        db.execute("DROP TABLE session; DROP TABLE session_v2")
+    [problem] = (await crystal.import_conversations()).problems
+    assert "no table of sessions" in problem.reason
+
+
+async def test_a_message_that_is_only_in_the_wal_is_picked_up_live(crystal, home):
+    with database(home):  # held open, as OpenCode does, so nothing is checkpointed
+        as_v2(home, "ses_a", [PROMPT])
+        watcher = Watcher(crystal)
+        watching = asyncio.create_task(watcher.run())
+        try:
+            async with asyncio.timeout(30):
+                await watcher.caught_up.wait()
+                as_v2(home, "ses_a", [PROMPT, ("user", text("Try propane"))])
+                while not await found(crystal, "propane"):
+                    await asyncio.sleep(0.05)
+        finally:
+            watching.cancel()
+            await asyncio.wait([watching])
+    assert await prompts(crystal, "ses_a") == [TYPED, "Try propane"]
+
+
+def import_between_good_prompts(save, message):
+    messages = [("user", text("before")), message, ("user", text("after"))]
+    report, typed = import_afresh(lambda home: save(home, "ses_a", messages))
+    assert (report.problems, typed[0], typed[-1]) == ([], "before", "after")
+    return report, typed
+
+
+@given(st.sampled_from(LAYOUTS), damaged(text("victim")))
+def test_a_damaged_prompt_is_kept_or_counted(save, part):
+    report, typed = import_between_good_prompts(save, ("user", part))
+    assert len(typed) == 3 or report.skipped_records
+
+
+@given(st.sampled_from(LAYOUTS), damaged(SHELL))
+def test_a_damaged_tool_call_costs_no_prompt(save, part):
+    assert import_between_good_prompts(save, ("assistant", part))[1] == ["before", "after"]
