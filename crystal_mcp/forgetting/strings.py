@@ -130,11 +130,7 @@ def _replace(db: Connection, place: Column, values: dict[Any, Any]) -> None:
 def _reindex_session(db: Connection, session: int, position: int | None) -> None:
     if (length := one(db, "SELECT length FROM documents WHERE id = ?", session)) is None:
         return
-    unmined = rows(db, "SELECT * FROM unmined WHERE session_id = ?", session)
     documents.mark_stale(db, session, length if position is None else position, length)
-    # Its fixes have their cards, and an error with a marker in it would get a second one.
-    db.execute("DELETE FROM unmined WHERE session_id = ?", (session,))
-    db.executemany("INSERT INTO unmined VALUES (?, ?)", unmined)
     families.link(db, session)
     _drop_centre(db, session)
 

@@ -1,6 +1,6 @@
 """Leads an import: takes the lock, shares out the jobs, and reports.
 
-What reads and mines is loaded only when there is work, so that an unchanged import is quick.
+What reads is loaded only when there is work, so that an unchanged import is quick.
 """
 
 import asyncio
@@ -14,7 +14,7 @@ from msgspec import json
 
 from crystal_mcp.config import Config
 from crystal_mcp.errors import CrystalError
-from crystal_mcp.ingest import exclusions, underway
+from crystal_mcp.ingest import exclusions, extraction, underway
 from crystal_mcp.ingest.plan import Plan
 from crystal_mcp.models import Import
 from crystal_mcp.store import documents
@@ -81,12 +81,9 @@ async def run(
             raise failures.exceptions[0] from None
         if jobs:
             raise CrystalError(CANCELLED)
-        if await store.read(one, "SELECT 1 FROM unmined LIMIT 1"):
-            from crystal_mcp.extract.fixes import mining
-
-            await mining.catch_up(store)
         imported = await store.write(_conclude, tally.changed)
-        return replace(tally.report, imported=imported)
+    await extraction.after_import(config, store, had_news=bool(tally.changed))
+    return replace(tally.report, imported=imported)
 
 
 class _Tally:

@@ -6,18 +6,21 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from apsw import ConstraintError
 from msgspec import json
 
 from crystal_mcp.errors import InvalidInput, StoreError
+from crystal_mcp.extract import running
+from crystal_mcp.extract.base import StoredSession
 from crystal_mcp.ingest import exclusions, plan, sessions
 from crystal_mcp.ingest.plan import Task
 from crystal_mcp.ingest.sessions import Prepared, Reading
 from crystal_mcp.models import Problem
 from crystal_mcp.sources import source_named
-from crystal_mcp.sources.base import Batch
+from crystal_mcp.sources.base import Batch, Session
 from crystal_mcp.store import index, leaks
 from crystal_mcp.store.db import Connection, connect, one, transaction
 from crystal_mcp.store.leaks import Mask
@@ -32,6 +35,8 @@ class Job:
     tasks: Sequence[Task] = ()
     stale_documents: Sequence[int] = ()
     excluded_projects: Sequence[str] = ()
+    unextracted: Sequence[int] = ()
+    """Sessions to give to the extractors."""
 
 
 @dataclass
@@ -55,7 +60,16 @@ def run(folder: Path, job: Job, stop: threading.Event) -> Outcome:
                 writer.read(_Transcript(task), stop)
         writer.flush()
         index.catch_up(db, [*writer.outcome.changed, *job.stale_documents], stop)
+        running.catch_up(db, job.unextracted, partial(_is_excluded, job.excluded_projects), stop)
         return writer.outcome
+
+
+def _is_excluded(patterns: Sequence[str], stored: StoredSession) -> bool:
+    """The folder may be gone by now, so the stored name and key stand in for its remote."""
+    return any(
+        exclusions.covers(patterns, Session(stored.uid, cwd=stored.cwd, remote=known))
+        for known in (stored.project_name, stored.project_key)
+    )
 
 
 @dataclass

@@ -127,8 +127,6 @@ def merge(db: Connection, arrival: Arrival, received: Received, _: str) -> bool:
     project = projects.Project(arrival.entry.project, label(run.project_name) or "")
     reading = sessions.Reading(run.source, "", 0, run.last_at or times.now(), reparsed=True)
     sessions.save(db, sessions.Prepared(session, [], [], project, whole=False), reading)
-    # The machine with the transcript finds its fixes, and sends them as notes.
-    db.execute("DELETE FROM unmined WHERE session_id = ?", (id,))
     return True
 
 

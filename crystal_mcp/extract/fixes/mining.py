@@ -3,42 +3,32 @@
 from dataclasses import replace
 from uuid import NAMESPACE_URL, uuid5
 
+from crystal_mcp.extract.base import Extractor, StoredSession
 from crystal_mcp.extract.fixes import finding
 from crystal_mcp.extract.fixes.finding import Fix
 from crystal_mcp.extract.summaries.material import origin_of
 from crystal_mcp.models.notes import Content, Evidence, Origin, Snippet
 from crystal_mcp.notes import reading, writing
 from crystal_mcp.store import tombstones
-from crystal_mcp.store.db import Connection, column, one, rows
+from crystal_mcp.store.db import Connection, one
 from crystal_mcp.store.encoding import row_id, unpack
-from crystal_mcp.store.pool import Store
 from crystal_mcp.text.signatures import is_specific, signature
 
-SESSIONS_AT_ONCE = 100
 MOST_EVIDENCE = 20
 
-Mined = tuple[int, int, list[tuple[Content, Origin]]]
-"""A session, the revision that was read, and its cards."""
+Cards = list[tuple[Content, Origin]]
 
 
-async def catch_up(store: Store) -> None:
-    # Oldest first, so that the latest fix of an error is the one that stands.
-    due = "SELECT id FROM unmined JOIN sessions ON id = session_id ORDER BY last_at, uid"
-    while sessions := await store.read(column, due):
-        for first in range(0, len(sessions), SESSIONS_AT_ONCE):
-            mined = await store.read(_mine, sessions[first : first + SESSIONS_AT_ONCE])
-            await store.write(_save, mined)
+class FixCards(Extractor[Cards]):
+    def read(self, session: StoredSession) -> Cards:
+        if session.is_synced_copy or not session.until:
+            return []
+        found = finding.find(session.db, session.id, max(session.since - finding.AFTERWORD, 0))
+        return [_card(session.db, session.id, fix) for fix in found]
 
-
-def _mine(db: Connection, sessions: list[int]) -> list[Mined]:
-    select = """SELECT s.id, position, revision, conversation_id AND repeated_in IS NULL
-        FROM json_each(?) due JOIN unmined ON session_id = due.value
-        JOIN sessions s ON s.id = session_id JOIN documents d ON d.id = s.id ORDER BY due.key"""
-    mined: list[Mined] = []
-    for session, position, revision, shown in rows(db, select, str(sessions)):
-        found = finding.find(db, session, max(position - finding.AFTERWORD, 0)) if shown else []
-        mined.append((session, revision, [_card(db, session, fix) for fix in found]))
-    return mined
+    def save(self, db: Connection, session: StoredSession, found: Cards) -> None:
+        for content, origin in found:
+            _keep(db, content, origin)
 
 
 def _card(db: Connection, session: int, fix: Fix) -> tuple[Content, Origin]:
@@ -78,14 +68,6 @@ def _card(db: Connection, session: int, fix: Fix) -> tuple[Content, Origin]:
         evidence=[Evidence(origin.conversation_uid or "", at, quote(at)) for at in fix.evidence],
     )
     return content, replace(origin, at=passed or origin.at, conversation_uid=root)
-
-
-def _save(db: Connection, mined: list[Mined]) -> None:
-    for session, revision, cards in mined:
-        if revision == one(db, "SELECT revision FROM documents WHERE id = ?", session):
-            db.execute("DELETE FROM unmined WHERE session_id = ?", (session,))
-            for content, origin in cards:
-                _keep(db, content, origin)
 
 
 def _keep(db: Connection, content: Content, origin: Origin) -> None:

@@ -1,0 +1,50 @@
+"""Which sessions the extractors have yet to read. Triggers add each session that changes."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from crystal_mcp.extract import EXTRACTORS
+from crystal_mcp.store.db import Connection, fact, rows, set_fact
+
+_EXCLUDED = "extraction_excluded"
+
+
+class Waiting(NamedTuple):
+    session: int
+    messages: int
+
+
+def waiting(db: Connection) -> list[Waiting]:
+    """The latest session first, since that is the one most likely to be asked about."""
+    select = """SELECT s.id, max(length - position, 1) FROM unextracted
+        JOIN sessions s ON s.id = session_id JOIN documents d ON d.id = s.id
+        ORDER BY last_at DESC, s.id"""
+    return [Waiting(*row) for row in rows(db, select)]
+
+
+def are_rules_new(db: Connection, excluded_projects: Sequence[str]) -> bool:
+    return bool(_new_rules(db, excluded_projects))
+
+
+def adopt_rules(db: Connection, excluded_projects: Sequence[str]) -> None:
+    """After an upgrade or a change of exclusions, every session is read again."""
+    if changed := _new_rules(db, excluded_projects):
+        for name, value in changed.items():
+            set_fact(db, name, value)
+        db.execute(
+            """INSERT INTO unextracted (session_id) SELECT id FROM sessions WHERE true
+            ON CONFLICT DO UPDATE SET position = 0, changes = changes + 1"""
+        )
+
+
+def _new_rules(db: Connection, excluded_projects: Sequence[str]) -> dict[str, str | int]:
+    # Only a higher version counts, or two installations would undo each other's work for ever.
+    changed: dict[str, str | int] = {
+        f"extractor:{name}": version
+        for name, (_, version) in EXTRACTORS.items()
+        if version > (fact(db, f"extractor:{name}") or 0)
+    }
+    patterns = "\n".join(excluded_projects)
+    if patterns != (fact(db, _EXCLUDED) or ""):
+        changed[_EXCLUDED] = patterns
+    return changed
