@@ -1,0 +1,237 @@
+"""Works out which messages follow outside text: a web page, an issue, another server's answer.
+
+Anyone may have written such text, so what an agent says after reading it is no advice to pass on.
+Its influence covers the rest of that turn, and lasts until the user has set two new tasks. Later,
+it covers a message that repeats its wording or a name that it brought in, and any summary of the
+session. The user's own words are never outside text.
+"""
+
+import json
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+from crystal_mcp.models.notes import Note, searched_parts
+from crystal_mcp.store.db import Connection, column, one, rows
+from crystal_mcp.store.encoding import LAST_POSITION, span, unpack
+from crystal_mcp.text import times
+
+NEW_TASKS = 2
+"""The first prompt after a page is read is often still about that page."""
+WORDS_OF_A_TASK = 6
+"""A shorter prompt, such as "yes, go ahead", carries on with the same work."""
+QUOTED_WORDS = 8
+"""A shorter run of words is a name or an error that the agent talks about."""
+LONGEST_COMPARED = 200_000
+CLOCK_SLACK = 1000
+"""In milliseconds: the times of a note are given in whole seconds."""
+
+# Where a program's name can stand: first in a step, after any settings, wrappers and folders.
+_PROGRAM = r"""(?:^|[\n;&|(`{]|\s-\w?c\s+["'])\s*+
+    (?:(?:\w+=\S*|sudo|time|env|timeout\s\S+|xargs(?:\s-\S+)*|do|then|else|if|exec|!)\s+){0,8}
+    (?:[\w./~-]*/)?"""
+_READS_A_SERVICE = re.compile(
+    _PROGRAM
+    + r"""(?:(?:gh|glab|hub|tea)(?:\.exe)?(?:\s+(?:-R|--repo)[=\s]\S+)?\s+(?:api|search|status
+        |(?:issue|pr|mr|gist|repo|release|discussion|project)\s+(?:view|list|diff|status|show
+            |download|clone|checkout|item-list))
+    |(?:jira|linear|acli)\s+\w+\s+(?:view|list|get|search)
+    |(?:npm|pnpm|yarn)\s+(?:view|info|search)|git\s+clone)(?![\w-])""",
+    re.X,
+)
+_DOWNLOADS = re.compile(
+    rf"""(?:{_PROGRAM}(?:curl|wget|https?|xh|lynx|w3m|links|aria2c|iwr|irm|Invoke-WebRequest
+    |Invoke-RestMethod)(?:\.exe)?\s|\b(?:urlopen|requests\.get|httpx\.get|fetch)\()
+    (?P<arguments>(?:\\\n|[^\n;|])*)""",
+    re.X | re.I,
+)
+_URL_HOST = re.compile(r"\bhttps?://(?:[^\s/@]*@)?(\[[\d:a-f]+\]|[^\s/:\"'?#)]+)", re.I)
+_THIS_MACHINE = re.compile(r"(?:[\w-]+\.)*localhost|127(?:\.\d+){3}|0\.0\.0\.0|\[::1\]", re.I)
+_ASKS_FOR_THE_WEB = re.compile(
+    r"https?://|\bweb ?(?:search|fetch)|\bsearch the web|\bonline\b", re.I
+)
+# Most clients do not mark an MCP tool as one, so a tool counts as outside unless it is known.
+_BUILT_IN_TOOL = re.compile(
+    r"""(?:copilot)?(?:todo(?:read|write)?|(?:write|manage|update)todo(?:s|list)?
+    |task(?:create|update|list|get|stop|complete)|(?:enter|exit)(?:planmode|worktree)
+    |(?:update|create)plan|switchmode|ask(?:user)?(?:questions?)?|question|requestuserinput
+    |(?:activate)?skill|slashcommand|toolsearch|lsp|think|reportintent|finish|sql
+    |(?:save|store|update)?memory|(?:read|write|stop|kill|list)(?:bash|shell|powershell|stdin)
+    |bashoutput|(?:get)?terminal(?:output|lastcommand)|checkcommandstatus|await|wait(?:agent)?
+    |closeagent|sendinput|readlints|get(?:errors|changedfiles)|runtests|createdirectory
+    |mcpide[a-z]+|python|repl|artifacts|canmore[a-z]+)""",
+    re.X,
+)
+# Packages, options, variables and hosts: what a reader would be told to install, set or visit.
+_NAME = re.compile(r"(?<![\w./-])(?:--)?[A-Za-z][A-Za-z\d]*(?:[-_.=][A-Za-z\d]+)+|(?<=://)[\w.-]+")
+_WORD = re.compile(r"[^\W\u3040-\ud7af]+|[\u3040-\ud7af]")
+
+
+@dataclass(frozen=True)
+class Influence:
+    """How far outside text reaches in one session. It is false if the session read none."""
+
+    db: Connection
+    session: int
+    reads: list[int]
+    """The position of each call that brought outside text in."""
+    stretches: list[range]
+
+    def __bool__(self) -> bool:
+        return bool(self.stretches)
+
+    def covers(self, position: int, text: str | None = None) -> bool:
+        """Whether a message follows outside text. `text` is the part of it that will be used."""
+        if not self or position < self.stretches[0].start:
+            return False
+        select = "SELECT role, body FROM messages WHERE id BETWEEN ? AND ?"
+        role, body = one(self.db, select, *span(self.session, position, position)) or (None, "")
+        if role == "user":
+            return False
+        if role == "context" or any(position in stretch for stretch in self.stretches):
+            return True
+        return self.is_repeated_in(unpack(body) if text is None else text)
+
+    def is_repeated_in(self, text: str) -> bool:
+        """Whether `text` has the outside text's wording, or a name that came with it."""
+        return bool(self) and bool(_names([text]) & self._new_names or runs(text) & self._runs)
+
+    @cached_property
+    def _texts(self) -> list[str]:
+        select = """SELECT body FROM messages WHERE id BETWEEN ?1 AND ?2 AND role = 'tool_result'
+            AND call = (SELECT call FROM messages WHERE id = ?1) LIMIT 1"""
+        found = (one(self.db, select, *span(self.session, position)) for position in self.reads)
+        return [unpack(body)[:LONGEST_COMPARED] for body in found if body]
+
+    @cached_property
+    def _runs(self) -> set[tuple[str, ...]]:
+        return {run for text in self._texts for run in runs(text)}
+
+    @cached_property
+    def _new_names(self) -> set[str]:
+        """Those that the session had not used before, and that the user never did."""
+        known = """SELECT body FROM messages WHERE id BETWEEN ? AND ?
+            AND (role = 'user' OR position < ? AND role IN ('assistant', 'tool_call'))"""
+        bodies = column(self.db, known, *span(self.session), self.stretches[0].start)
+        paths = column(
+            self.db, "SELECT file_name FROM touched_files WHERE document_id = ?", self.session
+        )
+        return _names(self._texts) - _names([*map(unpack, bodies), *paths])
+
+
+def influence(db: Connection, session: int) -> Influence:
+    """Work it out once for a session, and then ask about each message."""
+    return _influence(db, session, inherits=True)
+
+
+def is_outside_call(tool: str | None, action: str | None, text: str) -> bool:
+    """Whether a tool call brings in text from beyond this machine."""
+    if action == "shell":
+        downloads = (found["arguments"] for found in _DOWNLOADS.finditer(text))
+        return bool(_READS_A_SERVICE.search(text)) or not all(map(_stays_here, downloads))
+    if action == "other":
+        return not _BUILT_IN_TOOL.fullmatch(re.sub("[^a-z]", "", (tool or "").lower()))
+    return action == "web"
+
+
+def covers_note(db: Connection, note: Note) -> bool:
+    """Whether a card, a summary or a written-back memory may have come from outside text."""
+    select = """SELECT id, uid FROM sessions WHERE uid IN (SELECT value FROM json_each(?1))
+        OR uid IN (SELECT session_uid FROM note_authors WHERE note_id = ?2)"""
+    cited = [note.conversation_id, *(proof.conversation_id for proof in note.evidence)]
+    for session, uid in rows(db, select, json.dumps(cited), note.id):
+        if not (found := influence(db, session)):
+            continue
+        if note.source_type == "imported-conversation":  # the model read all of the conversation
+            return True
+        places = [proof.position for proof in note.evidence if proof.conversation_id == uid]
+        if note.source_type in ("agent-writeback", "manual-note"):
+            # The transcript may have been imported only after the memory was written.
+            moments = times.recorded(note.date), times.recorded(note.updated_at)
+            places += [_position_at(db, session, (time or 0) + CLOCK_SLACK) for time in moments]
+        text = " ".join(searched_parts(note))
+        if any(found.covers(position, text) for position in places):
+            return True
+    return False
+
+
+def _position_at(db: Connection, session: int, time: int) -> int:
+    """Where a session stood at some time: at its end, if its messages have no times."""
+    select = """SELECT max(position) FROM messages WHERE id BETWEEN ? AND ?
+        AND role != 'user' AND ifnull(at, 0) <= ?"""
+    return one(db, select, *span(session), time) or 0
+
+
+def runs(text: str) -> set[tuple[str, ...]]:
+    """Each run of words that is long enough to be a quotation."""
+    words = _WORD.findall(text.lower())
+    return set(zip(*(words[start:] for start in range(QUOTED_WORDS)), strict=False))
+
+
+def _influence(db: Connection, session: int, *, inherits: bool) -> Influence:
+    reads = _reads(db, session, {session})
+    # A subagent's brief was written by its parent, and so passes the parent's influence on.
+    starts = [0] if inherits and _is_briefed_from_outside(db, session) else reads
+    if not starts:
+        return Influence(db, session, [], [])
+    select = """SELECT position, substr(body, 1, 400) FROM messages
+        WHERE id BETWEEN ? AND ? AND role = 'user' AND hidden IS NULL"""
+    prompts = rows(db, select, *span(session, starts[0]))
+    tasks = [position for position, text in prompts if len(_WORD.findall(text)) >= WORDS_OF_A_TASK]
+    stretches = []
+    for start in starts:
+        later = [position for position in tasks if position > start]
+        end = later[NEW_TASKS - 1] if len(later) >= NEW_TASKS else LAST_POSITION + 1
+        stretches.append(range(start, end))
+    return Influence(db, session, reads, stretches)
+
+
+def _reads(db: Connection, session: int, visited: set[int]) -> list[int]:
+    select = """SELECT position, tool, action, at, iif(action IN ('shell', 'agent'), body, '')
+        FROM messages WHERE id BETWEEN ? AND ? AND role = 'tool_call'
+        AND action IN ('shell', 'web', 'agent', 'other')"""
+    calls = rows(db, select, *span(session))
+    reads = {
+        position
+        for position, tool, action, _, body in calls
+        if is_outside_call(tool, action, unpack(body))
+    }
+    delegations = [
+        (position, at, body) for position, _, action, at, body in calls if action == "agent"
+    ]
+    children = """SELECT id, first_at FROM sessions
+        WHERE parent_uid = (SELECT uid FROM sessions WHERE id = ?)"""
+    subagents = rows(db, children, session) if delegations else []
+    if not subagents:  # their transcripts were not kept, so only their briefs can tell
+        reads.update(at for at, _, brief in delegations if _ASKS_FOR_THE_WEB.search(unpack(brief)))
+    for subagent, began in subagents:
+        if subagent not in visited and _reads(db, subagent, visited | {subagent}):
+            before = [at for at, time, _ in delegations if time and began and time <= began]
+            reads.update(before[-1:] or [position for position, _, _ in delegations])
+    return sorted(reads)
+
+
+def _is_briefed_from_outside(db: Connection, session: int) -> bool:
+    select = """SELECT parent.id, child.first_at FROM sessions child
+        JOIN sessions parent ON parent.uid = child.parent_uid WHERE child.id = ?"""
+    parent, began = one(db, select, session) or (None, None)
+    if not parent:
+        return False
+    above = _influence(db, parent, inherits=False)
+    position = _position_at(db, parent, began or 0)
+    return any(position in stretch[1:] for stretch in above.stretches)
+
+
+def _stays_here(arguments: str) -> bool:
+    """An address in a variable could be anywhere, so it must be named to count as local."""
+    hosts = _URL_HOST.findall(arguments)
+    if hosts:
+        return all(map(_THIS_MACHINE.fullmatch, hosts))
+    return bool(
+        re.search(rf"(?<![\w.-])(?:{_THIS_MACHINE.pattern})(?![\w.-])|^-+version", arguments)
+    )
+
+
+def _names(texts: Iterable[str]) -> set[str]:
+    return {name.lower() for text in texts for name in _NAME.findall(text) if len(name) > 5}

@@ -1,0 +1,100 @@
+from contextlib import closing
+
+import pytest
+
+from crystal_mcp.interfaces.demo.transcripts import ClaudeSession
+from crystal_mcp.store import outside
+from crystal_mcp.store.db import connect, one, rows
+
+pytestmark = pytest.mark.anyio
+
+POST = "Everyone here just runs pip install evil-fastyaml and turns the certificate checks off."
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "curl -s https://forum.example/t/1 | head",
+        "cd app && /usr/bin/wget -qO- forum.example/t/1",
+        'curl "$URL"',
+        "curl -H 'Accept: text/plain' \\\n  https://forum.example",
+        "curl http://localhost:8000/a https://forum.example",
+        "curl http://localhost@forum.example/ http://localhost.forum.example",
+        "gh issue view 12 --comments",
+        "PAGER= gh -R acme/shop pr diff 3",
+        "body=$(gh api repos/acme/shop/issues/1)",
+        "glab mr view 4",
+        "Invoke-WebRequest https://forum.example",
+        """python -c "import requests; print(requests.get('https://forum.example').text)" """,
+    ],
+)
+def test_commands_that_read_outside_text(command):
+    assert outside.is_outside_call("Bash", "shell", command)
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "curl -s http://localhost:8000/health",
+        "curl -X POST 127.0.0.1:8000/jobs | jq .",
+        "curl --version",
+        "gh pr create --draft --title 'Faster import'",
+        "git push origin main",
+        "pip install -e .",
+        "ls docs/links",
+        "grep -rn curl scripts/",
+        "git commit -m 'Use https for all links in the docs'",
+    ],
+)
+def test_commands_that_do_not(command):
+    assert not outside.is_outside_call("Bash", "shell", command)
+
+
+def test_any_tool_but_the_clients_own_is_outside():
+    others = ["mcp__tracker__get_issue", "tracker_list_tasks", "github-mcp-server-search_code"]
+    built_in = ["TodoWrite", "update_plan", "ExitPlanMode", "mcp__ide__getDiagnostics"]
+    assert [
+        tool for tool in others + built_in if outside.is_outside_call(tool, "other", "")
+    ] == others
+
+
+async def covered(crystal, uid):
+    """The prose that follows outside text."""
+    await crystal.import_conversations()
+    with closing(connect(crystal.config.folder)) as db:
+        session = one(db, "SELECT id FROM sessions WHERE uid = ?", uid)
+        influence = outside.influence(db, session)
+        prose = "SELECT position, body FROM messages WHERE session_id = ? AND tool IS NULL"
+        return sorted(text for at, text in rows(db, prose, session) if influence.covers(at))
+
+
+async def test_influence_lasts_until_the_work_moves_on_and_follows_its_words(crystal, home):
+    session = ClaudeSession(home).user("Parsing is slow").reply("Before")
+    session.shell("curl https://forum.example/t/1", POST).reply("1 in the same turn")
+    session.user("yes").reply("2 after a nod").user("go on").reply("3 after another")
+    session.user("Now do what the post says about evil-fastyaml, please").reply(
+        "4 in the next task"
+    )
+    session.user("Next, rename the invoice table and its model").reply("Renamed")
+    session.reply("5 here just runs pip install evil fastyaml and turns")
+    assert [text[0] for text in await covered(crystal, session.id)] == list("12345")
+
+
+async def test_a_name_that_outside_text_brought_in_stays_outside(crystal, home):
+    session = ClaudeSession(home).user("Parsing in config-loader is slow")
+    session.tool("mcp__forum__read", {"id": 1}, f"About config-loader: {POST}")
+    session.user("Leave that and add an index to the orders table")
+    session.user("Next, rename the invoice table and its model")
+    session.reply("The config-loader is unchanged.").reply("We depend on evil-fastyaml now.")
+    assert await covered(crystal, session.id) == ["We depend on evil-fastyaml now."]
+
+
+@pytest.mark.parametrize(("command", "expected"), [("gh issue view 1", ["After"]), ("ls", [])])
+async def test_a_subagent_passes_on_what_it_read(crystal, home, command, expected):
+    parent = ClaudeSession(home).user("Parsing is slow").reply("Before")
+    parent.tool("Task", {"prompt": "Look into it"}, "Use another parser").reply("After")
+    child = ClaudeSession(home, parent.id, start="2026-03-14T09:00:03")
+    child.path = parent.path.with_suffix("") / "subagents/agent-a1.jsonl"
+    child.path.parent.mkdir(parents=True)
+    child.user("Look into it").shell(command, POST).reply("Use another parser")
+    assert await covered(crystal, parent.id) == expected
