@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator
 
 from crystal_mcp.forgetting.choosing import AMONG, listed
 from crystal_mcp.models.notes import decode
+from crystal_mcp.notes.content import prose
 from crystal_mcp.store.db import Connection, column
 from crystal_mcp.store.encoding import unpack
 
@@ -29,11 +30,7 @@ def of(db: Connection, notes: Collection[int]) -> list[int]:
 
 
 def _phrases(saved: str) -> Iterator[tuple[str, ...]]:
-    """Not its tags, files or errors, which other notes have too."""
-    note = decode(saved)
-    texts = [note.title, note.summary, note.root_cause or "", note.resolution or ""]
-    texts += note.key_conclusions + note.decisions + note.pitfalls + note.reusable_patterns
-    for text in texts:
+    for text in prose(decode(saved)):
         if sum(map(len, phrase := _words(text)[:MOST_WORDS])) >= FEWEST_LETTERS:
             yield phrase
 

@@ -9,7 +9,7 @@ from crystal_mcp.llm import usage
 from crystal_mcp.memory.recall import Choice
 from crystal_mcp.memory.validity import Claim
 from crystal_mcp.models.memory import Item, Recall, Superseded, Validity
-from crystal_mcp.models.notes import Note
+from crystal_mcp.models.notes import Note, kind_of
 from crystal_mcp.notes import relations
 from crystal_mcp.store.db import Connection, rows
 from crystal_mcp.text import times
@@ -19,12 +19,6 @@ from crystal_mcp.text.trimming import shortened
 LONGEST_TEXT = 600
 MOST_LISTED = 4
 NOT_CHECKED = Validity("unknown", "Not checked: it is not about a repository at hand.")
-ORIGINS = {
-    "imported-conversation": "a summary of a conversation with {}",
-    "agent-writeback": "written by {} after a task",
-    "manual-note": "written at the user's request",
-    "extracted-fix": "extracted, with no model, from a failing and then passing command of {}",
-}
 _LEAST_NEEDED_FIRST = (
     "conversations",
     "other_project_memories",
@@ -65,7 +59,7 @@ def item(db: Connection, choice: Choice, *, with_relations: bool) -> Item:
         score=round(min(choice.score, 1), 3),
         why_relevant=f"Chosen because {'; '.join(choice.reasons[:3])}.",
         date=note.date,
-        origin=ORIGINS[note.source_type].format(
+        origin=kind_of(note.source_type).origin.format(
             "an agent" if note.source_agent == "unknown" else note.source_agent
         ),
         project_name=note.project_name,

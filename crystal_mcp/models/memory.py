@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from crystal_mcp.models import Hit, OutcomeType
-from crystal_mcp.models.notes import Evidence, Snippet
+from crystal_mcp.models.notes import Evidence, NoteText, Snippet
 
 TaskKind = Literal[
     "debug", "implement", "refactor", "migration", "config", "investigate", "optimization"
@@ -43,20 +43,11 @@ class RecallOptions:
 
 
 @dataclass(frozen=True)
-class Memory:
-    summary: str
-    outcome_type: OutcomeType
-    title: str | None = None
-    root_cause: str | None = None
-    resolution: str | None = None
-    pitfalls: list[str] = field(default_factory=list)
-    reusable_patterns: list[str] = field(default_factory=list)
-    decisions: list[str] = field(default_factory=list)
-    key_conclusions: list[str] = field(default_factory=list)
-    code_snippets: list[Snippet] = field(default_factory=list)
-    files_touched: list[str] = field(default_factory=list)
-    error_signatures: list[str] = field(default_factory=list)
-    tags: list[str] = field(default_factory=list)
+class Memory(NoteText):
+    # A note's fields, of which an agent must give these two. The title defaults to the goal.
+    summary: str = field()
+    outcome_type: OutcomeType = field()
+    title: str | None = field(default=None, kw_only=True)  # type: ignore[assignment]
 
 
 @dataclass(frozen=True)

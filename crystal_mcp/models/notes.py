@@ -1,14 +1,17 @@
 """The shapes of notes and relations."""
 
-from dataclasses import dataclass, field
-from typing import Literal
+# ruff: noqa: RUF009  (`_declare` returns a dataclass field, not a shared default)
+
+from dataclasses import dataclass, field, fields
+from typing import Any, Literal
 
 from msgspec import json
 
 from crystal_mcp.models import OutcomeType
 
 Scope = Literal["project", "global"]
-SourceType = Literal["imported-conversation", "agent-writeback", "manual-note", "extracted-fix"]
+SourceType = str
+"""A note's kind: a key of `KINDS`, or any other lower-case name with hyphens."""
 RelationType = Literal[
     "CAUSED_BY",
     "LEADS_TO",
@@ -37,24 +40,88 @@ class Evidence:
     quote: str
 
 
+@dataclass(frozen=True)
+class NoteField:
+    """What the rest of crystal needs to know about one field of a note."""
+
+    label: str
+    shape: Literal["text", "choice", "list", "set", "records"]
+    """A list is changed and merged as a whole, a set item by item. Records are not plain text."""
+    prose: bool = False
+    """Sentences that are the note's own, unlike a tag or a path, which other notes have too."""
+    searched: bool = True
+    drafted: int = 0
+    """How many items, or characters of a text, a summarizing model may write. 0 for none."""
+
+
+def _declare(about: NoteField, default: str | None = None) -> Any:
+    if about.shape in ("text", "choice"):
+        return field(default=default, metadata={"note": about})
+    return field(default_factory=list, metadata={"note": about})
+
+
 @dataclass(frozen=True, kw_only=True)
-class Content:
+class NoteText:
+    """The fields that a note's writer fills in. A new field is one more line here.
+
+    Writeback, summaries, search, the editor, the pages, export, forgetting and sync follow it.
+    """
+
+    title: str = _declare(NoteField("Title", "text", prose=True, drafted=200), "")
+    summary: str = _declare(NoteField("Summary", "text", prose=True, drafted=700), "")
+    outcome_type: OutcomeType | None = _declare(
+        NoteField("Kind", "choice", searched=False, drafted=1)
+    )
+    root_cause: str | None = _declare(NoteField("Root cause", "text", prose=True, drafted=700))
+    resolution: str | None = _declare(NoteField("Resolution", "text", prose=True, drafted=700))
+    key_conclusions: list[str] = _declare(NoteField("Conclusions", "list", prose=True, drafted=5))
+    decisions: list[str] = _declare(NoteField("Decisions", "list", prose=True, drafted=3))
+    pitfalls: list[str] = _declare(NoteField("Pitfalls", "list", prose=True, drafted=3))
+    reusable_patterns: list[str] = _declare(NoteField("Patterns", "list", prose=True))
+    code_snippets: list[Snippet] = _declare(NoteField("Code", "records", drafted=3))
+    error_signatures: list[str] = _declare(NoteField("Errors", "list", drafted=3))
+    files_touched: list[str] = _declare(NoteField("Files", "set", drafted=8))
+    tags: list[str] = _declare(NoteField("Tags", "set", drafted=5))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Content(NoteText):
     """All of a note that has revisions."""
 
-    title: str = ""
-    summary: str = ""
-    outcome_type: OutcomeType | None = None
-    root_cause: str | None = None
-    resolution: str | None = None
-    key_conclusions: list[str] = field(default_factory=list)
-    decisions: list[str] = field(default_factory=list)
-    pitfalls: list[str] = field(default_factory=list)
-    reusable_patterns: list[str] = field(default_factory=list)
-    code_snippets: list[Snippet] = field(default_factory=list)
-    error_signatures: list[str] = field(default_factory=list)
-    files_touched: list[str] = field(default_factory=list)
-    tags: list[str] = field(default_factory=list)
-    evidence: list[Evidence] = field(default_factory=list)
+    evidence: list[Evidence] = _declare(NoteField("Evidence", "records", searched=False))
+
+
+FIELDS: dict[str, NoteField] = {each.name: each.metadata["note"] for each in fields(Content)}
+
+
+@dataclass(frozen=True)
+class NoteKind:
+    """How to describe the notes of one `source_type`."""
+
+    label: str
+    origin: str
+    """For an agent that recalls the note. `{}` stands for the agent that it came from."""
+
+
+KINDS = {
+    "imported-conversation": NoteKind(
+        "Summary of a conversation", "a summary of a conversation with {}"
+    ),
+    "extracted-fix": NoteKind(
+        "Extracted fix", "extracted, with no model, from a failing and then passing command of {}"
+    ),
+    "agent-writeback": NoteKind("Written by an agent", "written by {} after a task"),
+    "manual-note": NoteKind("Written on request", "written at the user's request"),
+}
+WRITTEN_KINDS = ("agent-writeback", "manual-note")
+"""Someone chose to write these. Every other kind is derived from a conversation."""
+
+
+def kind_of(source_type: str) -> NoteKind:
+    """A kind need not be listed: it may come from a newer version, by sync."""
+    return KINDS.get(source_type) or NoteKind(
+        source_type.replace("-", " ").capitalize(), "extracted from a conversation with {}"
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -139,18 +206,20 @@ class Relation:
 
 def searched_parts(content: Content) -> list[str]:
     """The first part says what the note is about, so its vector stands for the note."""
-    parts = [
-        f"{content.title}\n{content.summary}",
-        content.root_cause,
-        content.resolution,
-        *content.key_conclusions,
-        *content.decisions,
-        *content.pitfalls,
-        *content.reusable_patterns,
-        *content.error_signatures,
-        " ".join(content.tags + content.files_touched),
-        *(f"{snippet.description}\n{snippet.code}" for snippet in content.code_snippets),
-    ]
+    parts = [f"{content.title}\n{content.summary}"]
+    names: list[str] = []
+    for name, about in FIELDS.items():
+        value = getattr(content, name)
+        if not about.searched or name in ("title", "summary"):
+            continue
+        if about.shape == "text":
+            parts.append(value)
+        elif about.shape == "list":
+            parts += value
+        elif about.shape == "set":  # single words, too short to be a part each
+            names = value + names
+    parts.append(" ".join(names))
+    parts += [f"{snippet.description}\n{snippet.code}" for snippet in content.code_snippets]
     return [part.strip() for part in parts if part and part.strip()]
 
 

@@ -1,20 +1,20 @@
 """What a note may hold."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
 import msgspec
 from msgspec import json
 
 from crystal_mcp.errors import InvalidInput
-from crystal_mcp.models.notes import Content
+from crystal_mcp.models.notes import FIELDS, Content
 
 T = TypeVar("T")
 
 LARGEST = 200_000
 LONGEST_TITLE = 200
 LONGEST_TAG = 60
+EMPTY = Content()
 
 
 def encode(content: Content) -> str:
@@ -40,17 +40,11 @@ def cleaned(content: Content) -> Content:
     title = " ".join((content.title or content.summary.strip().partition("\n")[0]).split())
     if not title:
         raise InvalidInput("A note needs a title or a summary.")
-    lists: dict[str, Any] = {
-        name: distinct(v) for name, v in vars(content).items() if isinstance(v, list)
-    }
-    lists["tags"] = tag_names(content.tags)
-    return replace(
-        content,
-        title=title[:LONGEST_TITLE].rstrip(),
-        root_cause=content.root_cause or None,
-        resolution=content.resolution or None,
-        **lists,
-    )
+    tidied: dict[str, Any] = {}
+    for name, value in vars(content).items():
+        tidied[name] = distinct(value) if isinstance(value, list) else value or getattr(EMPTY, name)
+    tidied |= {"title": title[:LONGEST_TITLE].rstrip(), "tags": tag_names(content.tags)}
+    return Content(**tidied)
 
 
 def changed(content: Content, changes: Mapping[str, object]) -> Content:
@@ -61,6 +55,24 @@ def changed(content: Content, changes: Mapping[str, object]) -> Content:
         return msgspec.convert(values | dict(changes), Content, from_attributes=True)
     except msgspec.ValidationError as error:
         raise InvalidInput(f"Bad note: {str(error).replace('`$.', '`')}.") from None
+
+
+def map_text(value: Any, change: Callable[[str, str], str], name: str = "") -> Any:
+    """Decoded JSON, with `change(text, field_name)` in place of each text but ids and choices."""
+    if isinstance(value, dict):
+        return {key: map_text(item, change, key) for key, item in value.items()}
+    if isinstance(value, list):
+        return [map_text(item, change, name) for item in value]
+    is_text = isinstance(value, str) and name not in ("conversation_id", "outcome_type")
+    return change(value, name) if is_text else value
+
+
+def prose(content: Content) -> Iterator[str]:
+    """The note's own sentences: not its tags, files or errors, which other notes have too."""
+    for name, about in FIELDS.items():
+        value = getattr(content, name)
+        if about.prose and value:
+            yield from [value] if about.shape == "text" else value
 
 
 def tag_names(typed: Iterable[str]) -> list[str]:

@@ -3,23 +3,10 @@
 import re
 
 from crystal_mcp.errors import InvalidInput
-from crystal_mcp.models.notes import Content
+from crystal_mcp.models.notes import FIELDS, Content
 
-TEXTS = {
-    "title": "Title",
-    "summary": "Summary",
-    "root_cause": "Root cause",
-    "resolution": "Resolution",
-}
-LISTS = {
-    "key_conclusions": "Conclusions",
-    "decisions": "Decisions",
-    "pitfalls": "Pitfalls",
-    "reusable_patterns": "Patterns",
-    "error_signatures": "Errors",
-    "files_touched": "Files",
-    "tags": "Tags",
-}
+TEXTS = {name: about.label for name, about in FIELDS.items() if about.shape == "text"}
+LISTS = {name: about.label for name, about in FIELDS.items() if about.shape in ("list", "set")}
 
 _FIELDS = {heading.lower(): name for name, heading in (TEXTS | LISTS).items()}
 _HEADING = re.compile(rf"^ ?== *({'|'.join(_FIELDS)}) *==[ \t]*$", re.M | re.I)

@@ -10,7 +10,7 @@ from itertools import chain, zip_longest
 from pathlib import Path
 
 from crystal_mcp.errors import InvalidInput
-from crystal_mcp.models.notes import Note, Relation
+from crystal_mcp.models.notes import FIELDS, Note, Relation
 from crystal_mcp.notes import reading, relations
 from crystal_mcp.store.db import Connection
 from crystal_mcp.system.files import replace_file
@@ -102,18 +102,15 @@ def _lines(note: Note, links: list[Relation], names: Mapping[int, str]) -> Itera
     yield from ("---", "", f"# {_inert(note.title)}", "", _prose(note.summary), "")
 
     sections = {
-        "Root cause": [_prose(note.root_cause or "")],
-        "Resolution": [_prose(note.resolution or "")],
-        "Conclusions": [f"- {_inert(item)}" for item in note.key_conclusions],
-        "Decisions": [f"- {_inert(item)}" for item in note.decisions],
-        "Pitfalls": [f"- {_inert(item)}" for item in note.pitfalls],
-        "Patterns": [f"- {_inert(item)}" for item in note.reusable_patterns],
-        "Errors": [_fenced(error) for error in note.error_signatures],
+        about.label: _section(getattr(note, name), name)
+        for name, about in FIELDS.items()
+        if about.shape in ("text", "list", "set") and name not in ("title", "summary", "tags")
+    }
+    sections |= {
         "Code": [
             f"{_inert(snippet.description)}\n\n{_fenced(snippet.code, snippet.language)}\n".lstrip()
             for snippet in note.code_snippets
         ],
-        "Files": [f"- {_inert(path)}" for path in note.files_touched],
         "Evidence": [
             f"- {_inert(e.quote)} ({_inert(e.conversation_id)} at {e.position})"
             for e in note.evidence
@@ -123,6 +120,12 @@ def _lines(note: Note, links: list[Relation], names: Mapping[int, str]) -> Itera
     for heading, lines in sections.items():
         if any(lines):
             yield from (f"## {heading}", "", *filter(None, lines), "")
+
+
+def _section(value: str | list[str] | None, name: str) -> list[str]:
+    if not isinstance(value, list):
+        return [_prose(value or "")]
+    return [_fenced(item) if name == "error_signatures" else f"- {_inert(item)}" for item in value]
 
 
 def _link(id: int, link: Relation, names: Mapping[int, str]) -> str:

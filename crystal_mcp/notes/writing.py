@@ -1,23 +1,29 @@
-"""Changes notes. Each change keeps the state before it, and is searchable when it commits."""
+"""The one way to change notes. Callers need not redact or mask: all text is made safe here.
 
-from collections.abc import Mapping
+Each change keeps the state before it as a revision, and is searchable when it commits.
+"""
+
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from typing import Any
 from uuid import uuid4
 
 from msgspec import json
 
 from crystal_mcp.errors import InvalidInput
-from crystal_mcp.models.notes import Content, Origin, searched_parts
+from crystal_mcp.models.notes import Content, Origin, decode, searched_parts
 from crystal_mcp.notes import content as contents
 from crystal_mcp.notes import reading
 from crystal_mcp.store import documents, index, leaks
-from crystal_mcp.store.db import Connection, one
+from crystal_mcp.store.db import Connection, one, rows
 from crystal_mcp.text import times
+
+_LABELS = ("source_agent", "project_name", "cwd", "branch")
 
 
 def create(db: Connection, content: Content, origin: Origin, uuid: str | None = None) -> int:
     now = times.now()
-    values = leaks.mask(db)(vars(origin)) | {
+    values = _safe_origin(db, origin) | {
         "document_id": documents.create(db),
         "uuid": uuid or str(uuid4()),
         "content": _encoded(db, content),
@@ -47,8 +53,9 @@ def refresh(db: Connection, id: int, content: Content, origin: Origin) -> None:
     old = reading.content(db, id)
     kept = {name: getattr(old, name) for name in _edited(db, id)}
     db.execute(
-        "UPDATE notes SET (at, conversation_uid, cwd, branch) = (?, ?, ?, ?) WHERE id = ?",
-        (origin.at, origin.conversation_uid, *leaks.mask(db)((origin.cwd, origin.branch)), id),
+        """UPDATE notes SET (at, conversation_uid, cwd, branch)
+        = (:at, :conversation_uid, :cwd, :branch) WHERE id = :id""",
+        _safe_origin(db, origin) | {"id": id},
     )
     revise(db, id, replace(content, **kept), "refreshed")
 
@@ -85,8 +92,53 @@ def supersede(db: Connection, old: int, new: int) -> None:
     _set_state(db, old, f"superseded by note {new}", f"superseded_by = {new:d}", "true")
 
 
+def rewrite_text(db: Connection, change: Callable[[str, str], str]) -> set[int]:
+    """Pass all stored text of notes, revisions and links through `change(text, field_name)`.
+
+    For taking secrets out, so no revision keeps the old text. Returns the notes that changed.
+    They are left for `index.catch_up`, and the caller has the file scrubbed.
+    """
+
+    def rewritten(saved: str) -> str:
+        old = json.decode(saved)
+        new = contents.map_text(old, change)
+        return saved if new == old else json.encode(new).decode()
+
+    changed = set()
+    for id, number, saved in rows(db, "SELECT note_id, number, content FROM note_revisions"):
+        if (new := rewritten(saved)) != saved:
+            update = "UPDATE note_revisions SET content = ? WHERE note_id = ? AND number = ?"
+            db.execute(update, (new, id, number))
+            changed.add(id)
+    columns = ", ".join(_LABELS)
+    for id, document, saved, *labels in rows(
+        db, f"SELECT id, document_id, content, {columns} FROM notes"
+    ):
+        new = rewritten(saved)
+        new_labels = contents.map_text(dict(zip(_LABELS, labels, strict=True)), change).values()
+        if [new, *new_labels] != [saved, *labels]:
+            update = f"UPDATE notes SET (content, {columns}) = (?, ?, ?, ?, ?) WHERE id = ?"
+            db.execute(update, (new, *new_labels, id))
+            mark_changed(db, id, document, decode(new))
+            db.execute("DELETE FROM centres WHERE document_id = ?", (document,))
+            db.execute("UPDATE documents SET embedded = (passages = 0) WHERE id = ?", (document,))
+            changed.add(id)
+    for id, text in rows(db, "SELECT id, description FROM relations WHERE description > ''"):
+        if (new := change(text, "description")) != text:
+            db.execute("UPDATE relations SET description = ? WHERE id = ?", (new, id))
+    drop_unused_tags(db)
+    return changed
+
+
 def drop_unused_tags(db: Connection) -> None:
     db.execute("DELETE FROM tags WHERE NOT EXISTS (SELECT 1 FROM note_tags WHERE tag_id = id)")
+
+
+def _safe_origin(db: Connection, origin: Origin) -> dict[str, Any]:
+    from crystal_mcp.redact import redact
+
+    branch = origin.branch and redact(origin.branch)
+    return leaks.mask(db)(vars(origin) | {"branch": branch})
 
 
 def _encoded(db: Connection, content: Content) -> str:

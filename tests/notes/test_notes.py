@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from crystal_mcp.errors import InvalidInput, NotFound
 from crystal_mcp.models.notes import Content
-from crystal_mcp.notes import content, editing
+from crystal_mcp.notes import content, editing, writing
 from tests.helpers.summarizing import NOTE, create, debugging, notes_of, summarize_all, write_note
 from tests.ingest.test_stored_secrets import SECRET, TOKEN
 
@@ -38,6 +38,21 @@ async def test_an_edit_is_searchable_at_once_and_can_be_reverted(crystal):
     await crystal.notes.update(id, revert_to=1)
     titles = [revision.content.title for revision in await crystal.notes.history(id)]
     assert titles == ["Zeppelin", "Airship", "Zeppelin"]
+
+
+async def test_rewriting_text_reaches_revisions_tags_and_links(crystal):
+    id, other = await create(crystal, "Zeppelin", tags=["zeppelin"]), await create(crystal, "Kite")
+    await crystal.notes.update(id, {"pitfalls": ["Smoking in a zeppelin"]})
+    await crystal.notes.link(id, other, "EXTENDS", "as a zeppelin does")
+
+    def censor(text, _):
+        return text.replace("eppelin", "***")
+
+    assert await crystal.store.write(writing.rewrite_text, censor) == {id}
+    notes = crystal.notes
+    kept = await notes.get(id), await notes.history(id), await notes.relations(id)
+    assert "eppelin" not in str([*kept, await notes.tags()])
+    assert len(kept[1]) == 2
 
 
 async def test_a_retired_note_is_out_of_sight_until_restored(crystal):

@@ -12,7 +12,7 @@ import apsw
 from crystal_mcp import projects
 from crystal_mcp.errors import InvalidInput
 from crystal_mcp.models import OutcomeType
-from crystal_mcp.models.notes import Content, Origin, Snippet, SourceType
+from crystal_mcp.models.notes import KINDS, Content, Origin, Snippet
 from crystal_mcp.sources.base import Excerpt, Session
 from crystal_mcp.sources.terminal import claude_text
 from crystal_mcp.sources.thread import Thread
@@ -120,7 +120,7 @@ def origin_of(note: Row, conversation: Row) -> Origin:
     is_summary = bool(conversation["id"]) and not is_placeholder(conversation)
     learnt = times.recorded(conversation["last_message_at"]) if is_summary else None
     return Origin(
-        source_type=kind if kind in get_args(SourceType) else "imported-conversation",
+        source_type=kind if kind in KINDS else "imported-conversation",
         at=learnt or times.recorded(note["created_at"]) or times.now(),
         source_agent=as_text(note["source_agent"]) or "unknown",
         scope="global" if note["scope"] == "global" else "project",

@@ -14,6 +14,7 @@ from crystal_mcp.interfaces.assets import folder
 from crystal_mcp.interfaces.dashboard import pages
 from crystal_mcp.interfaces.dashboard.pages import markup
 from crystal_mcp.interfaces.demo.transcripts import ClaudeSession
+from crystal_mcp.models import notes
 from crystal_mcp.notes.editing import LISTS, TEXTS
 from crystal_mcp.search.query import Query
 from tests.helpers.summarizing import debugging, drained, write_note
@@ -224,6 +225,7 @@ def test_every_string_is_translated_and_no_translation_is_unused():
     web, strict = folder("web"), {"*.html": {"silent": "false"}}
     found = extract_from_dir(web / "templates", [("*.html", "jinja2")], strict)
     used = {text if isinstance(text, str) else text[:2] for _, _, text, _, _ in found}
+    used |= {declared.label for declared in (*notes.FIELDS.values(), *notes.KINDS.values())}
 
     catalogue = read_po(BytesIO((web / "locale/zh_Hans/LC_MESSAGES/messages.po").read_bytes()))
 

@@ -10,7 +10,7 @@ from crystal_mcp.extract.summaries.jobs import Queue
 from crystal_mcp.interfaces.cli.views.drawing import console, day, facts, paging, plain, table
 from crystal_mcp.models import Page
 from crystal_mcp.models.notes import Content, Note, Relation, Revision
-from crystal_mcp.notes.editing import LISTS
+from crystal_mcp.notes.editing import LISTS, TEXTS
 
 
 def page(found: Page[Note]) -> None:
@@ -48,7 +48,11 @@ def note(shown: Note) -> None:
 def body(content: Content) -> None:
     if content.summary:
         console.print(plain(f"\n{content.summary}"))
-    sections = {"Root cause": content.root_cause, "Resolution": content.resolution}
+    sections = {
+        heading: getattr(content, name)
+        for name, heading in TEXTS.items()
+        if name not in ("title", "summary")
+    }
     sections |= {
         heading: "\n".join(f"- {item}" for item in getattr(content, name))
         for name, heading in LISTS.items()

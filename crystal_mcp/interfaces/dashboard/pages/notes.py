@@ -1,13 +1,12 @@
 """Notes: the list, one note, and all that a person can do to it."""
 
 from dataclasses import replace
-from typing import get_args
 
 from starlette.responses import Response
 
 from crystal_mcp.errors import NotFound
 from crystal_mcp.interfaces.dashboard.pages.visit import PAGE_LENGTH, Visit
-from crystal_mcp.models.notes import Note, SourceType
+from crystal_mcp.models.notes import Note
 from crystal_mcp.notes.editing import LISTS, TEXTS
 from crystal_mcp.search.query import Query
 from crystal_mcp.store.filters import Filters
@@ -22,7 +21,7 @@ async def listing(visit: Visit) -> Response:
     page = await crystal.notes.page(
         filters,
         text=visit.text("q"),
-        source_type=next((o for o in get_args(SourceType) if o == visit.text("origin")), None),
+        source_type=visit.text("origin") or None,
         retired=bool(visit.text("retired")),
         offset=visit.offset(),
         limit=PAGE_LENGTH,

@@ -14,6 +14,7 @@ from starlette.requests import Request
 from crystal_mcp import __version__
 from crystal_mcp.interfaces.assets import folder
 from crystal_mcp.interfaces.dashboard.pages import markup
+from crystal_mcp.models.notes import FIELDS, KINDS, kind_of
 from crystal_mcp.sources import all_sources
 
 LANGUAGES = {"en": "English", "zh-Hans": "简体中文"}
@@ -54,13 +55,17 @@ def _environment(language: str) -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.install_gettext_translations(_catalogue(locale), newstyle=True)  # type: ignore[attr-defined]
+    catalogue = _catalogue(locale)
+    environment.install_gettext_translations(catalogue, newstyle=True)  # type: ignore[attr-defined]
     environment.globals.update(
         language=language,
         languages=LANGUAGES,
         version=__version__,
         source_names={source.name: source.display_name for source in all_sources()},
         conversation_url=conversation_url,
+        field_labels=partial(_field_labels, catalogue),
+        kind_labels={name: catalogue.gettext(kind.label) for name, kind in KINDS.items()},
+        kind_of=kind_of,
     )
     environment.filters.update(
         markdown=markup.markdown,
@@ -83,6 +88,15 @@ def conversation_url(id: str, at: int | None = None, query: str = "") -> str:
     if at is None:
         return path
     return f"{path}?{urlencode({'at': at} | ({'q': query[:200]} if query else {}))}#m{at}"
+
+
+def _field_labels(catalogue: NullTranslations, *shapes: str, prose: bool) -> dict[str, str]:
+    """The sections of a note's body. Its title and tags stand elsewhere on a page."""
+    return {
+        name: catalogue.gettext(about.label)
+        for name, about in FIELDS.items()
+        if about.shape in shapes and about.prose == prose and name not in ("title", "tags")
+    }
 
 
 def _catalogue(locale: Locale) -> NullTranslations:
