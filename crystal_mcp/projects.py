@@ -73,6 +73,12 @@ def repository_of(folder: Path) -> Path | None:
         return None
 
 
+def in_main_checkout(folder: Path) -> Path:
+    """For a folder of a linked worktree, the same folder where the repository itself lies."""
+    top = repository_of(folder)
+    return _shared_folders(top)[1] / folder.relative_to(top) if top else folder
+
+
 def _shared_folders(top: Path) -> tuple[Path, Path]:
     """The git folder that all worktrees share, and the folder that stands for them."""
     git = top / (_text(top / ".git").removeprefix("gitdir:").strip() or ".git")

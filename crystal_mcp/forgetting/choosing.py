@@ -24,7 +24,10 @@ def chosen(
     for id in notes:
         reading.content(db, id)
     uid = "SELECT uid FROM sessions WHERE id = ?"
-    asked = [one(db, uid, conversations.whole(db, typed)) for typed in conversation_ids]
+    asked = [
+        one(db, uid, conversations.whole(db, typed, with_excluded=True))
+        for typed in conversation_ids
+    ]
     inside, straddling, its_notes = _within(db, within) if within != Filters() else ([], [], [])
     roots = list(dict.fromkeys(asked + inside))
     doomed = sorted({*notes, *its_notes, *drawn_from(db, members(db, roots).values())})
@@ -76,7 +79,7 @@ def _project(db: Connection, filters: Filters) -> str | None:
     """Its name. A mistyped folder would stand for the whole repository around it."""
     if not filters.project:
         return None
-    only = Filters(filters.project, filters.keys)
+    only = Filters(filters.project, filters.keys, with_excluded=True)
     select = f"""SELECT project_name, cwd FROM sessions c WHERE {only.on_conversations()}
         UNION SELECT project_name, cwd FROM notes n WHERE {only.on_notes()}"""
     found = named(db, select, only.values())
@@ -90,6 +93,7 @@ def _project(db: Connection, filters: Filters) -> str | None:
 def _within(db: Connection, filters: Filters) -> tuple[list[str], list[str], list[int]]:
     """The conversations wholly within, those partly within, and the notes."""
     refuse_namesakes(db, filters.project)
+    filters = replace(filters, with_excluded=True)
     # A session with nothing to show may still have a title and tool output.
     select = f"""WITH spans AS (
             SELECT ifnull(conversation_id, id) AS id, min(first_at) AS first, max(last_at) AS last

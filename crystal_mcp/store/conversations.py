@@ -31,10 +31,11 @@ _SELECT = f"""SELECT {_STATUS}, iif(m.status = 'forgotten', 'Its note was forgot
     parent_uid {_FROM}"""
 
 
-def resolve(db: Connection, uid: str) -> int:
+def resolve(db: Connection, uid: str, *, with_excluded: bool = False) -> int:
     """The session to show for an id, or for the start of one. A copy leads to the whole."""
     uid = uid.strip()
-    shown = "SELECT coalesce(repeated_in, id) FROM sessions WHERE conversation_id AND "
+    sessions = "sessions" if with_excluded else "shown_sessions"
+    shown = f"SELECT coalesce(repeated_in, id) FROM {sessions} WHERE conversation_id AND "
     found = column(db, shown + "uid IN (?, ?)", uid, uid.lower())
     if not found and len(uid) >= SHORTEST_PREFIX:
         starts = "uid BETWEEN ?1 AND ?1 || char(1114111) AND instr(uid, ':agent') = 0 LIMIT 20"
@@ -46,9 +47,10 @@ def resolve(db: Connection, uid: str) -> int:
     return int(found[0])
 
 
-def whole(db: Connection, uid: str) -> int:
+def whole(db: Connection, uid: str, *, with_excluded: bool = False) -> int:
     """As `resolve`, but a subagent's id leads to its conversation."""
-    return int(one(db, "SELECT conversation_id FROM sessions WHERE id = ?", resolve(db, uid)))
+    id = resolve(db, uid, with_excluded=with_excluded)
+    return int(one(db, "SELECT conversation_id FROM sessions WHERE id = ?", id))
 
 
 def holding(db: Connection, uid: str | None) -> int | None:

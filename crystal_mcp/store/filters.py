@@ -61,6 +61,8 @@ class Filters:
     file: str | None = None
     scope: str | None = None
     outcome: str | None = None
+    with_excluded: bool = False
+    """Only forgetting reaches into excluded projects."""
 
     def __post_init__(self) -> None:
         if self.outcome and self.outcome not in OUTCOMES:
@@ -100,20 +102,19 @@ class Filters:
 
     def on_conversations(self) -> str:
         """An SQL condition on the sessions row `c`, to run with `values`."""
-        return self._condition(_ON_CONVERSATIONS)
+        return self._condition("c", _ON_CONVERSATIONS)
 
     def on_notes(self) -> str:
         """An SQL condition on the notes row `n`, to run with `values`."""
-        return self._condition(_ON_NOTES)
+        return self._condition("n", _ON_NOTES)
 
     def values(self, **others: object) -> dict[str, Any]:
         return vars(self) | {"keys": json.dumps(self.keys)} | others
 
-    def _condition(self, conditions: Mapping[str, str]) -> str:
+    def _condition(self, row: str, conditions: Mapping[str, str]) -> str:
         used = vars(self) | {"only_keys": None if self.project else self.keys}
-        return " AND ".join(
-            ["true", *(sql for n, sql in conditions.items() if used[n] is not None)]
-        )
+        shown = "true" if self.with_excluded else f"NOT {row}.is_excluded"
+        return " AND ".join([shown, *(sql for n, sql in conditions.items() if used[n] is not None)])
 
 
 def refuse_namesakes(db: Connection, name: str | None) -> None:

@@ -7,6 +7,8 @@ from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
 import aiosqlite
 
+from crystal_mcp.config import Config
+from crystal_mcp.store import exclusions
 from crystal_mcp.store.db import Connection, connect, load_vector_functions, transaction, witnessed
 
 P = ParamSpec("P")
@@ -25,13 +27,21 @@ class _Thread(aiosqlite.Connection):
             self._thread.join()  # aiosqlite does not, and the thread would meet a closed loop
             raise
 
-    async def transact(self, work: Callable[[Connection], T], *, write: bool) -> T:
+    async def transact(self, work: Callable[[Connection], T], config: Config, *, write: bool) -> T:
         db = cast(Connection, self._conn)
 
         # One hop for the whole transaction, so a cancelled task cannot leave it half done.
         def run() -> T:
-            with witnessed(db) if write else transaction(db, write=False):
-                return work(db)
+            if not write:
+                with transaction(db, write=False):
+                    if exclusions.is_in_step(db, config):
+                        return work(db)
+            # The setting may have been changed by hand, or by this very work.
+            with witnessed(db):
+                exclusions.follow(db, config)
+                result = work(db)
+                exclusions.follow(db, config)
+                return result
 
         return cast(T, await cast(Any, self)._execute(run))
 
@@ -39,8 +49,9 @@ class _Thread(aiosqlite.Connection):
 class Store:
     """Runs a function as one transaction, on a connection that no other task is using."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, config: Config | None = None) -> None:
         self.folder = folder
+        self._config = config or Config(folder)
         self._idle: list[_Thread] = []
         self._closed = False
 
@@ -63,7 +74,7 @@ class Store:
         thread = self._idle.pop() if self._idle else await self._open()
         reusable = False
         try:
-            result = await thread.transact(work, write=write)
+            result = await thread.transact(work, self._config, write=write)
             reusable = not self._closed and len(self._idle) < IDLE_CONNECTIONS
             return result
         finally:

@@ -1,0 +1,127 @@
+"""Keeps `is_excluded` on sessions and notes in step with the setting `excludedProjects`.
+
+`Store` does so around each transaction, so a reader only has to go through `shown_sessions`,
+`shown_notes`, `catalog` or `Filters`. A conversation is excluded whole if any of its sessions
+is, and a note goes with the conversations that it was drawn from or written in.
+"""
+
+import json
+from collections.abc import Collection, Iterable
+
+from crystal_mcp.config import Config
+from crystal_mcp.errors import InvalidInput
+from crystal_mcp.store.db import Connection, column, fact, one, rows, set_fact
+from crystal_mcp.store.exclusion_rule import ExclusionRule
+
+REASON = "conversation in an excluded project"
+"""What a transcript's skipped records are counted as."""
+
+_AMONG = "IN (SELECT value FROM json_each(?1))"
+
+
+def patterns(db: Connection) -> list[str]:
+    """Those that the store last went by."""
+    return list(json.loads(fact(db, "exclusions") or "[]"))
+
+
+def rule(db: Connection) -> ExclusionRule:
+    return ExclusionRule(patterns(db))
+
+
+def is_in_step(db: Connection, config: Config) -> bool:
+    has_changes = one(db, "SELECT 1 FROM exclusions_due LIMIT 1")
+    return not has_changes and _wanted(db, config) == patterns(db)
+
+
+def follow(db: Connection, config: Config) -> None:
+    """Bring the store in step with the setting. It writes nothing if it is."""
+    wanted = _wanted(db, config)
+    if wanted != patterns(db):
+        _adopt(db, wanted)
+    due = column(db, "SELECT document_id FROM exclusions_due")
+    if not due:
+        return
+    in_force = ExclusionRule(wanted)
+    if _judge_sessions(db, in_force, due):
+        due = column(db, "SELECT document_id FROM notes")
+    _judge_notes(db, in_force, due)
+    db.execute("DELETE FROM exclusions_due")
+
+
+def add_folders(db: Connection, session: int, folders: Iterable[str]) -> None:
+    """Record where a session has worked."""
+    insert = "INSERT INTO session_folders VALUES (?, ?) ON CONFLICT DO NOTHING"
+    db.executemany(insert, [(session, folder) for folder in folders])
+
+
+def stored(db: Connection) -> tuple[list[str], list[int]]:
+    """The conversations and the notes that are stored, but excluded."""
+    conversations = (
+        "SELECT uid FROM sessions WHERE is_excluded AND ifnull(conversation_id, id) = id"
+    )
+    return column(db, conversations), column(db, "SELECT id FROM notes WHERE is_excluded")
+
+
+def _wanted(db: Connection, config: Config) -> list[str]:
+    try:
+        return config.load().excluded_projects
+    except InvalidInput:  # settings that cannot be read lift nothing
+        return patterns(db)
+
+
+def _adopt(db: Connection, wanted: list[str]) -> None:
+    """All that is stored is judged again, and whatever import left out is read again."""
+    if wanted:
+        set_fact(db, "exclusions", json.dumps(wanted))
+    else:
+        db.execute("DELETE FROM facts WHERE name = 'exclusions'")
+    db.execute("INSERT OR IGNORE INTO exclusions_due SELECT id FROM documents")
+    db.execute("DELETE FROM tombstones WHERE kind = 'excluded'")
+    left_out = "FROM transcripts WHERE instr(skipped, ?)"
+    db.execute(
+        f"DELETE FROM source_files WHERE (source, key) IN (SELECT source, key {left_out})",
+        (REASON,),
+    )
+    db.execute(f"DELETE {left_out}", (REASON,))
+
+
+def _judge_sessions(db: Connection, in_force: ExclusionRule, documents: list[int]) -> bool:
+    """Returns whether any of them changed sides."""
+    families = f"""SELECT id, ifnull(conversation_id, id), project_key, project_name, cwd
+        FROM sessions WHERE id {_AMONG}
+            OR conversation_id IN (SELECT conversation_id FROM sessions WHERE id {_AMONG})"""
+    members = rows(db, families, json.dumps(documents))
+    visited = "SELECT folder FROM session_folders WHERE session_id = ?"
+    covered = {
+        conversation
+        for id, conversation, *project in (members if in_force else ())
+        if in_force.covers_project(*project)
+        or any(map(in_force.covers_visit, column(db, visited, id)))
+    }
+    verdicts = [(id, conversation in covered) for id, conversation, *_ in members]
+    return _mark(db, "sessions", verdicts)
+
+
+def _judge_notes(db: Connection, in_force: ExclusionRule, documents: list[int]) -> None:
+    select = f"""WITH barred AS (
+            SELECT uid FROM sessions WHERE is_excluded
+            UNION SELECT uid FROM tombstones WHERE kind = 'excluded'
+        ) SELECT id, project_key, project_name, cwd, conversation_uid IN barred
+            OR EXISTS (SELECT 1 FROM note_authors WHERE note_id = n.id AND session_uid IN barred)
+            OR EXISTS (
+                SELECT 1 FROM json_each(content, '$.evidence')
+                WHERE value ->> 'conversation_id' IN barred
+            )
+        FROM notes n WHERE document_id {_AMONG}"""
+    verdicts = [
+        (id, bool(has_excluded_source) or in_force.covers_project(*project))
+        for id, *project, has_excluded_source in rows(db, select, json.dumps(documents))
+    ]
+    _mark(db, "notes", verdicts)
+
+
+def _mark(db: Connection, table: str, verdicts: Collection[tuple[int, bool]]) -> bool:
+    before = db.total_changes()
+    update = f"UPDATE {table} SET is_excluded = ?2 WHERE id = ?1 AND is_excluded != ?2"
+    db.executemany(update, verdicts)
+    return db.total_changes() > before
