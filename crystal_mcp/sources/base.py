@@ -10,7 +10,7 @@ from typing import ClassVar, Literal, NamedTuple
 from msgspec import Struct, field
 
 # `user` is the person's own words and nothing else. `context` opens a turn without being
-# those: a subagent's brief, or a bare slash command.
+# those: a subagent's brief, another agent's message, or a bare slash command.
 Role = Literal["user", "assistant", "context", "thinking", "tool_call", "tool_result"]
 # `memory` marks crystal's own tools. Their text is kept but never indexed, or each search
 # would find the searches before it.
@@ -40,11 +40,15 @@ class Session(Struct, omit_defaults=True):
     """Anything that this session shares with its forks and resumed copies, and no other."""
     title: str | None = None
     cwd: str | None = None
+    folders: list[str] = field(default_factory=list)
+    """The other working folders that it has moved to."""
     branch: str | None = None
     remote: str | None = None
     """The repository, as `projects.remote_identity` gives it."""
     as_of: int | None = None
     """When this copy was last changed. One that is older than the stored copy is ignored."""
+    scripted: bool | None = None
+    """Whether a program ran it, as with `claude -p` or `codex exec`, and no person typed in it."""
 
 
 class Excerpt(Struct):
@@ -56,6 +60,10 @@ class Excerpt(Struct):
     """The ids of the first and last message of each branch that a rewind left behind."""
     whole: bool = False
     """Whether these are all of the live branch, so that any other stored message is abandoned."""
+    restored: list[tuple[str, str]] = field(default_factory=list)
+    """As `abandoned`, for branches that a later prompt continues after all."""
+    left_out: list[str] = field(default_factory=list)
+    """The ids of records that are no messages, though an earlier parser may have stored them."""
 
 
 class Batch(Struct):

@@ -1,15 +1,18 @@
 """Builds one session's messages for a parser: pairs tool calls, and tracks turns for rewinds."""
 
+from collections.abc import Sequence
 from copy import copy
 
 from msgspec import Struct, field
 
-from crystal_mcp.redact import redact
+from crystal_mcp.sources import answers
 from crystal_mcp.sources.base import Action, Excerpt, Message, Role, Session
+from crystal_mcp.sources.reading.outputs import cleaned
 from crystal_mcp.sources.tools import Toolset, describe
 
 IMAGE_ONLY = "[image]"
 MOST_OPEN_CALLS = 200
+MOST_FOLDERS = 1000
 LONGEST_TITLE = 200
 
 
@@ -21,8 +24,11 @@ class Thread(Struct, omit_defaults=True):
     turns: list[str] = field(default_factory=list)
     """The id of the message that opens each turn of the live branch."""
     open_calls: dict[str, tuple[str, Action]] = field(default_factory=dict)
+    open_questions: dict[str, list[int]] = field(default_factory=dict)
+    """The choices that each unanswered question offers."""
     messages: list[Message] = field(default_factory=list)
     abandoned: list[tuple[str, str]] = field(default_factory=list)
+    left_out: list[str] = field(default_factory=list)
 
     def open_turn(self, id: str, role: Role, text: str, at: int | None) -> None:
         self.turns.append(id)
@@ -45,7 +51,9 @@ class Thread(Struct, omit_defaults=True):
         if tools:
             arguments, action = tools.arguments(arguments), action or tools.action(tool)
         action, text, files = describe(tool, arguments, action)
-        tool = redact(tool)
+        if tool in answers.QUESTION_TOOLS:
+            self.open_questions[id] = answers.offered_choices(arguments)
+        tool = cleaned(tool)
         if len(self.open_calls) == MOST_OPEN_CALLS:  # interrupted calls are never answered
             del self.open_calls[next(iter(self.open_calls))]
         self.open_calls[id] = tool, action
@@ -59,12 +67,18 @@ class Thread(Struct, omit_defaults=True):
         *,
         exit_code: object = None,
         failed: bool = False,
+        files: Sequence[str] = (),
     ) -> None:
         tool, action = self.open_calls.pop(call, (None, None))
         code = exit_code if type(exit_code) is int else None
         failed = failed or bool(code)
         id = call + ":result"
-        self._add(Message(id, "tool_result", text, at, tool, action, call, (), failed, code))
+        self._add(Message(id, "tool_result", text, at, tool, action, call, files, failed, code))
+        offered = self.open_questions.pop(call, None)
+        words = answers.refusal_reason(tool, text, failed and not code)
+        if not words and offered is not None:
+            words = answers.typed_answers(text, offered)
+        self.say(call + ":answer", "user", words, at)
 
     def result_if_any(
         self, call: str, text: str, at: int | None, *, code: object = None, failed: bool
@@ -82,14 +96,21 @@ class Thread(Struct, omit_defaults=True):
             self.abandoned.append((self.turns[kept_turns], self.last_id))
             del self.turns[kept_turns:]
 
+    def work_in(self, folder: str | None) -> None:
+        """The first folder is the session's own."""
+        session = self.session
+        session.cwd = session.cwd or folder
+        if folder and folder != session.cwd and folder not in session.folders:
+            session.folders = [*session.folders[-MOST_FOLDERS:], folder]
+
     def retitle(self, title: str | None) -> None:
         if title and title.strip():
             self.session.title = as_title(title)
 
     def drain(self) -> Excerpt:
-        self.session.branch = self.session.branch and redact(self.session.branch)  # for the cursor
-        excerpt = Excerpt(copy(self.session), self.messages, self.abandoned)
-        self.messages, self.abandoned = [], []
+        self.session.branch = self.session.branch and cleaned(self.session.branch)  # for the cursor
+        excerpt = Excerpt(copy(self.session), self.messages, self.abandoned, left_out=self.left_out)
+        self.messages, self.abandoned, self.left_out = [], [], []
         return excerpt
 
     def _add(self, message: Message) -> None:
@@ -98,4 +119,4 @@ class Thread(Struct, omit_defaults=True):
 
 
 def as_title(text: str) -> str:
-    return " ".join(redact(text).split())[:LONGEST_TITLE]
+    return " ".join(cleaned(text).split())[:LONGEST_TITLE]

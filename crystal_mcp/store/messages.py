@@ -64,15 +64,18 @@ class Merge:
             self.met.update((row.key, row.digest) for row in incoming)
 
     def abandon(self, first_id: str, last_id: str) -> None:
-        by_key = "SELECT {}(id) FROM messages WHERE session_id = ? AND key = ?"
-        first = one(self.db, by_key.format("min"), self.session, key_of(first_id))
-        last = one(self.db, by_key.format("max"), self.session, key_of(last_id))
-        self.db.execute(
-            "UPDATE messages SET hidden = 'abandoned' WHERE id BETWEEN ? AND ? AND hidden IS NULL",
-            (first, last),
-        )
-        if self.db.changes():
-            self._changed(first & LAST_POSITION)
+        self._switch(first_id, last_id, None, "abandoned")
+
+    def restore(self, first_id: str, last_id: str) -> None:
+        self._switch(first_id, last_id, "abandoned", None)
+
+    def retract(self, ids: Sequence[str]) -> None:
+        """Hide what an earlier parser took for messages."""
+        hide = """UPDATE messages SET hidden = 'replaced' WHERE session_id = ? AND key = ?
+            AND hidden IS NOT 'replaced' RETURNING position"""
+        for id in ids:
+            for (position,) in rows(self.db, hide, self.session, key_of(id)):
+                self._changed(position)
 
     def show_only(self, live: Sequence[Row]) -> None:
         """Abandon every other message, and bring back those of a branch that is live again."""
@@ -82,6 +85,17 @@ class Merge:
         keys = json.encode([row.key for row in live]).decode()
         for (position,) in rows(self.db, switch, *span(self.session), keys):
             self._changed(position)
+
+    def _switch(self, first_id: str, last_id: str, old: str | None, new: str | None) -> None:
+        by_key = "SELECT {}(id) FROM messages WHERE session_id = ? AND key = ?"
+        first = one(self.db, by_key.format("min"), self.session, key_of(first_id))
+        last = one(self.db, by_key.format("max"), self.session, key_of(last_id))
+        self.db.execute(
+            "UPDATE messages SET hidden = ? WHERE id BETWEEN ? AND ? AND hidden IS ?",
+            (new, first, last, old),
+        )
+        if self.db.changes():
+            self._changed(first & LAST_POSITION)
 
     def _candidates(self, incoming: Sequence[Row]) -> list[Stored]:
         """For an append, only the rows with a repeated id, so that the cost is the append's."""

@@ -2,9 +2,8 @@
 
 from typing import NamedTuple
 
-from crystal_mcp.redact import redact
 from crystal_mcp.sources.base import Action, Message, Role
-from crystal_mcp.sources.reading.outputs import shortened
+from crystal_mcp.sources.reading.outputs import cleaned, shortened
 from crystal_mcp.store.encoding import pack, unpack_utf8
 from crystal_mcp.store.leaks import MARKER, Mask
 from crystal_mcp.text.fingerprints import fingerprint, key_of
@@ -37,13 +36,24 @@ def masked(row: Row, mask: Mask) -> Row:
     return row._replace(digest=digest, tool=tool, files=files, body=body)
 
 
+def cleaned_again(row: Row) -> Row:
+    """A stored row as `to_row` would make it today. It equals `row` if nothing changes."""
+    old_text = unpack_utf8(row.body).decode()
+    text = cleaned(old_text)
+    row = row._replace(tool=row.tool and cleaned(row.tool), files=row.files and cleaned(row.files))
+    if text == old_text:
+        return row
+    digest, body = _stored(row.role, text, text.encode())
+    return row._replace(digest=digest, body=body)
+
+
 def blanked(row: Row) -> Row:
     digest, body = _stored(row.role, MARKER, MARKER.encode())
     return row._replace(digest=digest, body=body)
 
 
 def to_row(message: Message) -> Row:
-    role, text = message.role, redact(message.text)
+    role, text = message.role, cleaned(message.text)
     utf8 = text.encode()
     if role == "tool_result":
         utf8 = shortened(utf8)
@@ -59,7 +69,7 @@ def to_row(message: Message) -> Row:
         key_of(message.call) if message.call else None,
         message.failed,
         exit_code if exit_code is None or exit_code.bit_length() < 64 else None,
-        redact("\n".join(message.files)) if message.files else None,
+        cleaned("\n".join(message.files)) if message.files else None,
         body,
     )
 

@@ -16,7 +16,7 @@ from crystal_mcp.config import PREFIX, Config
 from crystal_mcp.models.hooks import Moment
 from crystal_mcp.system import channel
 from crystal_mcp.system.files import write_private
-from crystal_mcp.text import times
+from crystal_mcp.text import prompts, times
 from crystal_mcp.text.values import dig, listed, string, well_formed
 
 FAILURE_FILE = "hook-failure.json"
@@ -56,9 +56,8 @@ def moment_of(event: dict[str, Any]) -> Moment | None:
     if name == "sessionstart":
         return Moment("start", session, cwd, compacted=event.get("source") == "compact")
     if name in ("userpromptsubmit", "beforeagent"):
-        prompt = first("prompt").strip()[:LONGEST_TEXT]
-        typed = len(prompt) >= SHORTEST_PROMPT and not prompt.startswith("<task-notification>")
-        return Moment("prompt", session, cwd, prompt) if typed else None
+        prompt = prompts.own_words(first("prompt"))[:LONGEST_TEXT]
+        return Moment("prompt", session, cwd, prompt) if len(prompt) >= SHORTEST_PROMPT else None
     if name == "posttoolusefailure" and dig(event, "tool_input", "command"):
         output = first("error", "error_message")[-LONGEST_TEXT:]
         return None if event.get("is_interrupt") else Moment("failure", session, cwd, output)

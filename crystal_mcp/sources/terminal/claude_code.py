@@ -9,15 +9,15 @@ from typing import Any
 import msgspec
 from msgspec import Struct, field
 
-from crystal_mcp.redact import redact
 from crystal_mcp.sources.base import Batch, Excerpt, Session, Source, SourceFile, stamped
 from crystal_mcp.sources.reading.jsonl import LogParser, first_records
-from crystal_mcp.sources.reading.outputs import read_saved_output
+from crystal_mcp.sources.reading.outputs import cleaned, read_saved_output
 from crystal_mcp.sources.reading.records import unknown
 from crystal_mcp.sources.terminal import claude_text
+from crystal_mcp.sources.terminal.claude_turns import TurnTree, short
 from crystal_mcp.sources.thread import Thread, as_title
-from crystal_mcp.text import times
-from crystal_mcp.text.values import text_of_parts, well_formed
+from crystal_mcp.text import prompts, times
+from crystal_mcp.text.values import as_text, text_of_parts, well_formed
 
 _SUBAGENT_FILE = re.compile(r"([^/\\]+)[/\\]subagents[/\\](?:.*[/\\])?(agent-[^/\\]+)\.jsonl$")
 _SIDE_FOLDER = re.compile(r"[/\\](?:subagents|tool-results)[/\\]")
@@ -30,14 +30,13 @@ _BOOKKEEPING = frozenset(
     mode permission-mode pr-link progress system tools-used""".split()
 )
 _TITLE_RANKS = ("summary", "ai-title", "custom-title")
-# The end of a uuid is enough within one session, and keeps the cursor small.
-_SHORT = slice(-12, None)
+_SILENT_BLOCKS = ("redacted_thinking", "image", "document", "fallback")
 
 
 class ClaudeCode(Source):
     name = "claude-code"
     display_name = "Claude Code"
-    version = 1
+    version = 2
 
     def detect(self, home: Path, environ: Mapping[str, str]) -> list[Path]:
         if chosen := environ.get("CLAUDE_CONFIG_DIR"):
@@ -109,6 +108,8 @@ class _Line(Struct, rename="camel", gc=False):
     session_id: str | None = None
     cwd: str | None = None
     git_branch: str | None = None
+    entrypoint: str | None = None
+    prompt_source: str | None = None
     is_sidechain: bool | None = None
     is_meta: bool | None = None
     is_compact_summary: bool | None = None
@@ -133,10 +134,7 @@ class _State(Struct, omit_defaults=True):
     title_rank: int = 0
     summaries: dict[str, str] = field(default_factory=dict)
     """Old-style titles by the line they end on, which may be in another session."""
-    branch_points: dict[str, int] = field(default_factory=dict)
-    """For the parent of each typed line, how many turns came before it."""
-    rewound: list[str] = field(default_factory=list)
-    """The ids of the turns that were abandoned."""
+    tree: TurnTree = field(default_factory=TurnTree)
     queue: list[str | None] = field(default_factory=list)
     """Prompts typed while the agent worked. None once taken from an attachment."""
     absorbed: list[str] = field(default_factory=list)
@@ -157,6 +155,7 @@ class _Parser(LogParser[_Line, _State]):
     def drain(self) -> list[Excerpt]:
         main, inline = self.state.main, self.state.inline_subagents
         excerpts = [thread.drain() for thread in (main, inline) if thread]
+        self.state.tree.report(excerpts[0])
         # A subagent with no brief is one of the warm-ups that 2.0 runs at every start.
         return excerpts if main.turns or not self._is_subagent else []
 
@@ -165,6 +164,13 @@ class _Parser(LogParser[_Line, _State]):
         return self.key.rpartition("/")[2].startswith("agent-")
 
     def take(self, record: _Line, offset: int) -> None:
+        state = self.state
+        start = len(state.main.messages)
+        state.tree.enter(record.parent_uuid)
+        self._take_line(record, offset)
+        state.tree.leave(record.uuid, state.main.messages[start:])
+
+    def _take_line(self, record: _Line, offset: int) -> None:
         state, kind = self.state, record.type
         if state.is_renamed and record.session_id:
             state.main.session.id, state.is_renamed = record.session_id, False
@@ -181,7 +187,7 @@ class _Parser(LogParser[_Line, _State]):
         elif kind not in _BOOKKEEPING and not kind.startswith("api-request"):
             self.skipped[unknown("record", kind)] += 1
         if record.uuid:
-            state.last_uuid = record.uuid[_SHORT]
+            state.last_uuid = short(record.uuid)
             if state.summaries and state.last_uuid in state.summaries:
                 self._retitle("summary", state.summaries.pop(state.last_uuid))
 
@@ -198,12 +204,20 @@ class _Parser(LogParser[_Line, _State]):
             if thread.session.lineage is None and thread.session.parent_id is None:
                 thread.session.lineage = body.id  # survives even the copies that renew every uuid
             for index, block in enumerate(blocks):
-                if block.type == "tool_use":
-                    thread.call(block.id or f"{id}:{index}", block.name or "", block.input, at)
-                elif block.type == "text":
-                    thread.say(f"{id}:{index}", "assistant", block.text or "", at)
-                elif block.type == "thinking":
-                    thread.say(f"{id}:{index}", "thinking", block.thinking or "", at)
+                self._take_reply(thread, block, f"{id}:{index}", at)
+
+    def _take_reply(self, thread: Thread, block: _Block, id: str, at: int | None) -> None:
+        if block.type in ("tool_use", "server_tool_use", "mcp_tool_use"):
+            thread.call(block.id or id, block.name or "", block.input, at)
+        elif block.type.endswith("_tool_result"):  # of a tool that ran on the model's server
+            text = text_of_parts(block.content) or as_text(block.content)
+            thread.result(block.tool_use_id or id, text, at, failed=bool(block.is_error))
+        elif block.type == "thinking":
+            thread.say(id, "thinking", block.thinking or "", at)
+        elif block.type == "text" or block.text:
+            thread.say(id, "assistant", block.text or "", at)
+        elif block.type not in _SILENT_BLOCKS:
+            self.skipped[unknown("block", block.type)] += 1
 
     def _thread_of(self, line: _Line) -> Thread:
         state = self.state
@@ -218,7 +232,7 @@ class _Parser(LogParser[_Line, _State]):
             if state.inline_subagents is None:
                 state.inline_subagents = Thread(Session(f"{session.id}:agents", session.id))
             thread = state.inline_subagents
-        thread.session.cwd = thread.session.cwd or line.cwd
+        thread.work_in(line.cwd)
         thread.session.branch = line.git_branch or thread.session.branch
         return thread
 
@@ -230,21 +244,19 @@ class _Parser(LogParser[_Line, _State]):
             self._take_result(thread, block, block.tool_use_id or id, at)
         if results and len(results) == len(blocks):
             return
-        text = "\n".join(block.text for block in blocks if block.type == "text" and block.text)
+        texts = [block.text for block in blocks if block.text]
         if thread.session.parent_id or self._is_subagent:
-            if not line.is_meta and (brief := claude_text.words(text)) not in ("", "Warmup"):
+            if not line.is_meta and (brief := claude_text.words(*texts)) not in ("", "Warmup"):
                 thread.open_turn(id, "context", brief, at)
-        elif id not in thread.turns[-1000:] and id not in self.state.rewound:
-            # A line can recur, and is no rewind when it does.
-            self._take_typed(line, text, id, at, any(block.type == "image" for block in blocks))
+        elif not self.state.tree.has_prompt(id):  # a line can recur, and is no rewind when it does
+            self._take_typed(line, texts, id, at, any(block.type == "image" for block in blocks))
 
-    def _take_typed(self, line: _Line, text: str, id: str, at: int | None, image: bool) -> None:
-        state, thread = self.state, self.state.main
-        if line.parent_uuid:
-            kept = state.branch_points.setdefault(line.parent_uuid[_SHORT], len(thread.turns))
-        else:  # no parent is also how a damaged chain looks, which must not hide a history
-            kept = len(thread.turns)
-        if line.is_meta or line.is_compact_summary:
+    def _take_typed(
+        self, line: _Line, texts: list[str], id: str, at: int | None, image: bool
+    ) -> None:
+        state, thread, text = self.state, self.state.main, "\n".join(texts)
+        state.tree.note_fork(line.parent_uuid)
+        if line.is_compact_summary or (line.is_meta and not prompts.is_from_agent(text)):
             return
         if (command := claude_text.tagged("bash-input", text, opening=True)) is not None:
             state.shell_call = id
@@ -253,15 +265,24 @@ class _Parser(LogParser[_Line, _State]):
             thread.result(state.shell_call or id, output, at)
         elif report := claude_text.subagent_report(text):
             thread.result(id, report, at)
-        elif _is_human(line.origin) and (prompt := claude_text.prompt(text, image=image)):
-            if kept < len(thread.turns):
-                state.rewound += thread.turns[kept:]
-                thread.rewind(kept)
-                state.branch_points = {p: n for p, n in state.branch_points.items() if n <= kept}
-            thread.open_turn(id, *prompt, at)
+        elif line.origin and line.origin.kind == "task-notification":
+            return
+        elif not (prompt := claude_text.prompt(*texts, image=image)):
+            thread.left_out.append(id)
+        elif not _is_human(line.origin) or prompts.is_from_agent(prompt[1]):
+            thread.say(id, "context", prompt[1], at)
+        else:
+            state.tree.open_turn(id, line.parent_uuid)
+            thread.say(id, *prompt, at)
+            if thread.session.scripted is not False:  # one typed prompt settles it
+                thread.session.scripted = _is_scripted(line)
 
     def _take_result(self, thread: Thread, block: _Block, call: str, at: int | None) -> None:
-        text = claude_text.without_reminders(text_of_parts(block.content))
+        parts = block.content if isinstance(block.content, list) else [block.content]
+        texts = (claude_text.without_reminders(text_of_parts([part])) for part in parts)
+        text = "\n".join(filter(None, texts))
+        if thread.action_of(call) == "read":  # a file's own lines would start with a number
+            text = prompts.without_leading(text)
         exit_code = None
         if thread.action_of(call) == "shell":
             stated = block.is_error and _EXIT_CODE.match(text)
@@ -283,7 +304,7 @@ class _Parser(LogParser[_Line, _State]):
         typed = attachment.type == "queued_command" and attachment.command_mode in (None, "prompt")
         if not typed or not _is_human(attachment.origin) or line.is_sidechain:
             return
-        state, text = self.state, redact(text_of_parts(attachment.prompt))
+        state, text = self.state, cleaned(text_of_parts(attachment.prompt))
         if text in state.absorbed:
             state.absorbed.remove(text)
             return
@@ -294,7 +315,7 @@ class _Parser(LogParser[_Line, _State]):
     def _take_queue_operation(self, line: _Line, id: str) -> None:
         """Many versions leave no other trace of a prompt that was typed in mid-turn."""
         queue = self.state.queue
-        text = None if line.content is None else redact(text_of_parts(line.content))
+        text = None if line.content is None else cleaned(text_of_parts(line.content))
         if line.operation == "enqueue":
             queue.append(text)
             del queue[:-50]
@@ -309,13 +330,13 @@ class _Parser(LogParser[_Line, _State]):
         prompt = claude_text.prompt(text)
         if not prompt or re.fullmatch(r"/[\w:-]+", prompt[1]) or self._is_subagent:
             return False
-        self.state.main.open_turn(id, *prompt, times.recorded(line.timestamp))
+        self.state.main.say(id, *prompt, times.recorded(line.timestamp))
         return True
 
     def _take_summary(self, line: _Line) -> None:
-        state, leaf = self.state, (line.leaf_uuid or "")[_SHORT]
+        state, leaf = self.state, short(line.leaf_uuid or "")
         if leaf and line.summary and not line.summary.startswith(_ERROR_TITLES):
-            if leaf == state.last_uuid or leaf in state.branch_points:
+            if leaf == state.last_uuid or leaf in state.tree.forks:
                 self._retitle("summary", line.summary)
             else:
                 state.summaries[leaf] = as_title(line.summary)
@@ -324,6 +345,11 @@ class _Parser(LogParser[_Line, _State]):
         if title and (rank := _TITLE_RANKS.index(kind)) >= self.state.title_rank:
             self.state.title_rank = rank
             self.state.main.retitle(title)
+
+
+def _is_scripted(line: _Line) -> bool:
+    """Editors and the desktop app drive the same SDK, but give an entry point of their own."""
+    return (line.entrypoint or "").startswith("sdk-") and line.prompt_source != "typed"
 
 
 def _is_human(origin: _Origin | None) -> bool:

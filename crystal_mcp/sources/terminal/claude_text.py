@@ -1,24 +1,9 @@
-"""Tells a person's words from what Claude Code adds to, or sends as, a user's message."""
-
-import re
+"""The markup that Claude Code uses inside messages: commands, shell output and reminders."""
 
 from crystal_mcp.sources.base import Role
 from crystal_mcp.sources.thread import IMAGE_ONLY
+from crystal_mcp.text import prompts
 
-_NOT_TYPED = (
-    "<task-notification>",
-    "<agent-notification>",
-    "<bash-notification>",
-    "<local-command-",
-    "<bash-stdout>",
-    "<bash-stderr>",
-    "<user-prompt-submit-hook>",
-    "[Request interrupted by user",
-    "Caveat: The messages below",
-    "This session is being continued from a previous conversation",
-)
-_INJECTED = ("system-reminder", "ide_opened_file", "ide_selection", "ide_diagnostics")
-_PASTE_MARK = re.compile(r"</?pasted_content(?: [^<>]{0,80})?>")
 # These steer the client, and the model never sees them.
 _CLIENT_COMMANDS = frozenset(
     """/agents /clear /compact /config /context /cost /doctor /effort /exit /export /help /hooks
@@ -27,9 +12,11 @@ _CLIENT_COMMANDS = frozenset(
 )
 
 
-def prompt(text: str, *, image: bool = False) -> tuple[Role, str] | None:
+def prompt(*blocks: str, image: bool = False) -> tuple[Role, str] | None:
     """What opens a turn in a user's message, if anything does."""
-    text = words(text)
+    text = words(*blocks)
+    if prompts.is_from_agent(text):
+        return "context", text
     if text.startswith(("<command-name>", "<command-message>")):
         name = tagged("command-name", text) or "/" + (tagged("command-message", text) or "")
         arguments = (tagged("command-args", text) or "").strip()
@@ -39,15 +26,13 @@ def prompt(text: str, *, image: bool = False) -> tuple[Role, str] | None:
     return ("user", text or IMAGE_ONLY) if text or image else None
 
 
-def words(text: str) -> str:
-    for tag in _INJECTED:
-        text = without(tag, text)
-    text = _PASTE_MARK.sub("", text).strip()
-    return "" if text.startswith(_NOT_TYPED) else text
+def words(*blocks: str) -> str:
+    return "\n".join(filter(None, map(prompts.unwrapped, blocks)))
 
 
 def without_reminders(output: str) -> str:
-    return without("system-reminder", output)
+    """The client appends them after a blank line. Anywhere else, the tag is the tool's output."""
+    return prompts.without_trailing(output, ("system-reminder",), "\n\n")
 
 
 def shell_output(text: str) -> str | None:
@@ -64,14 +49,3 @@ def subagent_report(text: str) -> str | None:
 def tagged(tag: str, text: str, *, opening: bool = False) -> str | None:
     before, found, rest = text.partition(f"<{tag}>")
     return rest.partition(f"</{tag}>")[0] if found and not (opening and before) else None
-
-
-def without(tag: str, text: str) -> str:
-    # Not a regular expression: a text full of unclosed tags would take quadratic time.
-    kept, position = [], 0
-    while (start := text.find(f"<{tag}>", position)) >= 0:
-        if (end := text.find(f"</{tag}>", start)) < 0:
-            break
-        kept.append(text[position:start])
-        position = end + len(tag) + 3
-    return "".join([*kept, text[position:]]) if kept else text

@@ -22,7 +22,7 @@ from crystal_mcp.sources.reading.records import (
 )
 from crystal_mcp.sources.thread import IMAGE_ONLY, Thread
 from crystal_mcp.sources.tools import Toolset
-from crystal_mcp.text import times
+from crystal_mcp.text import prompts, times
 from crystal_mcp.text.values import as_text, dig, well_formed
 
 EVENTS = "events.jsonl"
@@ -36,6 +36,8 @@ _BOOKKEEPING = (
     *("session.", "system.", "model.", "hook.", "subagent.", "permission.", "skill.", "abort"),
     *("assistant.turn_", "assistant.reasoning", "tool.execution_start", "tool.user_requested"),
 )
+_CLIENT_SENDERS = ("skill", "system", "hook", "instruction")
+_AGENT_SENDERS = ("agent", "autopilot", "schedule")
 _TOOLS = Toolset(
     {
         "edit": "create str_replace str_replace_editor",
@@ -50,7 +52,7 @@ _TOOLS = Toolset(
 class CopilotCli(Source):
     name = "copilot-cli"
     display_name = "Copilot CLI"
-    version = 1
+    version = 2
 
     def detect(self, home: Path, environ: Mapping[str, str]) -> list[Path]:
         return [Path(environ.get("COPILOT_HOME") or home / ".copilot") / "session-state"]
@@ -115,6 +117,8 @@ class _Start(_Context, rename="camel"):
 class _Prompt(Struct):
     content: str
     attachments: list[Any] | None = None
+    source: str | None = None
+    """Who sent it, if not the user: `skill-NAME`, `agent-ID`, `system` and the like."""
 
 
 class _Reply(Struct, rename="camel"):
@@ -209,16 +213,21 @@ class _Parser(LogParser[_Event, _State]):
             main, context = self.state.main, start.context or start
             if main.session.id == self.key and not main.last_id:  # a copy, under another name
                 main.session.id = start.session_id or self.key
-            main.session.cwd = main.session.cwd or context.cwd
+            main.work_in(context.cwd)
             main.session.branch = redact(context.branch or "") or main.session.branch
 
     def _take_prompt(self, event: _Event, id: str, at: int | None) -> None:
         if prompt := checked(event.data, _Prompt, self.skipped):
             thread = self._thread_of(event)
-            text = prompt.content.strip() or (IMAGE_ONLY if prompt.attachments else "")
-            if not event.agent_id and not thread.session.lineage:
-                thread.session.lineage = lineage_of(text, at)
-            thread.say(id, "context" if event.agent_id else "user", text, at)
+            text = prompts.unwrapped(prompt.content) or (IMAGE_ONLY if prompt.attachments else "")
+            sender = prompt.source or "user"
+            if not text or sender.startswith(_CLIENT_SENDERS):
+                thread.left_out.append(id)
+            elif event.agent_id or sender.startswith(_AGENT_SENDERS) or prompts.is_from_agent(text):
+                thread.say(id, "context", text, at)
+            else:
+                thread.session.lineage = thread.session.lineage or lineage_of(text, at)
+                thread.say(id, "user", text, at)
 
     def _take_reply(self, event: _Event, id: str, at: int | None) -> None:
         if reply := checked(event.data, _Reply, self.skipped):
@@ -238,5 +247,7 @@ class _Parser(LogParser[_Event, _State]):
             text = dig(done.result, "content") or dig(done.error, "message") or done.error
             code = done.shell_execution.exit_code if done.shell_execution else None
             failed = done.success is False
-            thread.result(done.tool_call_id, as_text(text), at, exit_code=code, failed=failed)
-            thread.messages[-1].files = [edit.path for edit in done.file_edits or ()]
+            files = [edit.path for edit in done.file_edits or ()]
+            thread.result(
+                done.tool_call_id, as_text(text), at, exit_code=code, failed=failed, files=files
+            )

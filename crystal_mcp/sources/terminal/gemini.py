@@ -30,15 +30,13 @@ from crystal_mcp.sources.reading.records import (
     side_file,
     unknown,
 )
-from crystal_mcp.sources.terminal.claude_text import without
 from crystal_mcp.sources.thread import IMAGE_ONLY, Thread
 from crystal_mcp.sources.tools import Toolset
-from crystal_mcp.text import times
+from crystal_mcp.text import prompts, times
 from crystal_mcp.text.values import as_text, dig, mapping, text_of_parts, well_formed
 
 _CHAT_FILE = re.compile(r"[/\\]chats[/\\](?:[^/\\]+[/\\])?[^/\\]+$")
 _HEADER = re.compile(rb'"projectHash"\s*:')
-_INJECTED = ("session_context", "loaded_context", "hook_context", "state_snapshot")
 _REFERENCED_FILES = "--- Content from referenced files ---"
 _NOTICES = ("info", "warning", "error")
 _EXIT_CODE = re.compile(r"^Exit Code: (-?\d{1,9})$", re.M)
@@ -58,7 +56,7 @@ _TOOLS = Toolset(
 class Gemini(Source):
     name = "gemini"
     display_name = "Gemini CLI"
-    version = 1
+    version = 2
 
     def detect(self, home: Path, environ: Mapping[str, str]) -> list[Path]:
         return [Path(environ.get("GEMINI_CLI_HOME") or home) / ".gemini/tmp"]
@@ -214,13 +212,14 @@ class _Parser(LogParser[dict[str, Any], _State]):
                 if thread.action_of(call := as_text(dig(response, "id"))):  # not answered yet
                     self._take_result(call, [response], at, failed=False)
             return
-        text = _spoken(_parts(message.display_content or message.content))
-        for tag in _INJECTED:
-            text = without(tag, text)
-        text = text.partition(_REFERENCED_FILES)[0].strip()
+        shown = _parts(message.display_content or message.content)
+        typed = (prompts.unwrapped(_spoken([part])) for part in shown)
+        text = "\n".join(filter(None, typed)).partition(_REFERENCED_FILES)[0].strip()
         if text or any(part.inline_data for part in parts):
             role: Role = "context" if self.state.subagent else "user"
             thread.say(message.id, role, text or IMAGE_ONLY, at)
+        else:
+            thread.left_out.append(message.id)
 
     def _take_reply(self, message: _Message, at: int | None) -> None:
         thread, parts = self.state.thread, _parts(message.content)

@@ -1,0 +1,115 @@
+"""Tells a person's words from what a client adds to them, or sends in their name.
+
+The parsers and the prompt hook share these rules. Text in a wrapper that is not listed is kept.
+"""
+
+import re
+
+# A message that starts with one of these is the client speaking.
+_NOTICES = (
+    # Claude Code
+    "<task-notification>",
+    "<agent-notification>",
+    "<bash-notification>",
+    "<local-command-",
+    "<bash-stdout>",
+    "<bash-stderr>",
+    "<user-prompt-submit-hook>",
+    "Caveat: The messages below",
+    "This session is being continued from a previous conversation",
+    "Base directory for this skill:",
+    "Stop hook feedback:",
+    # Codex
+    "<environment_context>",
+    "<user_instructions>",
+    "# AGENTS.md instructions",
+    "<subagent_notification>",
+    "<user_shell_command>",
+    "<turn_aborted>",
+    "<image name=",
+    "<image>",
+    "</image>",
+    "<skill>",
+    "<hook_prompt",
+    "<recommended_plugins>",
+    "<codex_internal_context",
+    "<goal_context>",
+    # Copilot CLI
+    "<skill-context",
+    "<system_notification>",
+)
+_FROM_AGENT = re.compile(
+    r"(?:Another Claude session sent a message[^\n<]{0,80}\s*)?"
+    r"<(?:teammate-message|cross-session-message|agent-message|peer-message|codex_delegation"
+    r"|cross_session_message)(?:>|\s+[\w-]+=)"
+)
+_INJECTED_TAGS = (
+    *("system-reminder", "system_reminder", "ide_opened_file", "ide_selection", "ide_diagnostics"),
+    *("session_context", "loaded_context", "hook_context", "state_snapshot"),
+)
+# A person who starts a sentence with a tag puts a space after it, and a client does not.
+_INJECTED_OPENING = re.compile(rf"\s*<({'|'.join(_INJECTED_TAGS)})>(?! )(\n?)")
+_INTERRUPTION = re.compile(r"^\[Request interrupted by user[^\]\n]{0,40}\]", re.M)
+_PASTE_MARK = re.compile(r"</?pasted_content(?: [^<>]{0,80})?>")
+# Codex's editor extension and desktop app put headed sections, or tags, before the request.
+_REQUEST_HEADING = re.compile(r"^#{1,2} My request(?: for \w+)?:[ \t]*", re.M)
+_CONTEXT_SECTIONS = (
+    *("# Context from my IDE setup", "# Files mentioned by the user", "# Files pasted by the user"),
+    *("# In app browser", "<in-app-browser-context", "# Chrome tabs", "# Applications mentioned"),
+)
+
+
+def own_words(text: str) -> str:
+    """What a person typed in one block of a user's message. It may be nothing."""
+    text = unwrapped(text)
+    return "" if is_from_agent(text) else text
+
+
+def unwrapped(text: str) -> str:
+    """One block of a user's message, less whatever the client itself wrote."""
+    text = without_trailing(without_leading(_INTERRUPTION.sub("", text)), _INJECTED_TAGS, "\n")
+    text = _PASTE_MARK.sub("", text).strip()
+    return "" if text.startswith(_NOTICES) else _request(text)
+
+
+def is_from_agent(text: str) -> bool:
+    """Whether a teammate or another session sent this."""
+    return bool(_FROM_AGENT.match(text))
+
+
+def without_leading(text: str) -> str:
+    """Without the injected spans that it starts with."""
+    start = 0
+    while opening := _INJECTED_OPENING.match(text, start):
+        # Tags on lines of their own may enclose a file that mentions them.
+        closing = f"{opening[2]}</{opening[1]}>"
+        end = text.find(closing, opening.end() - 1)
+        if end < 0:
+            break
+        start = end + len(closing)
+    return text[start:]
+
+
+def without_trailing(text: str, tags: tuple[str, ...], gap: str) -> str:
+    """Without the spans in `tags` that it ends with, each of which follows a `gap`."""
+    end = len(text)
+    while True:
+        last = end
+        while last and text[last - 1].isspace():
+            last -= 1
+        tag = next((tag for tag in tags if text.endswith(f"</{tag}>", 0, last)), None)
+        start = text.rfind(f"<{tag}>", 0, last) if tag else -1
+        if start < 0 or (start > 0 and not text.endswith(gap, 0, start)):
+            return text[:end]
+        end = max(start - len(gap), 0)
+
+
+def _request(text: str) -> str:
+    """Context that a client is known to add is dropped. Any other moves after the request."""
+    heading = _REQUEST_HEADING.search(text) if text.startswith(("#", "<")) else None
+    if not heading:
+        return text
+    before, request = text[: heading.start()].strip(), text[heading.end() :].strip()
+    if before.startswith(_CONTEXT_SECTIONS) and request:
+        return request
+    return f"{request}\n\n{before}".strip()
