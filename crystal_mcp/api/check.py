@@ -3,36 +3,21 @@
 import asyncio
 from collections.abc import Awaitable
 from contextlib import aclosing
-from dataclasses import dataclass
 
 from pydantic import BaseModel
 
 from crystal_mcp.config import Config
 from crystal_mcp.errors import ModelError
 from crystal_mcp.llm.chat import Chat
+from crystal_mcp.models import Connected, ModelCheck
 from crystal_mcp.search.embedding.embedder import Embedder
-
-
-@dataclass(frozen=True)
-class Connected:
-    connected: bool
-    response: str | None = None
-    error: str | None = None
-
-
-@dataclass(frozen=True, kw_only=True)
-class Check(Connected):
-    """`connected` covers the models that are turned on."""
-
-    llm: Connected
-    embedding: Connected
 
 
 class _Ready(BaseModel):
     ready: bool
 
 
-async def run(config: Config, embedder: Embedder) -> Check:
+async def run(config: Config, embedder: Embedder) -> ModelCheck:
     settings = config.load()
 
     async def chat() -> str:
@@ -48,7 +33,7 @@ async def run(config: Config, embedder: Embedder) -> Check:
     llm, embedding = await asyncio.gather(_outcome(chat()), _outcome(embed()))
     used = (llm, settings.llm), (embedding, settings.embedding)
     error = next((o.error for o, service in used if o.error and service.provider != "none"), None)
-    return Check(not error, llm.response, error, llm=llm, embedding=embedding)
+    return ModelCheck(not error, llm.response, error, llm=llm, embedding=embedding)
 
 
 async def _outcome(attempt: Awaitable[str]) -> Connected:

@@ -1,15 +1,13 @@
 """The memory loop: recall before a task, and write back after it."""
 
 import asyncio
-import os
 from dataclasses import replace
 from pathlib import Path, PureWindowsPath
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from crystal_mcp.api import caller
 from crystal_mcp.api.limits import LONGEST_PAGE, MOST_HITS, bounded
 from crystal_mcp.errors import InvalidInput
-from crystal_mcp.memory import briefing, location, recall, relevance
+from crystal_mcp.memory import briefing, location, recall, relevance, why
 from crystal_mcp.memory.briefing import Line
 from crystal_mcp.memory.location import ProjectLocation
 from crystal_mcp.models.hooks import Moment
@@ -25,11 +23,11 @@ from crystal_mcp.models.memory import (
 )
 from crystal_mcp.models.notes import Scope
 from crystal_mcp.store.db import Connection
+from crystal_mcp.system import caller
 from crystal_mcp.text.values import well_formed
 
 if TYPE_CHECKING:
     from crystal_mcp.api import Crystal
-    from crystal_mcp.memory.why import Why
     from crystal_mcp.search.rank import Ranker
 
 AnyTask = TypeVar("AnyTask", bound=Task)
@@ -61,11 +59,11 @@ class Memories:
         task = _storable(task)
         task = replace(task, project_dir=await self._folder(task), cwd=None)
         answer = await self._crystal.ask_leader(
-            "recall", Recall, task=task, mode=mode, options=options, session=session
+            "memory.recall", Recall, task=task, mode=mode, options=options, session=session
         )
-        return answer or await self.recall_here(task, mode, options, session)
+        return answer or await self._recall_here(task, mode, options, session)
 
-    async def recall_here(
+    async def _recall_here(
         self, task: RecallTask, mode: RecallMode, options: RecallOptions, session: str | None
     ) -> Recall:
         from crystal_mcp.memory import items, validity
@@ -144,14 +142,13 @@ class Memories:
         task = RecallTask(errors[0], "debug", project_dir=str(folder), error_signatures=errors)
         return await self.recall(task, "debug", RecallOptions(max_tokens=MOST_TOKENS))
 
-    async def why(self, path: Path, limit: int = 10) -> "Why":
-        from crystal_mcp.memory import why
+    async def why(self, path: Path, limit: int = 10) -> why.Why:
         from crystal_mcp.projects import repository_of
 
         file, limit = Path(_absolute(str(path))), bounded("limit", limit, 1, LONGEST_PAGE)
         if file.is_dir():
             raise InvalidInput(f"{path} is a folder. Name a file in it.")
-        folder = _absolute(str(repository_of(file.parent) or Path.cwd()))
+        folder = _absolute(str(repository_of(file.parent) or caller.folder() or file.parent))
         return await self._store.read(
             lambda db: why.behind(db, str(file), location.locate(db, None, folder), limit)
         )
@@ -176,14 +173,10 @@ class Memories:
         """Most clients start the server in the project, which will do if it is a known one."""
         if folder := task.project_dir or task.cwd:
             return _absolute(folder)
-        if caller.is_elsewhere.get():
+        if task.project_key or not caller.folder():
             return None
         here = _absolute(".")
-        return (
-            here
-            if not task.project_key and await self._store.read(location.is_known, here)
-            else None
-        )
+        return here if await self._store.read(location.is_known, here) else None
 
 
 def _matches(
@@ -217,9 +210,8 @@ def _storable(task: AnyTask) -> AnyTask:
 
 
 def _absolute(folder: str) -> str:
-    """Links are kept as they are, since that is how a transcript records its folder."""
-    path = os.path.expanduser(well_formed(folder).replace("\0", ""))  # noqa: PTH111
-    return path if PureWindowsPath(path).is_absolute() else os.path.abspath(path)  # noqa: PTH100
+    path = well_formed(folder).replace("\0", "")
+    return path if PureWindowsPath(path).is_absolute() else str(caller.absolute(path))
 
 
 def _within_bounds(options: RecallOptions) -> RecallOptions:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from crystal_mcp.errors import InvalidInput, NeedsConfirming
 from crystal_mcp.maintenance.chatcrystal import DATABASE, find_folder, moving, reading, settings
-from crystal_mcp.system.files import expanded
+from crystal_mcp.system import caller
 
 if TYPE_CHECKING:
     from crystal_mcp.api import Crystal
@@ -22,9 +22,9 @@ class Migration:
 
 
 async def run(crystal: "Crystal", folder: Path | None) -> Migration:
-    named = expanded(folder or find_folder(crystal.config.environ) or "~/.chatcrystal")
+    named = caller.absolute(folder or find_folder(crystal.config.environ) or "~/.chatcrystal")
     places = (named, named / DATABASE, named / "data" / DATABASE)
-    if not (file := next((place.absolute() for place in places if place.is_file()), None)):
+    if not (file := next((place for place in places if place.is_file()), None)):
         raise InvalidInput(f"There is no {DATABASE} in {named}. Name ChatCrystal's data folder.")
     with reading.opened(file):  # refused before anything changes
         changes, notices = settings.carried_over(file.parent, crystal.config.draft({}).settings)

@@ -1,20 +1,45 @@
-"""Operations for looking over the store."""
+"""The store at a glance: when there was work, on which projects, and how the notes connect."""
 
+from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from crystal_mcp.api import overviews
+from msgspec import json
+
 from crystal_mcp.api.memory import GIT_SECONDS
 from crystal_mcp.memory import items, validity
-from crystal_mcp.models import Conversation
+from crystal_mcp.models import Conversation, OutcomeType
 from crystal_mcp.models.memory import Validity
 from crystal_mcp.notes import reading
+from crystal_mcp.notes.relations import Edge
+from crystal_mcp.store import conversations
+from crystal_mcp.store.db import Connection, column, one, rows
 from crystal_mcp.store.filters import Filters
 
 if TYPE_CHECKING:
     from crystal_mcp.api import Crystal
+
+MOST_NODES = 2000
+
+
+@dataclass(frozen=True)
+class Point:
+    id: int
+    title: str
+    outcome: OutcomeType | None
+    links: int
+
+
+@dataclass(frozen=True)
+class Network:
+    nodes: list[Point]
+    """The best connected first."""
+    edges: list[Edge]
+    total: int
+    """The notes that pass the filters, drawn or not."""
 
 
 class Overview:
@@ -22,18 +47,18 @@ class Overview:
         self._store = crystal.store
 
     async def activity(self) -> dict[date, int]:
-        return await self._store.read(overviews.activity)
+        return await self._store.read(_activity)
 
     async def projects(self) -> list[str]:
-        return await self._store.read(overviews.projects)
+        return await self._store.read(_projects)
 
     async def parent(self, id: str) -> Conversation | None:
-        return await self._store.read(overviews.parent, id)
+        return await self._store.read(_parent, id)
 
     async def network(
         self, filters: Filters, types: Sequence[str] = (), confidence: float = 0
-    ) -> overviews.Network:
-        return await self._store.read(overviews.network, filters, types, confidence)
+    ) -> Network:
+        return await self._store.read(_network, filters, types, confidence)
 
     async def validity(self, id: int) -> Validity:
         """Whether a note still holds, in the folder where it was learnt."""
@@ -41,3 +66,49 @@ class Overview:
         if not note.project_dir:
             return items.NOT_CHECKED
         return (await validity.check(Path(note.project_dir), [items.claim(note)], GIT_SECONDS))[0]
+
+
+def _activity(db: Connection) -> dict[date, int]:
+    """For each local day, the conversations that were last active on it."""
+    select = """SELECT date(last_at / 1000, 'unixepoch', 'localtime') AS day, count(*)
+        FROM sessions WHERE conversation_id = id AND day IS NOT NULL GROUP BY day"""
+    return {date.fromisoformat(day): count for day, count in rows(db, select)}
+
+
+def _projects(db: Connection) -> list[str]:
+    # One note for each key, by the index, rather than a walk through every note.
+    select = """SELECT name FROM (
+            SELECT project_name AS name FROM sessions WHERE conversation_id = id
+            UNION SELECT project_name FROM notes
+            WHERE id IN (SELECT max(id) FROM notes GROUP BY project_key)
+        ) WHERE name > '' ORDER BY name COLLATE NOCASE"""
+    return column(db, select)
+
+
+def _parent(db: Connection, uid: str) -> Conversation | None:
+    """The conversation that a subagent worked for."""
+    select = "SELECT conversation_id FROM sessions WHERE id = ? AND id != conversation_id"
+    id = one(db, select, conversations.resolve(db, uid))
+    return conversations.by_id(db, id) if id else None
+
+
+def _network(db: Connection, filters: Filters, types: Sequence[str], confidence: float) -> Network:
+    """As many notes as can be drawn smoothly: the best connected, then the newest."""
+    passing = f"SELECT id FROM notes n WHERE {reading.CURRENT} AND {filters.on_notes()}"
+    ids = {id for (id,) in db.execute(passing, filters.values())}
+    sure = "SELECT source_id, target_id, type, confidence FROM relations WHERE confidence >= ?"
+    edges = [
+        edge
+        for edge in rows(db, sure, confidence)
+        if edge[0] in ids and edge[1] in ids and (not types or edge[2] in types)
+    ]
+    links = Counter(id for edge in edges for id in edge[:2])
+    drawn = sorted(ids, key=lambda id: (links.get(id, 0), id), reverse=True)[:MOST_NODES]
+    described = """SELECT n.id, title, content ->> 'outcome_type'
+        FROM json_each(?) CROSS JOIN notes n ON n.id = value ORDER BY key"""
+    nodes = {
+        id: Point(id, title, outcome, links[id])
+        for id, title, outcome in rows(db, described, json.encode(drawn).decode())
+    }
+    between = [Edge(*edge) for edge in edges if edge[0] in nodes and edge[1] in nodes]
+    return Network(list(nodes.values()), between, len(ids))

@@ -163,6 +163,21 @@ class Vectors:
 
 
 @dataclass(frozen=True)
+class Connected:
+    connected: bool
+    response: str | None = None
+    error: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelCheck(Connected):
+    """`connected` covers the models that are turned on."""
+
+    llm: Connected
+    embedding: Connected
+
+
+@dataclass(frozen=True)
 class RecentNote:
     id: int
     title: str

@@ -2,6 +2,9 @@
 
 It is a loopback port, announced in the data folder with a secret. Each side proves that it
 knows the secret, so neither another account nor a program on a stale port learns anything.
+
+A request is one line of JSON: an operation's name, its arguments and the caller's folder. The
+answer is one line too: the result, or `!` and the error that the operation raised.
 """
 
 import asyncio
@@ -15,7 +18,8 @@ from typing import Any, TypeVar, get_type_hints
 from msgspec import Struct, convert, json
 
 from crystal_mcp import __version__
-from crystal_mcp.errors import CrystalError
+from crystal_mcp.errors import CrystalError, InvalidInput, NeedsConfirming, NotFound, StoreError
+from crystal_mcp.system import caller
 from crystal_mcp.system.files import write_private
 
 T = TypeVar("T")
@@ -29,6 +33,9 @@ GREETING_SECONDS = 2
 CONNECT_SECONDS = 0.3 if os.name == "nt" else GREETING_SECONDS
 ANSWER_SECONDS = 20
 _IN_EVERY_VERSION = ("pid", "stop")
+_FAILED = b"!"
+_ERRORS = (InvalidInput, NotFound, StoreError, CrystalError)
+"""What a caller can tell apart. Any other error arrives as the first of these that it is."""
 
 
 class Unreachable(Exception):
@@ -49,6 +56,15 @@ class _Request(Struct):
     proof: bytes
     operation: str
     arguments: dict[str, Any]
+    folder: bytes = b""
+    """As bytes, since a folder's name need not be UTF-8."""
+
+
+class _Failure(Struct):
+    kind: int
+    """The position in `_ERRORS`."""
+    message: str
+    to_confirm: list[str]
 
 
 @asynccontextmanager
@@ -57,15 +73,14 @@ async def listening(file: Path, operations: Mapping[str, Operation]) -> AsyncIte
     operations = {"pid": _pid, **operations}
 
     async def answer(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        # The caller repeats a failed operation itself, and so meets the error first hand.
-        with closing(writer), suppress(OSError, ValueError, EOFError, CrystalError):
+        with closing(writer), suppress(OSError, ValueError, EOFError):
             async with asyncio.timeout(GREETING_SECONDS):
                 nonce = await reader.readexactly(16)
                 writer.write(_proof(secret, b"leader", nonce))
                 request = json.decode(await reader.readline(), type=_Request)
-            if hmac.compare_digest(request.proof, _proof(secret, b"caller", nonce)):
-                result = await _call(operations[request.operation], request.arguments)
-                writer.write(json.encode(result) + b"\n")
+            is_trusted = hmac.compare_digest(request.proof, _proof(secret, b"caller", nonce))
+            if is_trusted and request.operation in operations:
+                writer.write(await _carry_out(operations[request.operation], request) + b"\n")
 
     server = await asyncio.start_server(answer, "127.0.0.1", 0, limit=LONGEST_MESSAGE)
     address = _Address(server.sockets[0].getsockname()[1], secret, __version__)
@@ -84,7 +99,14 @@ async def pid_behind(file: Path) -> int | None:
         return None
 
 
-async def ask(file: Path, operation: str, arguments: dict[str, Any], answer: type[T]) -> T:
+async def ask(
+    file: Path,
+    operation: str,
+    arguments: dict[str, Any],
+    answer: type[T],
+    seconds: float = ANSWER_SECONDS,
+) -> T:
+    """Raises the operation's own error, or `Unreachable` if there was no answer in `seconds`."""
     try:
         address = json.decode(file.read_bytes(), type=_Address)
         if address.version != __version__ and operation not in _IN_EVERY_VERSION:
@@ -99,21 +121,39 @@ async def ask(file: Path, operation: str, arguments: dict[str, Any], answer: typ
                 expected = _proof(address.secret, b"leader", nonce)
                 if not hmac.compare_digest(await reader.readexactly(len(expected)), expected):
                     raise Unreachable
-                deadline.reschedule(asyncio.get_running_loop().time() + ANSWER_SECONDS)
+                deadline.reschedule(asyncio.get_running_loop().time() + seconds)
                 proof = _proof(address.secret, b"caller", nonce)
-                writer.write(json.encode(_Request(proof, operation, arguments)) + b"\n")
-                return json.decode(await reader.readline(), type=answer)
+                request = _Request(proof, operation, arguments, os.fsencode(caller.folder() or ""))
+                writer.write(json.encode(request, enc_hook=os.fspath) + b"\n")
+                line = await reader.readline()
+        if line.startswith(_FAILED):
+            raise _error_of(json.decode(line.removeprefix(_FAILED), type=_Failure))
+        return json.decode(line, type=answer)
     except (FileNotFoundError, ConnectionError) as error:
         raise Absent from error
     except (OSError, ValueError, EOFError) as error:
         raise Unreachable from error
 
 
-async def _call(operation: Operation, arguments: dict[str, Any]) -> object:
+async def _carry_out(operation: Operation, request: _Request) -> bytes:
     types = get_type_hints(operation)
-    return await operation(
-        **{name: convert(value, types[name]) for name, value in arguments.items()}
-    )
+    try:
+        arguments = {
+            name: convert(value, types[name], dec_hook=lambda _, text: Path(text))
+            for name, value in request.arguments.items()
+        }
+        with caller.elsewhere(os.fsdecode(request.folder)):
+            return json.encode(await operation(**arguments))
+    except CrystalError as error:
+        kind = next(n for n, known in enumerate(_ERRORS) if isinstance(error, known))
+        to_confirm = error.warnings if isinstance(error, NeedsConfirming) else []
+        return _FAILED + json.encode(_Failure(kind, str(error), to_confirm))
+
+
+def _error_of(failure: _Failure) -> CrystalError:
+    if failure.to_confirm:
+        return NeedsConfirming(failure.to_confirm)
+    return _ERRORS[failure.kind](failure.message)
 
 
 async def _pid() -> int:

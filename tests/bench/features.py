@@ -19,7 +19,7 @@ import psutil
 
 from crystal_mcp import projects
 from crystal_mcp.config import Config
-from crystal_mcp.interfaces.rest.table import ROUTES
+from crystal_mcp.interfaces.rest.routes import ROUTES
 from crystal_mcp.notes import reading
 from crystal_mcp.store.db import column, connect, one
 from tests.bench import seeding

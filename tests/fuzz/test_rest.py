@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from crystal_mcp.api import Crystal
 from crystal_mcp.config import PREFIX, VARIABLES, Config
 from crystal_mcp.interfaces.rest import openapi
-from crystal_mcp.interfaces.rest.table import ROUTES
+from crystal_mcp.interfaces.rest.routes import ROUTES
 from tests.fuzz.caps import HUNG_SECONDS
 from tests.fuzz.formats import ID, Words, claude_code
 from tests.helpers.served import served

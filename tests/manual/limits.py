@@ -1,6 +1,6 @@
 """The limits that a user can meet, each with the value that the code enforces."""
 
-from crystal_mcp.api import limits, overviews
+from crystal_mcp.api import limits, overview
 from crystal_mcp.api import memory as recall
 from crystal_mcp.config import Settings
 from crystal_mcp.extract.summaries import runner
@@ -123,7 +123,7 @@ SECTIONS = {
         ("An MCP result", f"{replies.LARGEST:,} bytes", "It is paged or cut, and says so"),
         ("An HTTP request's body", size(guard.LARGEST_BODY), "Status 413"),
         ("A sign-in link", seconds(access.LINK_SECONDS), "It no longer works"),
-        ("Notes in the graph", f"{overviews.MOST_NODES:,}", "The best connected are drawn"),
+        ("Notes in the graph", f"{overview.MOST_NODES:,}", "The best connected are drawn"),
         ("Waiting for another writer", seconds(db.BUSY_SECONDS), "The write fails, and says why"),
     ],
 }

@@ -2,16 +2,16 @@
 
 import asyncio
 import json
-from pathlib import Path
 
 import click
 import msgspec
 from fastmcp import Client
 
+from crystal_mcp.api import Crystal
 from crystal_mcp.config import PREFIX, VARIABLES, Settings
 from crystal_mcp.interfaces.cli.root import crystal as root
-from crystal_mcp.interfaces.mcp.app import without_background_work
-from crystal_mcp.interfaces.rest.table import ROUTES
+from crystal_mcp.interfaces.mcp.app import create
+from crystal_mcp.interfaces.rest.routes import ROUTES
 from crystal_mcp.text.values import dig
 from tests.manual import page, table
 
@@ -56,7 +56,7 @@ def _command(path, command):
 
 
 async def _tools():
-    async with Client(without_background_work(Path("unused"))) as client:
+    async with Client(create(Crystal("unused"))) as client:
         return await client.list_tools()
 
 

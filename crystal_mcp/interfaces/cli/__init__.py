@@ -17,9 +17,9 @@ def _dispatch() -> None:
     gc.set_threshold(100_000)  # imports make many objects and little garbage
     if sys.argv[1:] == ["mcp"]:  # a client is waiting, and click takes 30 ms to load
         from crystal_mcp.config import Config
-        from crystal_mcp.interfaces.mcp.start import over_stdio
+        from crystal_mcp.interfaces.leader import stdio
 
-        over_stdio(Config())
+        stdio.run(Config())
     elif sys.argv[1:] == ["hook"] or sys.argv[1:-1] == ["hook", "--data-dir"]:
         from crystal_mcp.interfaces.clients import hook
 

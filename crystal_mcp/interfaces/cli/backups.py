@@ -1,7 +1,5 @@
 """Commands that copy the store, put a copy back, and repair it."""
 
-import asyncio
-import os
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -9,13 +7,11 @@ import click
 
 from crystal_mcp.api import Crystal
 from crystal_mcp.interfaces.cli.base import confirm, operation, present_line, progress, yes_option
-from crystal_mcp.maintenance import backups
-from crystal_mcp.maintenance.repair import restoring
+from crystal_mcp.maintenance.backups import Backup
 from crystal_mcp.maintenance.repair.rebuilding import Repair
-from crystal_mcp.system.files import expanded
 
 
-def _held(backup: backups.Backup | Repair) -> str:
+def _held(backup: Backup | Repair) -> str:
     return f"{backup.conversations:,} conversation(s) and {backup.notes:,} note(s)"
 
 
@@ -27,10 +23,7 @@ async def backup(crystal: Crystal, path: str | None) -> None:
 
     PATH is a new file or a folder; by default, `backups` in the data folder.
     """
-    target = expanded(path).absolute() if path else None
-    if path and target and path.endswith(("/", os.sep)) and not target.is_dir():
-        raise backups.no_folder(target)  # or the backup would be a file with the folder's name
-    made = await asyncio.to_thread(backups.create, crystal.config.folder, target)
+    made = await crystal.back_up(path)
     present_line(made, f"Backed up and verified {_held(made)}: {made.path}")
 
 
@@ -42,8 +35,7 @@ async def restore(crystal: Crystal, file: Path, yes: bool) -> None:
     """Replace the store with a backup. The present store is kept."""
     if not yes:
         confirm("Replace the store with this backup?")
-    source = expanded(file).absolute()
-    done = await asyncio.to_thread(restoring.restore, crystal.config.folder, source)
+    done = await crystal.restore(file)
     kept = f" The earlier store is kept as {done.replaced}" if done.replaced else ""
     present_line(done, f"Restored {_held(done.backup)}.{kept}")
 

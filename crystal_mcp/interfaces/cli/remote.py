@@ -2,7 +2,6 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from typing import cast
 
 import httpx
 
@@ -30,7 +29,7 @@ async def connected(base_url: str, config: Config) -> AsyncIterator[Crystal]:
         timeout=httpx.Timeout(None, connect=CONNECT_SECONDS),  # an import may take minutes
         trust_env=not is_here,  # a proxy has no business seeing the token
     ) as http:
-        yield cast(Crystal, Remote(http, config))
+        yield Remote(config, http)
 
 
 def _parsed(typed: str) -> httpx.URL:

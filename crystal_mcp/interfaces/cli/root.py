@@ -47,9 +47,10 @@ COMMANDS = {
     "completion": "settings:completion",
 }
 # The others work on this machine's own files or processes.
-REMOTE_COMMANDS = (
-    "import search conversations show status notes tags summarize queue forget config"
-).split()
+REMOTE_COMMANDS = """
+    import search fix why recall conversations show status notes tags summarize queue forget
+    embed reindex config
+""".split()
 
 
 class _Commands(click.Group):

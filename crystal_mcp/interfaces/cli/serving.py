@@ -19,9 +19,9 @@ def mcp() -> None:
 
     This is the command to register with a client. It imports and watches by itself.
     """
-    from crystal_mcp.interfaces.mcp.start import over_stdio
+    from crystal_mcp.interfaces.leader import stdio
 
-    over_stdio(Config())
+    stdio.run(Config())
 
 
 @click.group(invoke_without_command=True)

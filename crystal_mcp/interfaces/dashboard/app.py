@@ -11,11 +11,12 @@ from starlette.applications import Starlette
 from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
-from crystal_mcp.api import Crystal, caller
+from crystal_mcp.api import Crystal
 from crystal_mcp.interfaces.dashboard import pages
 from crystal_mcp.interfaces.dashboard.access import Access
 from crystal_mcp.interfaces.dashboard.guard import LARGEST_BODY, Guard
 from crystal_mcp.interfaces.rest import endpoints
+from crystal_mcp.system import caller
 
 
 class Guest(Protocol):
@@ -52,14 +53,14 @@ class Site:
 
     async def serve(self, sockets: list[socket]) -> None:
         """Runs until it is cancelled."""
-        caller.is_elsewhere.set(True)  # every request's task inherits it
         server = _Server(self._config)
-        async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self._guest.run())
-            try:
-                await server.serve(sockets)
-            finally:
-                await server.hang_up()
+        with caller.elsewhere(None):  # every request's task inherits it
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(self._guest.run())
+                try:
+                    await server.serve(sockets)
+                finally:
+                    await server.hang_up()
 
     async def _answer(self, scope: Scope, receive: Receive, send: Send) -> None:
         with suppress(asyncio.CancelledError):  # uvicorn would log a hang-up as a crash

@@ -8,7 +8,7 @@ from starlette.responses import RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from crystal_mcp.interfaces.dashboard.access import HOST, LOOPBACK_HOSTS, SIGN_IN, Access
-from crystal_mcp.interfaces.rest.envelope import failure
+from crystal_mcp.interfaces.rest.endpoints import failure
 
 LARGEST_BODY = 4 << 20
 COOKIE_SECONDS = 400 * 86_400  # the most that browsers allow

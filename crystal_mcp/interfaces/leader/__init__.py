@@ -1,1 +1,1 @@
-"""The background work of the one server that leads."""
+"""The server processes, and the background work of the one among them that leads."""

@@ -6,6 +6,7 @@ import logging
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
+from operator import attrgetter
 
 from crystal_mcp.api import Crystal
 from crystal_mcp.errors import CrystalError, ModelError, StoreError
@@ -13,6 +14,7 @@ from crystal_mcp.interfaces.dashboard.hosting import Host
 from crystal_mcp.interfaces.leader.activity import Activity
 from crystal_mcp.interfaces.leader.watcher import Watcher
 from crystal_mcp.interfaces.mcp.http import McpEndpoint
+from crystal_mcp.interfaces.operations import OPERATIONS
 from crystal_mcp.system import channel, pauses
 from crystal_mcp.system.locks import holding
 
@@ -44,13 +46,8 @@ async def candidacy(crystal: Crystal) -> AsyncIterator[None]:
 
 async def _lead(crystal: Crystal) -> None:
     folder, host = crystal.config.folder, Host(crystal, McpEndpoint)
-    operations: dict[str, channel.Operation] = {
-        "search": crystal.search,
-        "recall": crystal.memory.recall_here,
-        "advise": crystal.memory.advise,
-        "dashboard": host.address,
-        "link": host.link,
-    }
+    operations = {each.name: attrgetter(each.name)(crystal) for each in OPERATIONS}
+    operations |= {"dashboard": host.address, "link": host.link}
     async with (
         holding(folder / "leader.lock", retry_seconds=HANDOVER_SECONDS),
         channel.listening(folder / channel.LEADER, operations),

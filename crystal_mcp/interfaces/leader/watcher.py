@@ -10,7 +10,6 @@ from contextlib import aclosing, suppress
 from pathlib import Path
 
 from crystal_mcp.api import Crystal
-from crystal_mcp.ingest import importer, plan
 from crystal_mcp.interfaces.leader import changes
 from crystal_mcp.models import Import
 from crystal_mcp.sources import enabled_sources
@@ -92,9 +91,7 @@ class Watcher:
             for source, place in places
             for root in {place, place.resolve()}
         ]
-        return await importer.run(
-            self._crystal.config, self._crystal.store, lambda db: plan.for_places(db, by_source)
-        )
+        return await self._crystal.import_changed(by_source)
 
     async def _listen(self, places: Places, stop: asyncio.Event) -> None:
         if not places:

@@ -4,7 +4,7 @@ import asyncio
 from typing import TYPE_CHECKING
 
 from crystal_mcp.api import Crystal
-from crystal_mcp.interfaces.mcp.start import load_app
+from crystal_mcp.interfaces.mcp.loading import importing_fastmcp
 
 if TYPE_CHECKING:
     from starlette.applications import Starlette
@@ -34,5 +34,9 @@ class McpEndpoint:
             await asyncio.Event().wait()
 
     def _build(self) -> "Starlette":
-        app: Starlette = load_app().over_http(self._crystal, self.path)
-        return app
+        with importing_fastmcp():
+            from crystal_mcp.interfaces.mcp import app
+
+        # With no sessions, a client outlasts a hand-over. The dashboard's guard checks the origin.
+        server = app.create(self._crystal)
+        return server.http_app(self.path, stateless_http=True, host_origin_protection=False)

@@ -13,7 +13,7 @@ from fastmcp.server.dependencies import get_context
 from fastmcp.tools import Tool, ToolResult
 from mcp.types import TextContent, ToolAnnotations
 
-from crystal_mcp.api import Crystal, caller
+from crystal_mcp.api import Crystal
 from crystal_mcp.api.limits import bounded
 from crystal_mcp.errors import CrystalError
 from crystal_mcp.interfaces.mcp import replies
@@ -21,6 +21,7 @@ from crystal_mcp.interfaces.mcp.replies import Reply
 from crystal_mcp.models.memory import Memory, RecallMode, RecallOptions, RecallTask, Task, WriteMode
 from crystal_mcp.models.notes import RelationType, Scope
 from crystal_mcp.store.filters import Filters
+from crystal_mcp.system import caller
 from crystal_mcp.text.values import dig
 
 NOTES_A_PAGE = 20
@@ -240,7 +241,7 @@ def _session() -> str | None:
     thread = dig(request and request.meta, "threadId")
     if isinstance(thread, str):
         return thread
-    return None if caller.is_elsewhere.get() else os.environ.get("CLAUDE_CODE_SESSION_ID")
+    return None if caller.is_elsewhere() else os.environ.get("CLAUDE_CODE_SESSION_ID")
 
 
 def _brief(schema: Any) -> Any:

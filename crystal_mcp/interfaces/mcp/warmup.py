@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from crystal_mcp.interfaces.mcp.front import LISTS, VERSION_KEY, Front, Replies
+from crystal_mcp.interfaces.mcp.loading import importing_fastmcp
 
 DONE = "warm"
 
@@ -38,10 +39,11 @@ async def warm_handshake_cache(folder: Path) -> AsyncIterator[None]:
 
 
 def main() -> None:
-    from crystal_mcp.interfaces.mcp.start import load_app
+    with importing_fastmcp():
+        from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS, MODERN_PROTOCOL_VERSIONS
 
-    app = load_app()
-    from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS, MODERN_PROTOCOL_VERSIONS
+        from crystal_mcp.api import Crystal
+        from crystal_mcp.interfaces.mcp import app
 
     folder = Path(sys.argv[1])
     replies = Replies(folder)
@@ -54,7 +56,7 @@ def main() -> None:
         hello = {"protocolVersion": version, "capabilities": {}, "clientInfo": client}
         scripts.append([("initialize", hello), *((method, {}) for method in LISTS)])
     for script in scripts:
-        asyncio.run(_play(app.without_background_work(folder), script, replies))
+        asyncio.run(_play(app.create(Crystal(folder)), script, replies))
     replies.learn(DONE, True)
 
 

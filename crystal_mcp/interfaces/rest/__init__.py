@@ -1,1 +1,1 @@
-"""The REST API: one table of routes, from which server, description and client follow."""
+"""The REST API. Its server, description and client follow from `interfaces.operations`."""

@@ -1,54 +1,66 @@
-"""A stand-in for `Crystal` that asks a server, so that each command is written only once."""
+"""A `Crystal` that asks a server, so that each command is written only once."""
 
+import os
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 from urllib.parse import quote
 
 import httpx
 import msgspec
 
 from crystal_mcp.api import Crystal
+from crystal_mcp.api.summaries import Summaries
 from crystal_mcp.config import Config
 from crystal_mcp.errors import CrystalError, InvalidInput, NeedsConfirming, NotFound
-from crystal_mcp.interfaces.rest import shapes
-from crystal_mcp.interfaces.rest.route import FILTER_WORDS, PREFIX, Route
-from crystal_mcp.interfaces.rest.table import ROUTES, TOPICS
+from crystal_mcp.interfaces.operations import OPERATIONS
+from crystal_mcp.interfaces.rest.routes import FILTER_WORDS, FOLDER_HEADER, PREFIX, ROUTES, Route
 from crystal_mcp.store.filters import Filters
-from crystal_mcp.system.files import expanded
+from crystal_mcp.store.pool import Store
+from crystal_mcp.system import caller
 from crystal_mcp.text import times
 
-_BY_OPERATION = {route.operation: route for route in ROUTES}
+_ROUTES = {route.operation.name: route for route in ROUTES}
 _ERRORS = {400: InvalidInput, 404: NotFound}
 
 
-class _Topic:
-    def __init__(self, http: httpx.AsyncClient, core: type) -> None:
-        self._http, self._core = http, core
+class Remote(Crystal):
+    """Each operation that has a route is replaced by a request for it."""
 
-    def __getattr__(self, name: str) -> Any:
-        if name in TOPICS:
-            return _Topic(self._http, TOPICS[name])
-        return partial(_call, self._http, _BY_OPERATION[getattr(self._core, name)])
-
-    async def drain(self) -> None:
-        """The server runs the queue."""
-
-
-class Remote(_Topic):
-    def __init__(self, http: httpx.AsyncClient, config: Config) -> None:
-        super().__init__(http, Crystal)
-        self.config = config
+    def __init__(self, config: Config, http: httpx.AsyncClient) -> None:
+        super().__init__(config)
+        self._http = http
+        self.store = _NoStore(config.folder)
+        self.summaries = _RemoteSummaries(self)
+        for operation in OPERATIONS:
+            if operation.route:
+                topic, _, method = operation.name.rpartition(".")
+                owner = getattr(self, topic) if topic else self
+                setattr(owner, method, partial(_call, http, _ROUTES[operation.name]))
 
     async def has_server(self) -> bool:
         return True
 
-    async def change_settings(self, changes: Mapping[str, str | None], *, confirm: bool) -> Any:
-        answer = await _call(self._http, _BY_OPERATION[shapes.configure], changes, confirm)
+    async def change_settings(
+        self, changes: Mapping[str, str | None], *, confirm: bool = False
+    ) -> list[str]:
+        answer = await _call(self._http, _ROUTES["configure"], changes, confirm)
         if answer.get("requiresConfirm"):
             raise NeedsConfirming(answer["warnings"])
-        return answer["notices"]
+        return list(answer["notices"])
+
+
+class _RemoteSummaries(Summaries):
+    async def drain(self) -> None:
+        """The server runs the queue."""
+
+
+class _NoStore(Store):
+    """So that an operation without a route cannot work on this machine's store by mistake."""
+
+    async def _open(self) -> NoReturn:
+        raise InvalidInput("This cannot be asked of a server. Leave out --base-url.")
 
 
 async def _call(http: httpx.AsyncClient, route: Route, /, *args: Any, **kwargs: Any) -> Any:
@@ -57,8 +69,9 @@ async def _call(http: httpx.AsyncClient, route: Route, /, *args: Any, **kwargs: 
         {name: quote(str(said.pop(name)), safe="") for name in route.path_names}
     )
     where: dict[str, Any] = {"json" if route.has_body else "params": said}
+    headers = {FOLDER_HEADER: quote(os.fsencode(caller.folder() or ""))}
     try:
-        response = await http.request(route.method, PREFIX + path, **where)
+        response = await http.request(route.method, PREFIX + path, headers=headers, **where)
     except httpx.HTTPError as error:
         raise CrystalError(
             f"Cannot reach {http.base_url}: {error} Start `crystal serve` there, or leave out "
@@ -82,10 +95,12 @@ def _said(route: Route, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[s
     named.pop("progress", None)
     if filters := named.pop("filters", None):
         named |= _words(filters)
-    spread = named.pop(route.spread[0], None) if route.spread else None
-    given = {route.renamed.get(name, name): v for name, v in named.items() if v is not None}
+    spread = named.pop(route.operation.spread[0], None) if route.operation.spread else None
+    given = {
+        route.operation.renamed.get(name, name): v for name, v in named.items() if v is not None
+    }
     said: dict[str, Any] = msgspec.to_builtins(
-        given | dict(spread or {}), enc_hook=lambda path: str(expanded(path).absolute())
+        given | dict(spread or {}), enc_hook=lambda path: str(caller.absolute(path))
     )
     return said
 
@@ -99,6 +114,10 @@ def _words(filters: Filters) -> dict[str, str | None]:
 
 def _unwrapped(route: Route, envelope: dict[str, Any]) -> Any:
     """The inverse of `Route.enveloped`."""
-    if route.data_from:
-        return envelope | {route.data_from: envelope["data"]}
-    return envelope["data"][route.wrap_in] if route.wrap_in else envelope.get("data")
+    if route.operation.data_from:
+        return envelope | {route.operation.data_from: envelope["data"]}
+    return (
+        envelope["data"][route.operation.wrap_in]
+        if route.operation.wrap_in
+        else envelope.get("data")
+    )

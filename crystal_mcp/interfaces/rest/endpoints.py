@@ -2,10 +2,11 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from contextlib import aclosing
 from functools import partial
 from typing import Any
+from urllib.parse import unquote
 
 import msgspec
 from msgspec import json
@@ -18,10 +19,9 @@ from starlette.responses import JSONResponse, Response, StreamingResponse
 from crystal_mcp.api import Crystal
 from crystal_mcp.errors import CrystalError, InvalidInput, NotFound
 from crystal_mcp.interfaces.rest import openapi
-from crystal_mcp.interfaces.rest.envelope import failure, success
-from crystal_mcp.interfaces.rest.route import PREFIX, Route
-from crystal_mcp.interfaces.rest.streams import Events
-from crystal_mcp.interfaces.rest.table import ROUTES, TOPICS
+from crystal_mcp.interfaces.rest.routes import FOLDER_HEADER, PREFIX, ROUTES, Route
+from crystal_mcp.interfaces.rest.shapes import Events
+from crystal_mcp.system import caller
 
 log = logging.getLogger(__name__)
 
@@ -45,6 +45,15 @@ def routes(crystal: Crystal) -> list[routing.BaseRoute]:
     ]
 
 
+def success(fields: Mapping[str, object]) -> Response:
+    return Response(json.encode({"success": True, **fields}), media_type="application/json")
+
+
+def failure(status: int, error: str, headers: Mapping[str, str] | None = None) -> Response:
+    body = json.encode({"success": False, "error": error})
+    return Response(body, status, headers, "application/json")
+
+
 def _pattern(route: Route) -> str:
     """A conversation's id is its agent's choice, and may hold a slash."""
     id = route.signature.parameters.get("id")
@@ -58,20 +67,13 @@ async def _describe(_: Request) -> Response:
 
 async def _answer(crystal: Crystal, route: Route, request: Request) -> Response:
     try:
-        arguments = await _arguments(route, request)
-        outcome = route.operation(_owner(crystal, route), **arguments)
-        if route.is_stream:
-            return StreamingResponse(_sent(route, outcome), media_type="text/event-stream")
-        return success(route.enveloped(await outcome))
+        with caller.elsewhere(unquote(request.headers.get(FOLDER_HEADER, ""))):
+            outcome = route.handler(crystal)(**await _arguments(route, request))
+            if route.is_stream:
+                return StreamingResponse(_sent(route, outcome), media_type="text/event-stream")
+            return success(route.enveloped(await outcome))
     except Exception as error:
         return failure(*_explained(route, error))
-
-
-def _owner(crystal: Crystal, route: Route) -> object:
-    for name, topic in TOPICS.items():
-        if route.operation in vars(topic).values():
-            return getattr(crystal, name)
-    return crystal
 
 
 async def _arguments(route: Route, request: Request) -> dict[str, Any]:
@@ -104,7 +106,7 @@ def _explained(route: Route, error: Exception) -> tuple[int, str]:
         case OverflowError():
             return 400, "Bad request: a number is too large."
         case NotFound():
-            return route.missing_status, str(error)
+            return route.operation.missing_status, str(error)
         case HTTPException():
             return error.status_code, error.detail
         case CrystalError():

@@ -3,13 +3,13 @@
 import re
 from collections import defaultdict
 from functools import cache
+from pkgutil import resolve_name
 from typing import Any
 
 from msgspec import json
 
 from crystal_mcp import __version__
-from crystal_mcp.interfaces.rest.route import PREFIX, Route
-from crystal_mcp.interfaces.rest.table import ROUTES
+from crystal_mcp.interfaces.rest.routes import PREFIX, ROUTES, Route
 
 Schema = dict[str, Any]
 
@@ -39,7 +39,7 @@ def description() -> Schema:
     for number, route in enumerate(ROUTES):
         said, spread, data = schemas[3 * number : 3 * number + 3]
         said = components.pop(_name(said))
-        if route.spread:
+        if route.operation.spread:
             said["properties"] |= components[_name(spread)]["properties"]
         paths[PREFIX + route.path][route.method.lower()] = {
             "operationId": re.sub(r"\W+", "_", route.method.lower() + route.path).rstrip("_"),
@@ -63,7 +63,8 @@ def description() -> Schema:
 
 
 def _types(route: Route) -> tuple[Any, Any, Any]:
-    return route.input, route.spread and route.spread[1], None if route.is_stream else route.data
+    spread = route.operation.spread and resolve_name(route.operation.spread[1])
+    return route.input, spread, None if route.is_stream else route.data
 
 
 def _name(reference: Schema) -> str:
@@ -91,8 +92,12 @@ def _request(route: Route, said: Schema) -> Schema:
 def _answer(route: Route, data: Schema) -> Schema:
     if route.is_stream:
         return {"text/event-stream": {"schema": _EVENT}}
-    if route.wrap_in:
-        data = {"type": "object", "properties": {route.wrap_in: data}, "required": [route.wrap_in]}
+    if route.operation.wrap_in:
+        data = {
+            "type": "object",
+            "properties": {route.operation.wrap_in: data},
+            "required": [route.operation.wrap_in],
+        }
     fields = {"success": {"const": True}} | ({"data": data} if route.data else {})
     return _as_json({"type": "object", "properties": fields, "required": list(fields)})
 

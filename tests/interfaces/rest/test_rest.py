@@ -162,6 +162,7 @@ async def test_mcp_over_http_does_not_borrow_the_servers_project(api, http, home
 
 async def test_no_bad_parameter_gives_a_500(api, http, id, home, monkeypatch):
     monkeypatch.chdir(home)
+    monkeypatch.setenv("CRYSTAL_EMBEDDING_PROVIDER", "none")  # a missing model is a true 500
     for title in "First", "Second":
         await api("POST /notes", title=title)
     described, chance = (await http.get("/api/openapi.json")).json(), random.Random(1)

@@ -3,39 +3,42 @@
 import inspect
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
 from functools import cached_property
+from operator import attrgetter
 from pathlib import Path
-from pkgutil import resolve_name
-from types import NoneType
-from typing import Any, Literal, get_args, get_type_hints
+from types import MethodType, NoneType
+from typing import Any, get_args, get_type_hints
 
 import msgspec
 
+from crystal_mcp.api import Crystal
+from crystal_mcp.interfaces.operations import OPERATIONS, Operation
+from crystal_mcp.interfaces.rest import shapes
 from crystal_mcp.store.filters import Filters
 
 PREFIX = "/api"
+FOLDER_HEADER = "crystal-folder"
+"""The caller's working folder, percent-encoded. Relative paths in a request start from it."""
 FILTER_WORDS = tuple(inspect.signature(Filters.parse).parameters)
-# The core names these without importing them, to start sooner.
-_LATE_TYPES = {"Check": "crystal_mcp.api.check:Check"}
 
 
-@dataclass(frozen=True)
 class Route:
-    method: Literal["GET", "POST", "PATCH", "DELETE"]
-    path: str
-    operation: Callable[..., Any]
-    """A method of the core, or a function whose first argument is the `Crystal`."""
-    summary: str
-    renamed: Mapping[str, str] = field(default_factory=dict)
-    """The parameters that have another name on the wire."""
-    spread: tuple[str, type] | None = None
-    """The parameter that takes the body's other fields, and the type that lists them."""
-    wrap_in: str | None = None
-    """The key under which `data` holds a bare result."""
-    data_from: str | None = None
-    """The result's field that is `data`. Its other fields go beside that in the envelope."""
-    missing_status: int = 404
+    def __init__(self, operation: Operation) -> None:
+        assert operation.route
+        self.operation = operation
+        self.method, self.path = operation.route.split()
+        self.summary = operation.summary
+
+    def handler(self, crystal: Crystal) -> Callable[..., Any]:
+        if self.operation in shapes.OPERATIONS:
+            return MethodType(getattr(shapes, self.operation.name), crystal)
+        method: Callable[..., Any] = attrgetter(self.operation.name)(crystal)
+        return method
+
+    @cached_property
+    def _specimen(self) -> Callable[..., Any]:
+        """The handler, to be looked at and never called. A `Crystal` opens nothing until used."""
+        return self.handler(Crystal("unused"))
 
     @property
     def has_body(self) -> bool:
@@ -43,7 +46,7 @@ class Route:
 
     @property
     def is_stream(self) -> bool:
-        return inspect.isasyncgenfunction(self.operation)
+        return inspect.isasyncgenfunction(self._specimen)
 
     @property
     def path_names(self) -> list[str]:
@@ -51,9 +54,9 @@ class Route:
 
     @cached_property
     def signature(self) -> inspect.Signature:
-        """Without the first parameter, and without the callback for progress."""
-        whole = inspect.signature(self.operation)
-        _, *parameters = whole.parameters.values()
+        """Without the callback for progress."""
+        whole = inspect.signature(self._specimen, eval_str=True)
+        parameters = whole.parameters.values()
         return whole.replace(parameters=[p for p in parameters if p.name != "progress"])
 
     @cached_property
@@ -61,26 +64,31 @@ class Route:
         """All that a request may say, be it in the path, the query or the body."""
         fields: list[Any] = []
         for name, parameter in self.signature.parameters.items():
-            kind, default = self._resolved(parameter.annotation), parameter.default
+            kind, default = parameter.annotation, parameter.default
             if name == "filters":
                 fields += [(word, str | None, None) for word in FILTER_WORDS]
-            elif self.spread and name == self.spread[0]:
+            elif self.operation.spread and name == self.operation.spread[0]:
                 continue
             elif default is not parameter.empty:
                 fields.append((name, kind, default))
             else:
                 fields.append((name, kind, None) if NoneType in get_args(kind) else (name, kind))
-        name = self.operation.__qualname__
-        return msgspec.defstruct(name, fields, kw_only=True, rename=self.renamed)
+        return msgspec.defstruct(
+            self.operation.name, fields, kw_only=True, rename=self.operation.renamed
+        )
 
     @cached_property
     def result(self) -> Any:
-        return self._resolved(self.signature.return_annotation)
+        return self.signature.return_annotation
 
     @property
     def data(self) -> Any:
         """The type of the envelope's `data`, short of `wrap_in`."""
-        return get_type_hints(self.result)[self.data_from] if self.data_from else self.result
+        return (
+            get_type_hints(self.result)[self.operation.data_from]
+            if self.operation.data_from
+            else self.result
+        )
 
     def arguments(self, said: Mapping[str, Any]) -> dict[str, Any]:
         """The operation's arguments, from what a request said."""
@@ -89,22 +97,22 @@ class Route:
         if "filters" in self.signature.parameters:
             words = {word: arguments.pop(word) for word in FILTER_WORDS}
             arguments["filters"] = Filters.parse(**words)
-        if self.spread:
+        if self.operation.spread:
             taken = self.input.__struct_encode_fields__
-            arguments[self.spread[0]] = {k: v for k, v in said.items() if k not in taken}
+            arguments[self.operation.spread[0]] = {k: v for k, v in said.items() if k not in taken}
         return arguments
 
     def enveloped(self, result: object) -> dict[str, Any]:
-        if self.data_from:
+        if self.operation.data_from:
             fields = dict(vars(result))
-            return {"data": fields.pop(self.data_from), **fields}
-        if self.wrap_in:
-            return {"data": {self.wrap_in: result}}
+            return {"data": fields.pop(self.operation.data_from), **fields}
+        if self.operation.wrap_in:
+            return {"data": {self.operation.wrap_in: result}}
         return {} if result is None else {"data": result}
 
-    @staticmethod
-    def _resolved(annotation: Any) -> Any:
-        return resolve_name(_LATE_TYPES[annotation]) if isinstance(annotation, str) else annotation
+
+ROUTES = tuple(Route(each) for each in (*OPERATIONS, *shapes.OPERATIONS) if each.route)
+"""The first that matches a request answers it."""
 
 
 def _absolute_path(_: type, text: object) -> Path:

@@ -1,0 +1,389 @@
+"""`Crystal`, the way in to every operation on a data folder.
+
+Each topic loads on first use, since a command needs few of them and must start quickly.
+"""
+
+import asyncio
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self, TypeVar
+
+from crystal_mcp.api.limits import LONGEST_PAGE, MOST_HITS, bounded
+from crystal_mcp.config import Config
+from crystal_mcp.errors import InvalidInput, StoreError
+from crystal_mcp.models import (
+    Conversation,
+    Dashboard,
+    Found,
+    Import,
+    ModelCheck,
+    Page,
+    Status,
+    Transcript,
+    Vectors,
+)
+from crystal_mcp.models.forgetting import ForgetPlan
+from crystal_mcp.sources import enabled_sources, source_named
+from crystal_mcp.sources.base import Source
+from crystal_mcp.store import unscrubbed
+from crystal_mcp.store.db import Connection, set_fact
+from crystal_mcp.store.filters import Filters
+from crystal_mcp.store.pool import Store
+from crystal_mcp.system import caller, channel, pauses, threads
+from crystal_mcp.text.values import well_formed
+
+if TYPE_CHECKING:
+    from crystal_mcp.api.memory import Memories
+    from crystal_mcp.api.migration import Migration
+    from crystal_mcp.api.notes import Notes
+    from crystal_mcp.api.overview import Overview
+    from crystal_mcp.api.summaries import Summaries
+    from crystal_mcp.api.sync import Sync
+    from crystal_mcp.ingest.plan import Plan
+    from crystal_mcp.maintenance.backups import Backup
+    from crystal_mcp.maintenance.repair.rebuilding import Repair
+    from crystal_mcp.maintenance.repair.restoring import Restored
+    from crystal_mcp.search.embedding.embedder import Embedder
+    from crystal_mcp.search.searcher import Searcher
+
+T = TypeVar("T")
+
+HANDOVER_TRIES = 40
+HANDOVER_PAUSE_SECONDS = 0.05
+
+
+class Crystal:
+    """One data folder, by default the one that the `crystal` command uses.
+
+    Open it with `async with`. `serving` is for crystal's own servers.
+    """
+
+    def __init__(
+        self, folder: str | os.PathLike[str] | Config | None = None, *, serving: bool = False
+    ) -> None:
+        self.config = (
+            folder if isinstance(folder, Config) else Config(Path(folder) if folder else None)
+        )
+        self.store = Store(self.config.folder)
+        self.serving = serving
+        self.leading = False
+        self.troubles: dict[str, str] = {}
+        """What is wrong with the leader's background work."""
+        self.dashboard: Dashboard | None = None
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        if "embedder" in vars(self):
+            await self.embedder.close()
+        await self.store.close()
+
+    @cached_property
+    def notes(self) -> "Notes":
+        from crystal_mcp.api.notes import Notes
+
+        return Notes(self)
+
+    @cached_property
+    def summaries(self) -> "Summaries":
+        from crystal_mcp.api.summaries import Summaries
+
+        return Summaries(self)
+
+    @cached_property
+    def memory(self) -> "Memories":
+        from crystal_mcp.api.memory import Memories
+
+        return Memories(self)
+
+    @cached_property
+    def sync(self) -> "Sync":
+        from crystal_mcp.api.sync import Sync
+
+        return Sync(self)
+
+    @cached_property
+    def overview(self) -> "Overview":
+        from crystal_mcp.api.overview import Overview
+
+        return Overview(self)
+
+    @cached_property
+    def embedder(self) -> "Embedder":
+        from crystal_mcp.search.embedding.embedder import Embedder
+
+        return Embedder(self.config, self.store)
+
+    @cached_property
+    def searcher(self) -> "Searcher":
+        from crystal_mcp.search.searcher import Searcher
+
+        return Searcher(self.store, self.embedder)
+
+    async def ask_leader(self, operation: str, answer: type[T], **arguments: object) -> T | None:
+        """The leader has the model loaded already. None if this process must do the work."""
+        file = self.config.folder / channel.LEADER
+        # During a hand-over each follower would otherwise load the model, and keep 110 MB.
+        for _ in range(HANDOVER_TRIES if self.serving else 1):
+            if self.leading:
+                break
+            try:
+                return await channel.ask(file, operation, arguments, answer)
+            except channel.Absent:
+                if self.serving:
+                    await asyncio.sleep(HANDOVER_PAUSE_SECONDS)
+            except channel.Unreachable:
+                break
+        return None
+
+    async def has_server(self) -> bool:
+        return self.serving or bool(await channel.pid_behind(self.config.folder / channel.LEADER))
+
+    def notices(self, db: Connection) -> list[str]:
+        """What to say beside the results of a search or a recall."""
+        from crystal_mcp.api import status
+
+        return [*self.troubles.values(), *status.notices(db, server=self.serving)]
+
+    async def search(
+        self, query: str, filters: Filters | None = None, limit: int = 10, expand: bool = False
+    ) -> Found:
+        """The best matches for any text, one for each note or conversation."""
+        query, filters = well_formed(query), filters or Filters()
+        if not query.strip():
+            raise InvalidInput("The query is empty. Give some words, a name or an error message.")
+        limit = bounded("limit", limit, 1, MOST_HITS)
+        if found := await self.ask_leader(
+            "search", Found, query=query, filters=filters, limit=limit, expand=expand
+        ):
+            return found
+        notices = await self.store.read(self.notices)
+        found = await self.searcher.search(query, filters, limit, expand)
+        return Found(found.hits, notices + found.notices)
+
+    async def conversations(
+        self,
+        filters: Filters | None = None,
+        *,
+        text: str | None = None,
+        status: str | None = None,
+        offset: int = 0,
+        limit: int = 50,
+    ) -> Page[Conversation]:
+        """Main sessions, latest activity first."""
+        from crystal_mcp.store import conversations
+
+        return await self.store.read(
+            conversations.page,
+            filters or Filters(),
+            well_formed(text) if text else None,
+            status.lower() if status else None,
+            bounded("offset", offset, 0),
+            bounded("limit", limit, 1, LONGEST_PAGE),
+        )
+
+    async def conversation(
+        self, id: str, *, position: int = 0, before: int = 0, limit: int | None = None
+    ) -> Transcript:
+        """A conversation with its messages: all, or `limit` from `before` ahead of `position`."""
+        from crystal_mcp.store import conversations
+
+        return await self.store.read(
+            conversations.transcript,
+            well_formed(id),
+            bounded("position", position, 0),
+            bounded("before", before, 0),
+            None if limit is None else bounded("limit", limit, 1),
+        )
+
+    async def import_conversations(
+        self,
+        path: Path | None = None,
+        source: str | None = None,
+        progress: Callable[[Import], None] | None = None,
+    ) -> Import:
+        """Read what is new, in `path` or else wherever the tools keep their history."""
+        from crystal_mcp.ingest import plan
+
+        only = source_named(source) if source else None
+        if path:
+            named = caller.absolute(path)
+            return await self._import(lambda db: plan.for_path(db, named, only), progress)
+        places = [pair for pair in enabled_sources(self.config) if only in (None, pair[0])]
+        if only and not places:
+            raise InvalidInput(f"{only.name} is turned off. Add it to the setting enabledSources.")
+        return await self._import(lambda db: plan.for_places(db, places), progress)
+
+    async def import_changed(self, paths: Iterable[tuple[Source, set[Path]]]) -> Import:
+        """Read only these files and folders of each source. The watcher knows which changed."""
+        from crystal_mcp.ingest import plan
+
+        return await self._import(lambda db: plan.for_places(db, paths), None)
+
+    async def _import(
+        self, make_plan: Callable[[Connection], "Plan"], progress: Callable[[Import], None] | None
+    ) -> Import:
+        from crystal_mcp.ingest import importer
+
+        report = await importer.run(self.config, self.store, make_plan, progress)
+        await self.scrub_leftovers()
+        return report
+
+    def pause(self, work: pauses.Work) -> None:
+        """Stop importing or embedding, until it is asked for or a server starts."""
+        pauses.begin(self.config.folder, work)
+
+    def resume(self, work: pauses.Work) -> None:
+        pauses.end(self.config.folder, work)
+
+    async def migrate(self, folder: Path | None = None) -> "Migration":
+        """Take over a ChatCrystal data folder, which is left as it is. It can be repeated."""
+        from crystal_mcp.api import migration
+
+        return await migration.run(self, folder)
+
+    async def embed(
+        self, progress: Callable[[int], None] | None = None, *, notes_only: bool = False
+    ) -> Vectors:
+        """Finish all pending vectors, on every core."""
+        if not self.embedder.plan:
+            raise InvalidInput(
+                "Search by meaning is off. Run `crystal config set embedding.provider local`."
+            )
+        if not notes_only:
+            self.resume("embedding")
+        await self.embedder.catch_up(background=False, progress=progress, notes_only=notes_only)
+        return (await self.status()).vectors
+
+    async def reindex(self, progress: Callable[[Import], None] | None = None) -> Import:
+        """Rebuild the keyword indexes from the store alone, and queue every vector again."""
+        from crystal_mcp.ingest import importer, plan
+        from crystal_mcp.search.embedding import vectors
+        from crystal_mcp.store import index
+
+        def clear(db: Connection) -> None:
+            index.clear(db)
+            vectors.start_over(db)
+            set_fact(db, "importing", 1)
+
+        await self.store.write(clear)
+        return await importer.run(self.config, self.store, lambda _: plan.Plan(), progress)
+
+    async def repair(self, progress: Callable[[Import], None] | None = None) -> "Repair | None":
+        """Rebuild a damaged store, and read the transcripts again. None if it is sound."""
+        from crystal_mcp.maintenance.repair import rebuilding
+
+        if not (rebuilt := await asyncio.to_thread(rebuilding.run, self.config.folder)):
+            return None
+        await self.scrub()
+        await self.import_conversations(progress=progress)
+        return await self.store.write(rebuilding.conclude, rebuilt)
+
+    async def back_up(self, target: str | os.PathLike[str] | None = None) -> "Backup":
+        """Write a verified copy to a new file or into a folder, by default the data folder's."""
+        from crystal_mcp.maintenance import backups
+
+        path = caller.absolute(Path(target)) if target else None
+        if path and str(target).endswith(("/", os.sep)) and not path.is_dir():
+            raise backups.no_folder(path)  # or the backup would be a file with the folder's name
+        return await threads.stoppable(backups.create, self.config.folder, path)
+
+    async def restore(self, backup: str | os.PathLike[str]) -> "Restored":
+        """Replace the store with a backup. The present store is kept beside the backups."""
+        from crystal_mcp.maintenance.repair import restoring
+
+        await self.store.close()  # its idle connections would count as the store being in use
+        file = caller.absolute(Path(backup))
+        return await asyncio.to_thread(restoring.restore, self.config.folder, file)
+
+    async def back_up_if_due(self) -> None:
+        from crystal_mcp.maintenance import backups
+
+        await threads.stoppable(backups.create_daily, self.config.folder)
+
+    async def would_forget(
+        self,
+        notes: Sequence[int] = (),
+        conversations: Sequence[str] = (),
+        project: str | None = None,
+        since: str | None = None,
+        until: str | None = None,
+        text: str | None = None,
+    ) -> ForgetPlan:
+        """Dates narrow `project`, if both are given. The result does not repeat `text`."""
+        from crystal_mcp.forgetting import preview
+
+        if "" in (project, since, until):  # an unset shell variable must not widen the request
+            raise InvalidInput("A project or date is empty. Give it a value, or leave it out.")
+        within = Filters.parse(project=project, since=since, until=until)
+        ids, text = list(map(well_formed, conversations)), text and well_formed(text)
+        return await self.store.read(preview.of, self.config.folder, notes, ids, within, text)
+
+    async def forget(self, doomed: ForgetPlan) -> None:
+        """Erase what `would_forget` showed. No import or sync brings it back."""
+        from crystal_mcp.forgetting import erasing
+
+        await self.store.write(erasing.carry_out, doomed)
+        # A server's leader scrubs in the background, but only the scrub replaces a string.
+        if doomed.leak or not await self.has_server():
+            await self.scrub()
+
+    async def scrub(self) -> bool:
+        """Returns once all that was erased is out of the files too. False if it was already."""
+        if not await self.store.read(unscrubbed.first):
+            return False
+        from crystal_mcp.forgetting import scrubbing
+        from crystal_mcp.system.locks import holding
+
+        async with holding(self.config.folder / "scrub.lock", retry_seconds=0.05):
+            try:
+                await threads.stoppable(scrubbing.run, self.config.folder)
+            except StoreError as error:
+                raise StoreError(
+                    f"What was forgotten may still be in the store's files. {error} "
+                    "`crystal forget` alone then finishes the job."
+                ) from error
+        return True
+
+    async def scrub_leftovers(self) -> None:
+        """After work that may have erased something. A failure is for `doctor` to tell of."""
+        if not self.serving:
+            with suppress(StoreError):
+                await self.scrub()
+
+    async def remove_backups(self, paths: Sequence[str]) -> list[str]:
+        """Only those among them that crystal made unasked."""
+        from crystal_mcp.forgetting import elsewhere
+
+        return elsewhere.remove_automatic(self.config.folder, paths)
+
+    async def settings(self) -> dict[str, Any]:
+        from crystal_mcp.api import settings
+
+        return await self.store.read(settings.view, self.config)
+
+    async def change_settings(
+        self, changes: Mapping[str, str | None], *, confirm: bool = False
+    ) -> list[str]:
+        """Save values by dotted key, None for the default. Returns what else to tell the user."""
+        from crystal_mcp.api import settings
+
+        # As a write, so that two processes cannot lose each other's change.
+        return await self.store.write(settings.change, self.config, changes, confirm)
+
+    async def test_models(self) -> ModelCheck:
+        from crystal_mcp.api import check
+
+        return await check.run(self.config, self.embedder)
+
+    async def status(self) -> Status:
+        from crystal_mcp.api import status
+
+        report = await self.store.read(status.report, self.config, server=await self.has_server())
+        dashboard = self.dashboard or await self.ask_leader("dashboard", Dashboard)
+        return replace(report, dashboard=dashboard)

@@ -1,0 +1,123 @@
+"""Every operation that another process may ask for.
+
+The REST routes, their OpenAPI description, the client behind `--base-url` and the leader's channel
+all follow from this table and from the signatures of the methods that it names. To add an
+operation, write the method in `api` and give it a row. The types in its signature must be
+imported at run time, and must be ones that msgspec can turn into JSON and back.
+
+Rows name their methods as text, so that reading the table loads none of the core.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Operation:
+    name: str
+    """The way from a `Crystal` to the method, such as `notes.get`."""
+    route: str | None = None
+    """The method and path in the REST API. Without one, only the leader's channel offers it."""
+    summary: str = ""
+    renamed: Mapping[str, str] = field(default_factory=dict)
+    """The parameters that have another name in REST."""
+    spread: tuple[str, str] | None = None
+    """The parameter that takes the body's other fields, and the type that lists those fields."""
+    wrap_in: str | None = None
+    """The key under which the answer's `data` holds a bare result."""
+    data_from: str | None = None
+    """The result's field that is `data`. Its other fields go beside that in the answer."""
+    missing_status: int = 404
+
+
+_NOTE_CONTENT = "crystal_mcp.models.notes:Content"
+
+OPERATIONS = (
+    Operation("status", "GET /status", "Counts, sources and progress"),
+    Operation("settings", "GET /config", "The settings in force, without keys"),
+    Operation("change_settings"),
+    Operation("test_models", "POST /config/test", "Try the language model and the embedder"),
+    # Conversations
+    Operation("import_conversations", "POST /import/scan", "Import what is new"),
+    Operation("embed", "POST /embed", "Finish all vectors"),
+    Operation("reindex", "POST /reindex", "Rebuild the search indexes"),
+    Operation(
+        "search",
+        "GET /search",
+        "Search notes and conversations",
+        renamed={"query": "q"},
+        data_from="hits",
+    ),
+    Operation(
+        "conversations",
+        "GET /conversations",
+        "List conversations, latest first",
+        renamed={"text": "search"},
+    ),
+    Operation("conversation", "GET /conversations/{id}", "A conversation, or a window of it"),
+    # Summaries
+    Operation("summaries.request", "POST /conversations/{id}/summarize", "Queue its summary"),
+    Operation("summaries.estimate_all", "GET /summarize/estimate", "What a batch would cost"),
+    Operation("summaries.request_all", "POST /summarize/batch", "Queue all that need a summary"),
+    Operation("summaries.retry_errors", "POST /summarize/retry-errors", "Queue those that failed"),
+    Operation(
+        "summaries.reset_errors", "POST /summarize/reset-errors", "Clear failures", wrap_in="reset"
+    ),
+    Operation(
+        "summaries.note_of",
+        "GET /notes/by-conversation/{id}",
+        "The id of a conversation's note",
+        wrap_in="id",
+    ),
+    Operation("summaries.prepared"),
+    Operation("summaries.submit"),
+    Operation("summaries.queue", "GET /queue/status", "The queue of model calls"),
+    Operation("summaries.cancel", "POST /queue/cancel", "Drop waiting and running jobs"),
+    Operation("summaries.usage", "GET /usage", "Tokens used, by day"),
+    # Notes
+    Operation("notes.page", "GET /notes", "List notes, newest first", renamed={"text": "search"}),
+    Operation("notes.create", "POST /notes", "Write a note", spread=("fields", _NOTE_CONTENT)),
+    Operation("notes.get", "GET /notes/{id}", "A note"),
+    Operation(
+        "notes.update",
+        "PATCH /notes/{id}",
+        "Edit, tag, revert, retire or restore a note",
+        spread=("changes", _NOTE_CONTENT),
+    ),
+    Operation("notes.history", "GET /notes/{id}/history", "A note's revisions"),
+    Operation("notes.embed", "POST /notes/{id}/embed", "Finish a note's vectors"),
+    Operation("notes.tags", "GET /tags", "Tags, the most used first"),
+    # Links between notes
+    Operation("notes.relations", "GET /notes/{id}/relations", "A note's links"),
+    Operation(
+        "notes.link",
+        "POST /notes/{id}/relations",
+        "Link two notes",
+        renamed={"source": "id", "target": "target_note_id", "type": "relation_type"},
+        missing_status=400,
+    ),
+    Operation(
+        "notes.unlink", "DELETE /relations/{id}", "Remove a link", renamed={"relation_id": "id"}
+    ),
+    Operation("notes.graph", "GET /relations/graph", "The notes and their links"),
+    Operation(
+        "summaries.discover_relations",
+        "POST /notes/{id}/discover-relations",
+        "Ask the language model for a note's links",
+        renamed={"note": "id"},
+    ),
+    Operation(
+        "summaries.request_relations", "POST /relations/batch-discover", "Queue unlinked notes"
+    ),
+    # Memory
+    Operation("memory.recall", "POST /memory/recall", "Recall before a task"),
+    Operation("memory.fix", "POST /memory/fix", "What solved an error before"),
+    Operation("memory.why", "POST /memory/why", "The decisions and conversations behind a file"),
+    Operation("memory.write", "POST /memory/writeback", "Save a lesson"),
+    Operation("memory.advise"),
+    # Forgetting
+    Operation("would_forget", "POST /forget/preview", "What forgetting would erase"),
+    Operation("forget", "POST /forget", "Erase what the preview showed"),
+    Operation("scrub", "POST /forget/scrub", "Wait until it is out of the files too"),
+    Operation("remove_backups", "POST /forget/backups", "Remove automatic backups"),
+)

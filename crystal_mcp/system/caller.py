@@ -1,0 +1,60 @@
+"""Who asked for the running operation: this process, or another one by way of a server.
+
+A server's own working folder and variables belong to whichever client started it. So a request
+names the folder of its sender, and an operation resolves relative paths here, never by itself.
+"""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from pathlib import Path
+
+from crystal_mcp.errors import InvalidInput
+from crystal_mcp.system.files import expanded
+
+
+@dataclass(frozen=True)
+class _Elsewhere:
+    folder: Path | None
+
+
+_caller: ContextVar[_Elsewhere | None] = ContextVar("caller", default=None)
+
+
+@contextmanager
+def elsewhere(folder: str | None) -> Iterator[None]:
+    """Act for another process. `folder` is where it works, if it has said so."""
+    known = Path(folder) if folder and "\0" not in folder and Path(folder).is_absolute() else None
+    before = _caller.set(_Elsewhere(known))
+    try:
+        yield
+    finally:
+        _caller.reset(before)
+
+
+def is_elsewhere() -> bool:
+    return _caller.get() is not None
+
+
+def folder() -> Path | None:
+    """The caller's working folder. None if it is not known, or has been deleted."""
+    other = _caller.get()
+    if other:
+        return other.folder
+    try:
+        return Path.cwd()
+    except FileNotFoundError:
+        return None
+
+
+def absolute(path: Path | str) -> Path:
+    """As the caller means it. Links are kept, since transcripts record folders that way."""
+    path = expanded(path)
+    if not path.is_absolute():
+        start = folder()
+        if start is None:
+            raise InvalidInput(f"Cannot tell what {str(path)!r} is relative to. Give a full path.")
+        path = start / path
+    return Path(os.path.normpath(path))
