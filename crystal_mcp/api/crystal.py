@@ -68,7 +68,7 @@ class Crystal:
         self.config = (
             folder if isinstance(folder, Config) else Config(Path(folder) if folder else None)
         )
-        self.store = Store(self.config.folder)
+        self.store = Store(self.config.folder, self.config)
         self.serving = serving
         self.leading = False
         self.troubles: dict[str, str] = {}
@@ -247,10 +247,18 @@ class Crystal:
 
         return await migration.run(self, folder)
 
+    async def extract(self) -> None:
+        """Derive what is still to be derived from the stored conversations, such as fix cards."""
+        from crystal_mcp.ingest import extraction
+
+        await extraction.catch_up(self.config, self.store, in_server=self.serving)
+
     async def embed(
         self, progress: Callable[[int], None] | None = None, *, notes_only: bool = False
     ) -> Vectors:
         """Finish all pending vectors, on every core."""
+        if not notes_only:
+            await self.extract()
         if not self.embedder.plan:
             raise InvalidInput(
                 "Search by meaning is off. Run `crystal config set embedding.provider local`."
@@ -272,7 +280,9 @@ class Crystal:
             set_fact(db, "importing", 1)
 
         await self.store.write(clear)
-        return await importer.run(self.config, self.store, lambda _: plan.Plan(), progress)
+        report = await importer.run(self.config, self.store, lambda _: plan.Plan(), progress)
+        await self.extract()
+        return report
 
     async def repair(self, progress: Callable[[Import], None] | None = None) -> "Repair | None":
         """Rebuild a damaged store, and read the transcripts again. None if it is sound."""

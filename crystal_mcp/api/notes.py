@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from crystal_mcp import projects
 from crystal_mcp.api.limits import LONGEST_PAGE, bounded
+from crystal_mcp.errors import CrystalError
 from crystal_mcp.models import Page
 from crystal_mcp.models.notes import (
     Content,
@@ -25,7 +26,7 @@ from crystal_mcp.notes.relations import Graph
 from crystal_mcp.store import copies
 from crystal_mcp.store.db import Connection
 from crystal_mcp.store.filters import Filters
-from crystal_mcp.system.files import expanded
+from crystal_mcp.system import caller
 from crystal_mcp.text import times
 from crystal_mcp.text.values import well_formed
 
@@ -64,7 +65,7 @@ class Notes:
     async def create(self, fields: Mapping[str, object], folder: Path | None) -> Note:
         """A note for the project in `folder`, or for every project."""
         content = contents.changed(Content(), fields)
-        cwd = well_formed(str(expanded(folder).resolve())) if folder else None
+        cwd = well_formed(str(caller.absolute(folder).resolve())) if folder else None
         project = projects.identify(cwd) if cwd else None
         origin = Origin(
             source_type="manual-note",
@@ -134,8 +135,15 @@ class Notes:
     async def graph(self, filters: Filters | None = None) -> Graph:
         return await self._store.read(relations.graph, filters or Filters())
 
-    async def export(self, folder: Path) -> Export:
-        files = await self._store.read(export.pages)
-        done = await asyncio.to_thread(export.write, expanded(folder).absolute(), files)
-        copies.remember(self._store.folder, "exports", expanded(folder))
+    async def as_markdown(self) -> dict[str, str]:
+        """The text of each current note, by the name of its file in an export."""
+        return await self._store.read(export.pages)
+
+    async def export(self, folder: Path | str) -> Export:
+        """Writes on this machine, even if the notes come from a server."""
+        folder, files = caller.absolute(folder), await self.as_markdown()
+        if any(Path(name).name != name or not name.endswith(".md") for name in files):
+            raise CrystalError("The server named a file that is no note's. Nothing was written.")
+        done = await asyncio.to_thread(export.write, folder, files)
+        copies.remember(self._store.folder, "exports", folder)
         return done

@@ -87,6 +87,7 @@ OPERATIONS = (
     Operation("notes.history", "GET /notes/{id}/history", "A note's revisions"),
     Operation("notes.embed", "POST /notes/{id}/embed", "Finish a note's vectors"),
     Operation("notes.tags", "GET /tags", "Tags, the most used first"),
+    Operation("notes.as_markdown", "GET /export", "Each note as a Markdown file's name and text"),
     # Links between notes
     Operation("notes.relations", "GET /notes/{id}/relations", "A note's links"),
     Operation(

@@ -139,7 +139,7 @@ async def _carry_out(operation: Operation, request: _Request) -> bytes:
     types = get_type_hints(operation)
     try:
         arguments = {
-            name: convert(value, types[name], dec_hook=lambda _, text: Path(text))
+            name: convert(value, types[name], dec_hook=_decoded)
             for name, value in request.arguments.items()
         }
         with caller.elsewhere(os.fsdecode(request.folder)):
@@ -148,6 +148,10 @@ async def _carry_out(operation: Operation, request: _Request) -> bytes:
         kind = next(n for n, known in enumerate(_ERRORS) if isinstance(error, known))
         to_confirm = error.warnings if isinstance(error, NeedsConfirming) else []
         return _FAILED + json.encode(_Failure(kind, str(error), to_confirm))
+
+
+def _decoded(kind: type, value: Any) -> object:
+    return Path(value) if kind is Path else value
 
 
 def _error_of(failure: _Failure) -> CrystalError:

@@ -48,8 +48,8 @@ COMMANDS = {
 }
 # The others work on this machine's own files or processes.
 REMOTE_COMMANDS = """
-    import search fix why recall conversations show status notes tags summarize queue forget
-    embed reindex config
+    import search fix why recall conversations show status notes tags summarize queue export
+    forget embed reindex config
 """.split()
 
 

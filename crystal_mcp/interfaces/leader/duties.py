@@ -62,6 +62,7 @@ async def _lead(crystal: Crystal) -> None:
         tasks.create_task(_persist(lambda: _back_up(crystal, watcher.caught_up)))
         tasks.create_task(_persist(activity.run))
         tasks.create_task(_persist(lambda: _embed(crystal, activity, watcher.caught_up)))
+        tasks.create_task(_persist(lambda: _extract(crystal, activity, watcher.caught_up)))
         tasks.create_task(_persist(lambda: _summarize(crystal, activity)))
         tasks.create_task(_persist(crystal.sync.follow))
         tasks.create_task(_persist(lambda: _scrub(crystal, activity)))
@@ -78,6 +79,12 @@ async def _embed(crystal: Crystal, activity: Activity, imported: asyncio.Event) 
             log.warning("%s", error)
             await _until_settings_change(crystal, MODEL_RETRY_SECONDS)
         await asyncio.sleep(LOOK_SECONDS)
+
+
+async def _extract(crystal: Crystal, activity: Activity, imported: asyncio.Event) -> None:
+    await imported.wait()
+    async for _ in activity.changes():
+        await crystal.extract()
 
 
 async def _back_up(crystal: Crystal, imported: asyncio.Event) -> None:
