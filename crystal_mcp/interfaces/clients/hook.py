@@ -75,7 +75,9 @@ def reply_to(event: dict[str, Any], text: str) -> dict[str, object]:
 async def _advise(moment: Moment) -> str:
     config = Config()
     with suppress(channel.Unreachable):
-        return await channel.ask(config.folder / channel.LEADER, "advise", {"moment": moment}, str)
+        return await channel.ask(
+            config.folder / channel.LEADER, "memory.advise", {"moment": moment}, str
+        )
     from crystal_mcp.api import Crystal  # as slow to load as all the rest of a hook
 
     async with Crystal(config) as crystal:
