@@ -167,6 +167,8 @@ class Note(Content):
     superseded_by: int | None
     author: str | None
     """The team members who wrote it, its owner first. Null if it is the user's alone."""
+    conflicts: dict[str, list[Any]] = field(default_factory=dict)
+    """By field: the other values that were given to it at the same time as its present one."""
 
 
 @dataclass(frozen=True)

@@ -16,9 +16,28 @@ LONGEST_TITLE = 200
 LONGEST_TAG = 60
 EMPTY = Content()
 
+Stored = dict[str, Any]
+"""A note's JSON. Besides the fields of `Content` it may hold fields that only a newer version
+knows, and under `CONFLICTS` the other values that people gave a field at the same time."""
+CONFLICTS = "conflicts"
 
-def encode(content: Content) -> str:
+
+def encode(content: Content | Stored) -> str:
     return json.encode(content).decode()
+
+
+def as_stored(content: Content) -> Stored:
+    values: Stored = msgspec.to_builtins(content)
+    return values
+
+
+def of(values: Stored) -> Content:
+    return msgspec.convert(values, Content)
+
+
+def loaded(saved: str) -> Stored:
+    """With every field, including those that were added after it was saved."""
+    return as_stored(EMPTY) | json.decode(saved, type=Stored)
 
 
 def cleaned(content: Content) -> Content:

@@ -2,15 +2,18 @@
 
 from typing import Any
 
-from crystal_mcp.errors import NotFound
+from msgspec import json
+
+from crystal_mcp.errors import InvalidInput, NotFound
 from crystal_mcp.models import Page
-from crystal_mcp.models.notes import Content, Note, Revision, Tag, decode
+from crystal_mcp.models.notes import FIELDS, Content, Note, Revision, Tag, decode
+from crystal_mcp.notes.content import CONFLICTS, Stored, loaded
 from crystal_mcp.store.db import Connection, one, rows
 from crystal_mcp.store.encoding import span
 from crystal_mcp.store.filters import Filters
 from crystal_mcp.text import times
 
-CURRENT = "NOT n.retired AND n.superseded_by IS NULL"
+CURRENT = "NOT n.retired AND n.superseded_by IS NULL AND NOT n.is_excluded"
 
 _AS_STORED = (
     *("id", "uuid", "project_key", "project_name", "branch", "scope"),
@@ -18,7 +21,7 @@ _AS_STORED = (
 )
 _SELECT = f"""SELECT content, conversation_uid, cwd, edited != '[]', embedded, retired,
     at, created_at, updated_at, n.{", n.".join(_AS_STORED)}
-    FROM notes n CROSS JOIN documents d ON d.id = n.document_id"""
+    FROM shown_notes n CROSS JOIN documents d ON d.id = n.document_id"""
 
 
 def get(db: Connection, id: int) -> Note:
@@ -27,6 +30,32 @@ def get(db: Connection, id: int) -> Note:
 
 def content(db: Connection, id: int) -> Content:
     return decode(_found(db, "SELECT content FROM notes WHERE id = ?", id))
+
+
+def stored(db: Connection, id: int) -> Stored:
+    return loaded(_found(db, "SELECT content FROM notes WHERE id = ?", id))
+
+
+def stored_revision(db: Connection, id: int, number: int) -> Stored:
+    last = _found(db, "SELECT revision FROM notes WHERE id = ?", id)
+    select = "SELECT content FROM note_revisions WHERE note_id = ? AND number = ?"
+    saved = one(db, select, id, number) if 0 < number <= last else None
+    if not saved:
+        raise InvalidInput(f"Note {id} has revisions 1 to {last}, not {number}.")
+    return loaded(saved)
+
+
+def edited(db: Connection, id: int) -> frozenset[str]:
+    """The fields that a person has changed."""
+    return json.decode(_found(db, "SELECT edited FROM notes WHERE id = ?", id), type=frozenset[str])
+
+
+def in_conflict(db: Connection) -> list[Note]:
+    """The user's own notes that have a conflict to settle. A teammate settles theirs."""
+    select = f"""{_SELECT} WHERE n.id IN (
+        SELECT id FROM notes INDEXED BY notes_in_conflict WHERE instr(content, '"conflicts":{{')
+    ) AND NOT instr(uuid, '@') AND {CURRENT} ORDER BY n.id"""
+    return [note for note in map(_note, rows(db, select)) if note.conflicts]
 
 
 def page(
@@ -39,7 +68,8 @@ def page(
     limit: int,
 ) -> Page[Note]:
     """Newest first. `text` is a part of the title or the summary."""
-    where = f""" WHERE {f"NOT ({CURRENT})" if retired else "n.retired = 0 AND " + CURRENT}
+    state = "(n.retired OR n.superseded_by)" if retired else f"n.retired = 0 AND {CURRENT}"
+    where = f""" WHERE {state}
         AND {filters.on_notes()} AND (:source_type IS NULL OR source_type = :source_type)
         AND (:text IS NULL
             OR instr(lower(title || char(10) || (content ->> 'summary')), lower(:text)))"""
@@ -58,7 +88,7 @@ def current(db: Connection) -> list[Note]:
 
 def history(db: Connection, id: int) -> list[Revision]:
     """Newest first."""
-    content(db, id)
+    get(db, id)
     select = """SELECT number, reason, created_at, content FROM note_revisions
         WHERE note_id = ? ORDER BY number DESC"""
     return [
@@ -73,12 +103,13 @@ def tags(db: Connection) -> list[Tag]:
         WHERE note_id NOT IN (
             SELECT id FROM notes WHERE retired = 1
             UNION SELECT id FROM notes WHERE superseded_by > 0
+            UNION SELECT id FROM notes WHERE is_excluded
         ) GROUP BY tags.id ORDER BY count(*) DESC, name"""
     return [Tag(*row) for row in rows(db, select)]
 
 
 def vector_count(db: Connection, id: int) -> int:
-    document = _found(db, "SELECT document_id FROM notes WHERE id = ?", id)
+    document = _found(db, "SELECT document_id FROM shown_notes WHERE id = ?", id)
     return int(
         one(db, "SELECT count(*) FROM vectors WHERE passage_id BETWEEN ? AND ?", *span(document))
     )
@@ -97,7 +128,7 @@ def _found(db: Connection, select: str, id: int) -> Any:
 
 def _note(row: tuple[Any, ...]) -> Note:
     raw, conversation, cwd, edited, embedded, retired, at, created_at, updated_at, *stored = row
-    saved = decode(raw)
+    saved, conflicts = decode(raw), json.decode(raw).get(CONFLICTS, {})
     return Note(
         **vars(saved),
         **dict(zip(_AS_STORED, stored, strict=True)),
@@ -111,4 +142,5 @@ def _note(row: tuple[Any, ...]) -> Note:
         created_at=times.row_time(created_at),
         updated_at=times.row_time(updated_at),
         retired=bool(retired),
+        conflicts={name: rivals for name, rivals in conflicts.items() if name in FIELDS},
     )

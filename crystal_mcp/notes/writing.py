@@ -3,7 +3,7 @@
 Each change keeps the state before it as a revision, and is searchable when it commits.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 from uuid import uuid4
@@ -13,7 +13,9 @@ from msgspec import json
 from crystal_mcp.errors import InvalidInput
 from crystal_mcp.models.notes import Content, Origin, decode, searched_parts
 from crystal_mcp.notes import content as contents
-from crystal_mcp.notes import reading
+from crystal_mcp.notes import merging, reading
+from crystal_mcp.notes.content import CONFLICTS, Stored
+from crystal_mcp.notes.merging import Version
 from crystal_mcp.store import documents, index, leaks
 from crystal_mcp.store.db import Connection, one, rows
 from crystal_mcp.text import times
@@ -22,36 +24,59 @@ _LABELS = ("source_agent", "project_name", "cwd", "branch")
 
 
 def create(db: Connection, content: Content, origin: Origin, uuid: str | None = None) -> int:
-    now = times.now()
-    values = _safe_origin(db, origin) | {
-        "document_id": documents.create(db),
-        "uuid": uuid or str(uuid4()),
-        "content": _encoded(db, content),
-        "created_at": now,
-        "updated_at": now,
-    }
-    names, marks = ", ".join(values), ", ".join("?" * len(values))
-    id: int = one(
-        db, f"INSERT INTO notes ({names}) VALUES ({marks}) RETURNING id", *values.values()
-    )
-    _record(db, id, "created")
+    columns = _safe_origin(db, origin) | {"uuid": uuid or str(uuid4()), "created_at": times.now()}
+    id = insert(db, columns)
+    _save(db, id, content, "created")
     return id
 
 
-def edit(db: Connection, id: int, changes: Mapping[str, object]) -> None:
-    """A person's change. The fields that it alters are theirs from now on."""
-    old = reading.content(db, id)
-    new = contents.cleaned(leaks.mask(db).fields(contents.changed(old, changes)))
-    altered = {name for name, value in vars(new).items() if value != getattr(old, name)}
-    edited = json.encode(sorted(altered | _edited(db, id))).decode()
-    db.execute("UPDATE notes SET edited = ? WHERE id = ?", (edited, id))
-    revise(db, id, new, "edited")
+def edit(
+    db: Connection, id: int, changes: Mapping[str, object], based_on: int | None = None
+) -> None:
+    """A person's change. The fields that it alters are theirs from now on.
+
+    `based_on` is the revision that the person had before them. What was changed since is merged
+    in, and where the two clash, the other value is kept as a conflict.
+    """
+    present = reading.stored(db, id)
+    base = present if based_on is None else reading.stored_revision(db, id, based_on)
+    typed = contents.as_stored(_safe(db, contents.changed(contents.of(base), changes)))
+    altered = frozenset(name for name in changes if typed[name] != base[name])
+    ours, theirs = Version(typed, altered, 0), Version(present, reading.edited(db, id), 0)
+    values, conflicts = dict(present), dict(present.get(CONFLICTS, {}))
+    for name in altered:
+        merged, *rivals = (
+            [typed[name]]
+            if present[name] == base[name]
+            else merging.merge_field(name, base, ours, theirs)
+        )
+        values[name] = typed[name] if rivals else merged
+        seen = base.get(CONFLICTS, {}).get(name, [])  # a new value settles these
+        unseen = [value for value in conflicts.get(name, []) if value not in seen]
+        conflicts[name] = [*unseen, present[name]] if rivals else unseen
+    mark_edited(db, id, altered)
+    _save(db, id, contents.of(values), "edited", conflicts)
+
+
+def settle(db: Connection, id: int, name: str, choice: int) -> None:
+    """End a field's conflict. Choice 1 is its present value, and its rivals follow."""
+    present = reading.stored(db, id)
+    conflicts = dict(present.get(CONFLICTS, {}))
+    if name not in conflicts:
+        raise InvalidInput(
+            f"Note {id} has no conflict in {name!r}. `crystal notes conflicts` lists them."
+        )
+    candidates = [present[name], *conflicts.pop(name)]
+    if not 1 <= choice <= len(candidates):
+        raise InvalidInput(f"Choose a value from 1 to {len(candidates)}, not {choice}.")
+    chosen = contents.changed(contents.of(present), {name: candidates[choice - 1]})
+    _save(db, id, chosen, "settled", conflicts)
 
 
 def refresh(db: Connection, id: int, content: Content, origin: Origin) -> None:
-    """A model's or the extractor's new version, less whatever a person has edited."""
-    old = reading.content(db, id)
-    kept = {name: getattr(old, name) for name in _edited(db, id)}
+    """A model's or an extractor's new version, less whatever a person has edited."""
+    old, edited = reading.content(db, id), reading.edited(db, id)
+    kept = {name: value for name, value in vars(old).items() if name in edited}
     db.execute(
         """UPDATE notes SET (at, conversation_uid, cwd, branch)
         = (:at, :conversation_uid, :cwd, :branch) WHERE id = :id""",
@@ -61,17 +86,12 @@ def refresh(db: Connection, id: int, content: Content, origin: Origin) -> None:
 
 
 def revise(db: Connection, id: int, content: Content, reason: str) -> None:
-    encoded = _encoded(db, content)
-    db.execute("UPDATE notes SET content = ?1 WHERE id = ?2 AND content != ?1", (encoded, id))
-    if db.changes():
-        _record(db, id, reason)
+    """A change of crystal's own, such as more evidence."""
+    _save(db, id, content, reason)
 
 
 def revert(db: Connection, id: int, number: int) -> None:
-    earlier = {revision.number: revision.content for revision in reading.history(db, id)}
-    if number not in earlier:
-        raise InvalidInput(f"Note {id} has revisions 1 to {max(earlier)}, not {number}.")
-    edit(db, id, vars(earlier[number]))
+    edit(db, id, vars(contents.of(reading.stored_revision(db, id, number))))
 
 
 def retire(db: Connection, id: int) -> None:
@@ -98,30 +118,13 @@ def rewrite_text(db: Connection, change: Callable[[str, str], str]) -> set[int]:
     For taking secrets out, so no revision keeps the old text. Returns the notes that changed.
     They are left for `index.catch_up`, and the caller has the file scrubbed.
     """
-
-    def rewritten(saved: str) -> str:
-        old = json.decode(saved)
-        new = contents.map_text(old, change)
-        return saved if new == old else json.encode(new).decode()
-
     changed = set()
-    for id, number, saved in rows(db, "SELECT note_id, number, content FROM note_revisions"):
-        if (new := rewritten(saved)) != saved:
-            update = "UPDATE note_revisions SET content = ? WHERE note_id = ? AND number = ?"
-            db.execute(update, (new, id, number))
-            changed.add(id)
-    columns = ", ".join(_LABELS)
-    for id, document, saved, *labels in rows(
-        db, f"SELECT id, document_id, content, {columns} FROM notes"
-    ):
-        new = rewritten(saved)
-        new_labels = contents.map_text(dict(zip(_LABELS, labels, strict=True)), change).values()
-        if [new, *new_labels] != [saved, *labels]:
-            update = f"UPDATE notes SET (content, {columns}) = (?, ?, ?, ?, ?) WHERE id = ?"
-            db.execute(update, (new, *new_labels, id))
-            mark_changed(db, id, document, decode(new))
-            db.execute("DELETE FROM centres WHERE document_id = ?", (document,))
-            db.execute("UPDATE documents SET embedded = (passages = 0) WHERE id = ?", (document,))
+    for id, *labels in rows(db, f"SELECT id, {', '.join(_LABELS)} FROM notes"):
+        old = dict(zip(_LABELS, labels, strict=True))
+        new = contents.map_text(old, change)
+        if new != old:
+            set_columns(db, id, new)
+        if rewrite_history(db, id, lambda values: contents.map_text(values, change)) or new != old:
             changed.add(id)
     for id, text in rows(db, "SELECT id, description FROM relations WHERE description > ''"):
         if (new := change(text, "description")) != text:
@@ -130,50 +133,75 @@ def rewrite_text(db: Connection, change: Callable[[str, str], str]) -> set[int]:
     return changed
 
 
+def rewrite_history(
+    db: Connection, id: int, change: Callable[[Stored], Stored], numbers: range = range(2**62)
+) -> bool:
+    """Put `change(values)` in place of one note's revisions. False if that changed nothing.
+
+    The note is left for `index.catch_up`.
+    """
+    document, last, present = one(
+        db, "SELECT document_id, revision, content FROM notes WHERE id = ?", id
+    )
+    has_changed = False
+    for number, saved in rows(
+        db, "SELECT number, content FROM note_revisions WHERE note_id = ?", id
+    ):
+        if number in numbers and (new := change(json.decode(saved))) != json.decode(saved):
+            update = "UPDATE note_revisions SET content = ? WHERE note_id = ? AND number = ?"
+            db.execute(update, (contents.encode(new), id, number))
+            has_changed = True
+    if last in numbers and (new := change(json.decode(present))) != json.decode(present):
+        set_columns(db, id, {"content": contents.encode(new)})
+        mark_changed(db, id, document, contents.of(new))
+        db.execute("DELETE FROM centres WHERE document_id = ?", (document,))
+        db.execute("UPDATE documents SET embedded = (passages = 0) WHERE id = ?", (document,))
+        has_changed = True
+    return has_changed
+
+
 def drop_unused_tags(db: Connection) -> None:
     db.execute("DELETE FROM tags WHERE NOT EXISTS (SELECT 1 FROM note_tags WHERE tag_id = id)")
 
 
-def _safe_origin(db: Connection, origin: Origin) -> dict[str, Any]:
-    from crystal_mcp.redact import redact
-
-    branch = origin.branch and redact(origin.branch)
-    return leaks.mask(db)(vars(origin) | {"branch": branch})
+# The steps that the changes above are made of. Sync uses them too: it makes whole pages of
+# arrivals safe before it takes the write lock, and indexes them together afterwards.
 
 
-def _encoded(db: Connection, content: Content) -> str:
-    """Masked before cleaning cuts a string in two, and after it has joined one up."""
-    mask = leaks.mask(db)
-    return mask.json(contents.encode(contents.cleaned(mask.fields(content))))
+def insert(db: Connection, columns: Mapping[str, object]) -> int:
+    """A note that has yet to get its first revision."""
+    values = {"document_id": documents.create(db), "updated_at": 0, "content": "{}", **columns}
+    names, marks = ", ".join(values), ", ".join("?" * len(values))
+    id: int = one(
+        db, f"INSERT INTO notes ({names}) VALUES ({marks}) RETURNING id", *values.values()
+    )
+    return id
 
 
-def _set_state(db: Connection, id: int, reason: str, assignment: str, condition: str) -> None:
-    reading.content(db, id)
-    db.execute(f"UPDATE notes SET {assignment} WHERE id = ? AND {condition}", (id,))
-    if db.changes():
-        _record(db, id, reason)
+def set_columns(db: Connection, id: int, columns: Mapping[str, object]) -> None:
+    assignments = ", ".join(f"{name} = ?" for name in columns)
+    db.execute(f"UPDATE notes SET {assignments} WHERE id = ?", (*columns.values(), id))
 
 
-def _edited(db: Connection, id: int) -> set[str]:
-    return json.decode(one(db, "SELECT edited FROM notes WHERE id = ?", id), type=set[str])
+def mark_edited(db: Connection, id: int, names: Iterable[str]) -> None:
+    """No model or extractor rewrites these fields from now on."""
+    edited = sorted(reading.edited(db, id).union(names))
+    set_columns(db, id, {"edited": json.encode(edited).decode()})
 
 
-def _record(db: Connection, id: int, reason: str) -> None:
-    """Make the note's present state a revision, and bring all that derives from it in step."""
-    document = one(
+def add_revision(db: Connection, id: int, saved: str, reason: str, written_at: int) -> int:
+    """Make this JSON the note's content, and return the revision's number."""
+    document, number = one(
         db,
-        """UPDATE notes SET revision = revision + 1, updated_at = ? WHERE id = ?
-        RETURNING document_id""",
-        times.now(),
-        id,
+        """UPDATE notes SET content = ?, revision = revision + 1, updated_at = ? WHERE id = ?
+        RETURNING document_id, revision""",
+        *(saved, written_at, id),
     )
     db.execute(
-        """INSERT INTO note_revisions SELECT id, revision, ?2, updated_at, content
-        FROM notes WHERE id = ?1""",
-        (id, reason),
+        "INSERT INTO note_revisions VALUES (?, ?, ?, ?, ?)", (id, number, reason, written_at, saved)
     )
-    mark_changed(db, id, document, reading.content(db, id))
-    index.update_now(db, document)
+    mark_changed(db, id, document, decode(saved))
+    return int(number)
 
 
 def mark_changed(db: Connection, id: int, document: int, content: Content) -> None:
@@ -183,3 +211,45 @@ def mark_changed(db: Connection, id: int, document: int, content: Content) -> No
         db.execute("INSERT OR IGNORE INTO tags (name) VALUES (?)", (tag,))
         db.execute("INSERT INTO note_tags SELECT ?, id FROM tags WHERE name = ?", (id, tag))
     documents.mark_stale(db, document, 0, len(searched_parts(content)))
+
+
+def _safe_origin(db: Connection, origin: Origin) -> dict[str, Any]:
+    from crystal_mcp.redact import redact
+
+    branch = origin.branch and redact(origin.branch)
+    return leaks.mask(db)(vars(origin) | {"branch": branch})
+
+
+def _safe(db: Connection, content: Content) -> Content:
+    """Masked before cleaning cuts a string in two, and after it has joined one up."""
+    mask = leaks.mask(db)
+    return mask.fields(contents.cleaned(mask.fields(content)))
+
+
+def _save(
+    db: Connection,
+    id: int,
+    content: Content,
+    reason: str,
+    conflicts: dict[str, list[Any]] | None = None,
+) -> None:
+    """The note keeps the fields that only a newer version knows, and by default its conflicts."""
+    present = reading.stored(db, id)
+    values = merging.with_conflicts(
+        present | contents.as_stored(_safe(db, content)),
+        present.get(CONFLICTS, {}) if conflicts is None else conflicts,
+    )
+    if values != present:
+        _record(db, id, values, reason)
+
+
+def _set_state(db: Connection, id: int, reason: str, assignment: str, condition: str) -> None:
+    present = reading.stored(db, id)
+    db.execute(f"UPDATE notes SET {assignment} WHERE id = ? AND {condition}", (id,))
+    if db.changes():
+        _record(db, id, present, reason)
+
+
+def _record(db: Connection, id: int, values: Stored, reason: str) -> None:
+    add_revision(db, id, contents.encode(values), reason, times.now())
+    index.update_now(db, one(db, "SELECT document_id FROM notes WHERE id = ?", id))
