@@ -1,13 +1,18 @@
 """Which project a request is about, under every key that the store may know it by."""
 
-from dataclasses import dataclass
+import json
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from msgspec import json
-
 from crystal_mcp import projects
-from crystal_mcp.store.db import Connection, column, one
+from crystal_mcp.store import projects as stored
+from crystal_mcp.store.db import Connection, one
 from crystal_mcp.store.filters import Filters
+
+NO_HISTORY = (
+    "Nothing is stored for this project yet. If it had another folder or remote before, "
+    "`crystal projects` lists the known ones and merges them."
+)
 
 
 @dataclass(frozen=True)
@@ -28,35 +33,42 @@ class ProjectLocation:
 
 
 def locate(db: Connection, key: str | None, folder: str | None) -> ProjectLocation:
-    """A given key wins over the folder's."""
+    """With the project's id and label. A given key wins over the folder's."""
     found = projects.identify(folder) if folder else None
-    name, keys = (found.name if found else None), [key] if key else []
-    if folder and found and key in (None, "", found.key):
-        # The folder may have had another key, before it was a repository or had a remote.
-        earlier = column(db, "SELECT DISTINCT project_key FROM sessions WHERE cwd = ?", folder)
-        earlier += column(db, "SELECT DISTINCT project_key FROM notes WHERE cwd = ?", folder)
-        same = [
-            k for k in earlier if k and not (k.startswith("git:") and found.key.startswith("git:"))
-        ]
-        keys = [found.key, *same]
+    keys = stored.keys_of_folder(db, found) if found else []
+    if key and key not in keys:
+        if found and found.remote and key.startswith("git:"):
+            folder = None  # another repository, whose files prove nothing about this one
+        keys = stored.keys_of(db, key)
     if not keys:
         return ProjectLocation()
-    canonical = one(db, "SELECT canonical FROM project_aliases WHERE alias = ?", keys[0]) or keys[0]
-    aliases = """SELECT alias FROM project_aliases
-        WHERE canonical IN (SELECT value FROM json_each(?1))
-        UNION SELECT canonical FROM project_aliases
-        WHERE alias IN (SELECT value FROM json_each(?1))"""
-    keys += column(db, aliases, json.encode([canonical, *keys]).decode())
-    if found and found.key not in (canonical, *keys) and found.key[:4] == canonical[:4] == "git:":
-        name = folder = None  # another repository, whose files prove nothing about this one
-    named = "SELECT project_name FROM notes WHERE project_key = ? AND project_name > '' LIMIT 1"
-    return ProjectLocation(
-        canonical, name or one(db, named, canonical), folder, tuple(dict.fromkeys(keys))
-    )
+    select = """SELECT project_id FROM project_keys WHERE project_id IS NOT NULL
+        AND key IN (SELECT value FROM json_each(?)) ORDER BY first_seen, key LIMIT 1"""
+    name = stored.label_of(db, keys) or (found.name if found and folder else None)
+    return ProjectLocation(one(db, select, json.dumps(keys)) or keys[0], name, folder, tuple(keys))
+
+
+def for_writing(db: Connection, key: str | None, folder: str | None) -> ProjectLocation:
+    """With the key and name to record a note under, which decide whether it is shared."""
+    where = locate(db, key, folder)
+    if not where.key:
+        return where
+    found = projects.identify(folder) if folder else None
+    if found and stored.keys_of_folder(db, found)[0] in where.keys:
+        return replace(where, key=stored.record(db, found), name=found.name)
+    # The id may be an old remote's key, and that remote's team may not be meant.
+    select = """SELECT key, ifnull(k.name, s.name) FROM project_keys k
+        LEFT JOIN sync_projects s USING (key)
+        WHERE key IN (SELECT value FROM json_each(?1)) AND (key = ?2 OR key GLOB 'git:*')
+        ORDER BY instr('nobody private team', ifnull(audience, 'nobody')), key != ?2 LIMIT 1"""
+    key, name = one(db, select, json.dumps(where.keys), where.key) or (where.key, where.name)
+    return replace(where, key=key, name=name)
+
+
+def has_history(db: Connection, where: ProjectLocation) -> bool:
+    return stored.has_history(db, list(where.keys))
 
 
 def is_known(db: Connection, folder: str) -> bool:
     """Whether any conversation or note belongs to the folder's project."""
-    select = """SELECT 1 FROM notes WHERE project_key = ?1
-        UNION ALL SELECT 1 FROM sessions WHERE project_key = ?1 LIMIT 1"""
-    return bool(one(db, select, projects.identify(folder).key))
+    return has_history(db, locate(db, None, folder))

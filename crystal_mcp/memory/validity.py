@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from crystal_mcp.memory import checkout
 from crystal_mcp.memory.checkout import WorkingFile
-from crystal_mcp.memory.git import Commit, Git, OutOfTime, Unreadable
+from crystal_mcp.system.git import Commit, Git, OutOfTime, Unreadable
 from crystal_mcp.models.memory import State, Validity
 from crystal_mcp.projects import repository_of
 from crystal_mcp.text.diffs import Change, Hunk, hunks
@@ -95,7 +95,7 @@ def _hunks(claim: Claim, file: str) -> list[Hunk]:
 def _histories(git: Git, paths: list[str], since_seconds: int) -> dict[str, _History]:
     commits = git.commits(paths, since_seconds)
     earlier = {path: commits[path][0].blob_before for path in paths if commits[path]}
-    blobs = git.blobs([*(f"HEAD:{path}" for path in paths), *earlier.values()])
+    blobs = git.objects([*(f"HEAD:{path}" for path in paths), *earlier.values()])
     return {
         path: _History(commits[path], blobs.get(f"HEAD:{path}"), blobs.get(earlier.get(path, "")))
         for path in paths

@@ -5,7 +5,7 @@ import subprocess
 from contextlib import suppress
 from pathlib import Path
 
-from crystal_mcp.memory.git import Unreadable, program
+from crystal_mcp.system.git import Unreadable, program
 
 
 def commit_cart(folder: Path, line: str) -> None:

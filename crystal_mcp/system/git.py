@@ -71,7 +71,7 @@ class Git:
                     found.setdefault(path, []).append(Commit(id, seconds, before))
         return found
 
-    def blobs(self, names: Sequence[str]) -> dict[str, bytes]:
+    def objects(self, names: Sequence[str]) -> dict[str, bytes]:
         """The contents of those that exist, by id or by `HEAD:path`."""
         request = b"".join(os.fsencode(name) + b"\n" for name in names)
         reply = BytesIO(self._run(["cat-file", "--batch"], request))

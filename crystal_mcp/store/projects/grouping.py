@@ -1,0 +1,190 @@
+"""Gives each project its id, and a label that no other has."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from os.path import realpath
+
+from crystal_mcp import projects
+from crystal_mcp.store.db import Connection, column, fact, rows, set_fact
+from crystal_mcp.store.projects import folders, links
+
+KEYS_IN_USE = """SELECT project_key AS key FROM sessions WHERE project_key IS NOT NULL
+    UNION SELECT project_key FROM notes WHERE project_key IS NOT NULL
+    UNION SELECT key FROM sync_projects WHERE key != 'global' AND audience != 'nobody'"""
+"""Those under which something is stored or shared."""
+
+# A name is taken from a remote if there is one, else from a repository, else from a folder.
+_NAMING_ORDER = {"git": 2, "path": 1}
+KEY_DIGITS = 6
+
+
+@dataclass
+class _Group:
+    keys: list[str]
+    """The id first."""
+    name: str
+    places: list[str] = field(default_factory=list)
+    """Its remotes, then its folders."""
+
+
+def catch_up(db: Connection, *, is_upgrade: bool = False) -> None:
+    """Take in the keys that came by sync or from an older store. It writes only after a change."""
+    for key in unfiled_keys(db):
+        _file(db, key, is_upgrade)
+    if fact(db, links.CHANGED):
+        _place_unseen(db)
+        _regroup(db)
+        _join_deleted_worktrees(db)
+        set_fact(db, links.CHANGED, None)
+
+
+def look_again(db: Connection) -> None:
+    """Notice the folders that have another key by now, though no session has been in them."""
+    catch_up(db)
+    for seen in folders.sightings(db, "inode IS NOT NULL AND folder IS NOT NULL AND NOT is_vacated"):
+        found = projects.identify(seen.folder or "")
+        key, earlier = folders.recognise(db, found)
+        if key != seen.key and any(other.id == seen.id for other in earlier):
+            folders.record(db, found)
+    catch_up(db)
+
+
+def drop_unused(db: Connection) -> None:
+    """After forgetting. The keys and links stay, since tombstones and sharing go by them."""
+    in_use = set(links.keys_of(db, *column(db, KEYS_IN_USE)))
+    named = column(db, "SELECT key FROM project_keys WHERE name IS NOT NULL OR label IS NOT NULL")
+    for key in set(named) - in_use:
+        db.execute(
+            """UPDATE project_keys SET (name, given_name, remote, project_name, label)
+                = (NULL, NULL, NULL, NULL, NULL) WHERE key = :key;
+            DELETE FROM project_folders WHERE key = :key AND inode IS NULL;
+            UPDATE project_folders SET folder = NULL WHERE key = :key""",
+            {"key": key},
+        )
+        set_fact(db, links.CHANGED, 1)
+    catch_up(db)
+
+
+def unfiled_keys(db: Connection) -> list[str]:
+    return column(db, f"{KEYS_IN_USE} EXCEPT SELECT key FROM project_keys WHERE name IS NOT NULL")
+
+
+def _file(db: Connection, key: str, is_upgrade: bool) -> None:
+    # The third column is when the folder is known to have had this key on this machine. Codex
+    # records the remote itself. For all else, it was read from the disk when the row was made.
+    select = """SELECT project_name, cwd,
+            iif(file_path IS '', 0, iif(source = 'codex', ifnull(last_at, 0), created_at)),
+            created_at FROM sessions WHERE project_key = ?1
+        UNION ALL SELECT project_name, cwd, iif(author IS NULL, created_at, 0), created_at
+            FROM notes WHERE project_key = ?1 AND conversation_uid IS NULL
+        UNION ALL SELECT project_name, NULL, 0, created_at FROM notes WHERE project_key = ?1
+        UNION ALL SELECT name, NULL, 0, unixepoch() * 1000 FROM sync_projects WHERE key = ?1"""
+    found = rows(db, select, key)
+    name = next((name for name, *_ in found if name), key)
+    folders.add_key(db, key, name, None, min(created_at for *_, created_at in found))
+    seen: dict[str, int] = {}
+    for _, cwd, at, _ in found:
+        if cwd:
+            seen[cwd] = max(seen.get(cwd, 0), at if is_upgrade else 0)
+    for cwd, at in seen.items():
+        there = projects.identify(cwd)
+        is_here = there.key == key or there.literal_key == key
+        if is_here and there.disk:
+            folders.record(db, there)
+        else:
+            folders.add_folder(db, key, there.folder if is_here else _resolved(cwd), at)
+
+
+def _resolved(cwd: str) -> str:
+    return projects.comparable(realpath(cwd) if projects.inode_of(cwd) else cwd)
+
+
+def _place_unseen(db: Connection) -> None:
+    """Join each folder that is known only from a record to what is, or last was, in its place."""
+    for seen in folders.sightings(db, "inode IS NULL AND folder IS NOT NULL AND NOT is_vacated"):
+        found = projects.identify(seen.folder or "")
+        key, earlier = folders.recognise(db, found)
+        if any(other.id == seen.id for other in earlier):
+            folders.record(db, found)
+        elif not found.disk and not seen.is_repository and key != seen.key:
+            folders.add_key(db, key, found.name, None, seen.seen_at)
+            links.join(db, key, seen.key)
+
+
+def _join_deleted_worktrees(db: Connection) -> None:
+    """Only the name of their repository is left, which will do if just one project has it."""
+    worktrees: dict[str, list[str]] = defaultdict(list)
+    for seen in folders.sightings(db, "inode IS NULL AND folder IS NOT NULL AND key GLOB 'cwd:*'"):
+        if owner := projects.worktree_owner(seen.folder or ""):
+            worktrees[owner].append(seen.key)
+    has_changed = False
+    for name, keys in worktrees.items():
+        select = "SELECT key, project_id FROM project_keys WHERE name = ? COLLATE NOCASE"
+        owners = {id for key, id in rows(db, select, name) if key not in keys}
+        if len(owners) <= 1:
+            for key in keys:
+                has_changed |= links.join(db, next(iter(owners), keys[0]), key)
+    if has_changed:
+        _regroup(db)
+
+
+def _regroup(db: Connection) -> None:
+    groups = _groups(db)
+    in_use = set(column(db, KEYS_IN_USE))
+    namesakes: dict[str, list[_Group]] = defaultdict(list)
+    for group in groups:
+        if in_use.intersection(group.keys):
+            namesakes[group.name.casefold()].append(group)
+    for group in groups:
+        rivals = [other for other in namesakes[group.name.casefold()] if other is not group]
+        label = _label(group, rivals) if rivals else group.name
+        db.executemany(
+            """UPDATE project_keys SET (project_id, project_name, label) = (?2, ?3, ?4)
+            WHERE key = ?1 AND (project_id, project_name, label) IS NOT (?2, ?3, ?4)""",
+            [(key, group.keys[0], group.name or None, label or None) for key in group.keys],
+        )
+
+
+def _groups(db: Connection) -> list[_Group]:
+    select = """SELECT key, first_seen, name, given_name, remote, (
+            SELECT max(seen_at) FROM project_folders f WHERE f.key = k.key AND inode IS NOT NULL
+        ) FROM project_keys k ORDER BY first_seen, key"""
+    ungrouped = {row[0]: row for row in rows(db, select)}
+    groups = []
+    while ungrouped:
+        keys = links.keys_of(db, next(iter(ungrouped)))
+        members = sorted((ungrouped.pop(k) for k in keys if k in ungrouped), key=lambda m: m[1::-1])
+        given = next((given for _, _, _, given, _, _ in members if given), None)
+        present_first = sorted(
+            members, key=lambda m: (-_NAMING_ORDER.get(m[0].partition(":")[0], 0), -(m[5] or 0))
+        )
+        name = given or next((name for _, _, name, *_ in present_first if name), "")
+        group = _Group([key for key, *_ in members], name)
+        group.places += [remote for *_, remote, _ in present_first if remote]
+        group.places += _main_folders(db, [key for key, *_ in present_first])
+        groups.append(group)
+    return groups
+
+
+def _main_folders(db: Connection, keys: Iterable[str]) -> list[str]:
+    select = """SELECT folder FROM project_folders WHERE key = ? AND folder IS NOT NULL
+        ORDER BY is_vacated, length(folder), folder LIMIT 1"""
+    return [folder for key in keys for folder in column(db, select, key)]
+
+
+def _label(group: _Group, rivals: list[_Group]) -> str:
+    """`name@part`, with the nearest part of its remote or folder that no namesake has."""
+    taken = {part.casefold() for rival in rivals for part in _parts(rival)}
+    own = next((part for part in _parts(group) if part.casefold() not in taken), None)
+    if own is None:
+        # All of `wks/dev` is within `wks/test/dev`, but only there is `wks` the nearest part.
+        nearest = {part.casefold() for rival in rivals for part in _parts(rival)[:1]}
+        own = next((part for part in _parts(group)[:1] if part.casefold() not in nearest), None)
+    return f"{group.name}@{own or group.keys[0].rpartition(':')[2][:KEY_DIGITS]}"
+
+
+def _parts(group: _Group) -> list[str]:
+    parts = group.places[0].split("/") if group.places else []
+    skipped = ("", "_git", group.name.casefold())
+    return [part for part in reversed(parts) if part.casefold() not in skipped]
