@@ -84,6 +84,8 @@ class Memories:
             warnings = self._crystal.notices(db) + notices
             if not where.key:
                 warnings.append("No project was given. Pass task.project_dir to recall its work.")
+            elif not location.has_history(db, where):
+                warnings.append(location.NO_HISTORY)
             found = project or everywhere or others or chosen.conversations
             answer = Recall(
                 mode,
@@ -127,7 +129,7 @@ class Memories:
         folder = await self._folder(task)
 
         def write(db: Connection) -> Receipt:
-            where = location.locate(db, task.project_key, folder)
+            where = location.for_writing(db, task.project_key, folder)
             return writeback.write(db, request, where, session)
 
         return await self._store.write(write)

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from crystal_mcp import projects
 from crystal_mcp.api.limits import LONGEST_PAGE, bounded
 from crystal_mcp.errors import CrystalError
+from crystal_mcp.memory import location
 from crystal_mcp.models import Page
 from crystal_mcp.models.notes import (
     Content,
@@ -66,18 +66,20 @@ class Notes:
         """A note for the project in `folder`, or for every project."""
         content = contents.changed(Content(), fields)
         cwd = well_formed(str(caller.absolute(folder).resolve())) if folder else None
-        project = projects.identify(cwd) if cwd else None
-        origin = Origin(
-            source_type="manual-note",
-            at=times.now(),
-            scope="project" if project else "global",
-            project_key=project.key if project else None,
-            project_name=project.name if project else None,
-            cwd=cwd,
-        )
-        return await self._store.write(
-            lambda db: reading.get(db, writing.create(db, content, origin))
-        )
+
+        def create(db: Connection) -> Note:
+            where = location.for_writing(db, None, cwd)
+            origin = Origin(
+                source_type="manual-note",
+                at=times.now(),
+                scope="project" if cwd else "global",
+                project_key=where.key,
+                project_name=where.name,
+                cwd=cwd,
+            )
+            return reading.get(db, writing.create(db, content, origin))
+
+        return await self._store.write(create)
 
     async def update(
         self,

@@ -18,6 +18,7 @@ from crystal_mcp.notes.relations import Edge
 from crystal_mcp.store import conversations
 from crystal_mcp.store.db import Connection, column, one, rows
 from crystal_mcp.store.filters import Filters
+from crystal_mcp.store.projects import shown_name
 
 if TYPE_CHECKING:
     from crystal_mcp.api import Crystal
@@ -77,10 +78,10 @@ def _activity(db: Connection) -> dict[date, int]:
 
 def _projects(db: Connection) -> list[str]:
     # One note for each key, by the index, rather than a walk through every note.
-    select = """SELECT name FROM (
-            SELECT project_name AS name FROM sessions WHERE conversation_id = id
-            UNION SELECT project_name FROM notes
-            WHERE id IN (SELECT max(id) FROM notes GROUP BY project_key)
+    select = f"""SELECT name FROM (
+            SELECT {shown_name("c")} AS name FROM shown_sessions c WHERE conversation_id = id
+            UNION SELECT {shown_name("n")} FROM notes n
+            WHERE id IN (SELECT max(id) FROM shown_notes GROUP BY project_key)
         ) WHERE name > '' ORDER BY name COLLATE NOCASE"""
     return column(db, select)
 

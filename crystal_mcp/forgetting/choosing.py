@@ -8,10 +8,9 @@ from msgspec import json
 from crystal_mcp.errors import InvalidInput, NotFound
 from crystal_mcp.models.forgetting import ForgetPlan
 from crystal_mcp.notes import reading
-from crystal_mcp.store import conversations
+from crystal_mcp.store import conversations, projects
 from crystal_mcp.store.db import Connection, column, named, one, rows
-from crystal_mcp.store.filters import Filters, refuse_namesakes
-from crystal_mcp.system.files import expanded
+from crystal_mcp.store.filters import Filters
 
 AMONG = "IN (SELECT value FROM json_each(?1))"
 MOST_TITLES = 5
@@ -28,7 +27,10 @@ def chosen(
         one(db, uid, conversations.whole(db, typed, with_excluded=True))
         for typed in conversation_ids
     ]
-    inside, straddling, its_notes = _within(db, within) if within != Filters() else ([], [], [])
+    keys = tuple(projects.one(db, within.project)) if within.project else None
+    inside, straddling, its_notes = (
+        _within(db, within, keys) if within != Filters() else ([], [], [])
+    )
     roots = list(dict.fromkeys(asked + inside))
     doomed = sorted({*notes, *its_notes, *drawn_from(db, members(db, roots).values())})
     shown = filter(None, (conversations.holding(db, root) for root in roots[:MOST_TITLES]))
@@ -37,7 +39,8 @@ def chosen(
     is_dated = within.since is not None or within.until is not None
     lengths = {root: length(db, root) for root in inside if is_dated}
     straddling = [root for root in straddling if root not in asked]
-    return ForgetPlan(roots, doomed, titles, straddling, lengths, _project(db, within))
+    project = (projects.label_of(db, list(keys)) or within.project) if keys else None
+    return ForgetPlan(roots, doomed, titles, straddling, lengths, project)
 
 
 def refuse_growth(db: Connection, doomed: ForgetPlan) -> None:
@@ -75,25 +78,12 @@ def listed(values: Collection[object]) -> str:
     return json.encode(list(values)).decode()
 
 
-def _project(db: Connection, filters: Filters) -> str | None:
-    """Its name. A mistyped folder would stand for the whole repository around it."""
-    if not filters.project:
-        return None
-    only = Filters(filters.project, filters.keys, with_excluded=True)
-    select = f"""SELECT project_name, cwd FROM sessions c WHERE {only.on_conversations()}
-        UNION SELECT project_name, cwd FROM notes n WHERE {only.on_notes()}"""
-    found = named(db, select, only.values())
-    if filters.keys:
-        folder = expanded(filters.project).resolve()
-        if not (folder.is_dir() or {filters.project, str(folder)} & {cwd for _, cwd in found}):
-            raise NotFound(f"There is no folder {folder}. Give a project's folder or its name.")
-    return ", ".join(sorted({name for name, _ in found if name})) or filters.project
-
-
-def _within(db: Connection, filters: Filters) -> tuple[list[str], list[str], list[int]]:
+def _within(
+    db: Connection, filters: Filters, keys: tuple[str, ...] | None
+) -> tuple[list[str], list[str], list[int]]:
     """The conversations wholly within, those partly within, and the notes."""
-    refuse_namesakes(db, filters.project)
-    filters = replace(filters, with_excluded=True)
+    typed = filters.project
+    filters = replace(filters, project=None, keys=keys, with_excluded=True)
     # A session with nothing to show may still have a title and tool output.
     select = f"""WITH spans AS (
             SELECT ifnull(conversation_id, id) AS id, min(first_at) AS first, max(last_at) AS last
@@ -108,9 +98,7 @@ def _within(db: Connection, filters: Filters) -> tuple[list[str], list[str], lis
     notes = [id for (id,) in named(db, select, filters.values())]
     if not found and not notes:
         if filters.since is None and filters.until is None:
-            raise NotFound(
-                f"Nothing is stored for the project {filters.project!r}. Check its name."
-            )
+            raise NotFound(f"Nothing is stored for the project {typed!r}. Check its name.")
         raise NotFound("Nothing is stored for those dates. `crystal conversations` shows what is.")
     inside = [uid for uid, is_inside in found if is_inside]
     return inside, [uid for uid, is_inside in found if not is_inside], notes

@@ -16,6 +16,7 @@ from crystal_mcp.store import (
     index,
     leaks,
     messages,
+    projects,
     tombstones,
     unscrubbed,
 )
@@ -117,6 +118,7 @@ def _erase(db: Connection, sessions: dict[int, str], notes: Collection[int]) -> 
     drop_notes(db, notes)
     if sessions:
         _erase_sessions(db, sessions)
+    projects.drop_unused(db)
 
 
 def _erase_message(db: Connection, id: int) -> None:

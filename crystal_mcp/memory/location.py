@@ -55,7 +55,9 @@ def for_writing(db: Connection, key: str | None, folder: str | None) -> ProjectL
         return where
     found = projects.identify(folder) if folder else None
     if found and stored.keys_of_folder(db, found)[0] in where.keys:
-        return replace(where, key=stored.record(db, found), name=found.name)
+        key = stored.record(db, found)
+        stored.catch_up(db)
+        return replace(where, key=key, name=found.name)
     # The id may be an old remote's key, and that remote's team may not be meant.
     select = """SELECT key, ifnull(k.name, s.name) FROM project_keys k
         LEFT JOIN sync_projects s USING (key)

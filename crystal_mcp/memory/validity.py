@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from crystal_mcp.memory import checkout
 from crystal_mcp.memory.checkout import WorkingFile
-from crystal_mcp.system.git import Commit, Git, OutOfTime, Unreadable
 from crystal_mcp.models.memory import State, Validity
 from crystal_mcp.projects import repository_of
+from crystal_mcp.system.git import Commit, Git, OutOfTime, Unreadable
 from crystal_mcp.text.diffs import Change, Hunk, hunks
 from crystal_mcp.text.trimming import squeezed
 

@@ -12,6 +12,7 @@ from crystal_mcp.notes import alike, reading
 from crystal_mcp.store import leaks, tombstones
 from crystal_mcp.store.db import Connection, column, one, rows
 from crystal_mcp.store.filters import Filters
+from crystal_mcp.store.projects import shown_name
 from crystal_mcp.text import times
 
 TYPES: tuple[RelationType, ...] = get_args(RelationType)
@@ -138,7 +139,7 @@ def remove(db: Connection, id: int) -> None:
 
 
 def graph(db: Connection, filters: Filters) -> Graph:
-    select = f"""SELECT id, title, project_name, content -> 'tags' FROM notes n
+    select = f"""SELECT id, title, {shown_name("n")}, content -> 'tags' FROM notes n
         WHERE {reading.CURRENT} AND {filters.on_notes()} ORDER BY id"""
     nodes = {
         id: Node(id, title, project, json.decode(tags))

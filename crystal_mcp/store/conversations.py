@@ -8,6 +8,7 @@ from typing import Any
 from crystal_mcp.errors import InvalidInput, NotFound
 from crystal_mcp.models import Conversation, Message, Page, Subagent, Transcript
 from crystal_mcp.sources import find_source
+from crystal_mcp.store import projects
 from crystal_mcp.store.db import Connection, column, one, rows
 from crystal_mcp.store.encoding import LAST_POSITION, span, unpack
 from crystal_mcp.store.filters import Filters
@@ -26,7 +27,8 @@ _STATUS = """CASE
     ELSE ifnull(nullif(m.status, 'cancelled'), 'imported') END"""
 _FROM = " FROM sessions c LEFT JOIN summaries m ON m.session_id = c.id"
 _SELECT = f"""SELECT {_STATUS}, iif(m.status = 'forgotten', 'Its note was forgotten.', m.reason),
-    m.note_id, uid, title, opening, source, cwd, project_name, project_key, branch,
+    m.note_id, uid, title, opening, source, cwd,
+    {projects.shown_name("c")}, {projects.shown_key("c")}, branch,
     message_count, first_at, last_at, file_path, file_size, file_mtime, created_at, updated_at,
     parent_uid {_FROM}"""
 
@@ -77,8 +79,9 @@ def page(
     filters = _widened(db, filters)
     where = f""" WHERE conversation_id = id AND {filters.on_conversations()}
         AND (:status IS NULL OR :status = {_STATUS})
-        AND (:text IS NULL OR instr(
-            lower(concat_ws(char(10), coalesce(title, opening), project_name)), lower(:text)))"""
+        AND (:text IS NULL OR instr(lower(
+            concat_ws(char(10), coalesce(title, opening), {projects.shown_name("c")})
+        ), lower(:text)))"""
     values = filters.values(text=text, status=status, offset=offset, limit=limit)
     listed = db.execute(
         _SELECT + where + " ORDER BY last_at DESC, uid LIMIT :limit OFFSET :offset", values
@@ -122,11 +125,11 @@ def transcript(
 
 def _widened(db: Connection, filters: Filters) -> Filters:
     """A word that is no project's whole name stands for every project whose name holds it."""
-    exact = "SELECT 1 FROM sessions WHERE project_name = ? COLLATE NOCASE LIMIT 1"
-    if not filters.project or filters.keys or one(db, exact, filters.project):
+    if not filters.project or projects.resolve(db, filters.project):
         return filters
-    partly = "SELECT DISTINCT project_key FROM sessions WHERE instr(lower(project_name), lower(?))"
-    return replace(filters, keys=tuple(column(db, partly, filters.project)))
+    partly = f"""SELECT DISTINCT project_key FROM sessions c
+        WHERE instr(lower({projects.shown_name("c")}), lower(?))"""
+    return replace(filters, project=None, keys=tuple(column(db, partly, filters.project)))
 
 
 def _conversation(row: tuple[Any, ...]) -> Conversation:

@@ -1,8 +1,10 @@
 """Connections, transactions and migrations."""
 
+import json
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, suppress
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -56,6 +58,7 @@ def connect(folder: Path, *, bulk: bool = False) -> Connection:
             return tries * pause < BUSY_SECONDS
 
         db.set_busy_handler(wait)
+        db.create_scalar_function("keys_of_project", partial(_keys_of_project, db), 1)
         db.pragma("foreign_keys", True)
         db.pragma("journal_size_limit", 32 << 20)
         # What an import loses in a power cut, it reads again.
@@ -158,8 +161,17 @@ def _format(db: Connection) -> int:
     return version
 
 
+def _keys_of_project(db: Connection, typed: Any) -> str:
+    """For SQL, as a JSON list: the keys of the project with this folder, name or key."""
+    from crystal_mcp.store import projects
+
+    return json.dumps(projects.resolve(db, typed))
+
+
 def _migrate(db: Connection, path: Path) -> None:
     from filelock import FileLock
+
+    from crystal_mcp.store import projects
 
     # Turning WAL on ignores the busy handler, so first starts must take turns.
     with FileLock(path.with_name("migration.lock"), mode=0o600):
@@ -173,6 +185,8 @@ def _migrate(db: Connection, path: Path) -> None:
             for number in sorted(number for number in MIGRATIONS if number > version):
                 for script in sorted(MIGRATIONS[number].glob("*.sql")):
                     db.execute(script.read_text("utf-8")).fetchall()
+            # Now, while the folders are most likely to be as the earlier version saw them.
+            projects.catch_up(db, is_upgrade=True)
             db.pragma("user_version", max(MIGRATIONS))
 
 

@@ -5,6 +5,7 @@ merging and splitting move nothing, and sharing, which is chosen for each key, n
 """
 
 import json
+from os.path import isdir
 from pathlib import PureWindowsPath
 
 from crystal_mcp import projects
@@ -50,7 +51,8 @@ def shown_name(row: str) -> str:
 
 def folder_meant(typed: str) -> str | None:
     """The absolute folder, if this is a folder rather than a name or a key."""
-    if not (typed in (".", "..") or typed.startswith("~") or "/" in typed or "\\" in typed):
+    is_relative = typed.startswith(".") and isdir(typed)  # a name may start with a dot too
+    if not (is_relative or typed.startswith("~") or "/" in typed or "\\" in typed):
         return None
     if PureWindowsPath(typed).is_absolute():  # perhaps from another machine's transcripts
         return well_formed(typed)
@@ -88,6 +90,7 @@ def one(db: Connection, typed: str) -> list[str]:
 
 def label_of(db: Connection, keys: list[str]) -> str | None:
     select = f"""SELECT label FROM project_keys WHERE key {_AMONG} AND label IS NOT NULL
+        UNION ALL SELECT project_name FROM sessions WHERE project_key {_AMONG}
         UNION ALL SELECT project_name FROM notes WHERE project_key {_AMONG} AND project_name > ''
         LIMIT 1"""
     label: str | None = only_row(db, select, json.dumps(keys))

@@ -42,7 +42,9 @@ def catch_up(db: Connection, *, is_upgrade: bool = False) -> None:
 def look_again(db: Connection) -> None:
     """Notice the folders that have another key by now, though no session has been in them."""
     catch_up(db)
-    for seen in folders.sightings(db, "inode IS NOT NULL AND folder IS NOT NULL AND NOT is_vacated"):
+    for seen in folders.sightings(
+        db, "inode IS NOT NULL AND folder IS NOT NULL AND NOT is_vacated"
+    ):
         found = projects.identify(seen.folder or "")
         key, earlier = folders.recognise(db, found)
         if key != seen.key and any(other.id == seen.id for other in earlier):
