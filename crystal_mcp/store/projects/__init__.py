@@ -5,8 +5,7 @@ merging and splitting move nothing, and sharing, which is chosen for each key, n
 """
 
 import json
-from os.path import isdir
-from pathlib import PureWindowsPath
+from pathlib import Path, PureWindowsPath
 
 from crystal_mcp import projects
 from crystal_mcp.errors import InvalidInput, NotFound
@@ -51,7 +50,7 @@ def shown_name(row: str) -> str:
 
 def folder_meant(typed: str) -> str | None:
     """The absolute folder, if this is a folder rather than a name or a key."""
-    is_relative = typed.startswith(".") and isdir(typed)  # a name may start with a dot too
+    is_relative = typed.startswith(".") and projects.inode_of(str(Path.cwd() / typed))
     if not (is_relative or typed.startswith("~") or "/" in typed or "\\" in typed):
         return None
     if PureWindowsPath(typed).is_absolute():  # perhaps from another machine's transcripts
