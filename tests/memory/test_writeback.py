@@ -7,6 +7,7 @@ from crystal_mcp import projects
 from crystal_mcp.errors import InvalidInput
 from crystal_mcp.interfaces.demo.transcripts import ClaudeSession
 from crystal_mcp.store.db import connect, rows
+from crystal_mcp.store.projects import links
 from tests.helpers.remembered import BLOG, DATES, SHOP, ids, recall, write
 
 RETRIED = {"mode": "auto", "given": {"source_run_key": "run-1"}}
@@ -118,7 +119,7 @@ async def test_a_long_memory_written_twice_is_one(crystal):
 async def test_a_rewording_merges_under_an_earlier_key_of_the_project(crystal):
     await write(crystal, None, task={"project_key": "old"})
     alias = "old", projects.identify(SHOP).key
-    await crystal.store.write(rows, "INSERT INTO project_aliases VALUES (?, ?)", *alias)
+    await crystal.store.write(links.merge, *alias)
     assert (await write(crystal, **REWORDED)).merged_into_note_id == 1
 
 
