@@ -20,6 +20,9 @@ from crystal_mcp.system.files import expanded, write_private
 
 PREFIX = "CRYSTAL_"
 
+_PATH = re.compile(r"\s*(?:[/\\~]|\.\.?[/\\]|[A-Za-z]:[/\\])")
+_RELATIVE_PATH = re.compile(r"\.\.?(?:[/\\][^\0]*)?$")
+
 
 def _key_name(attribute: str) -> str:
     return re.sub("_(url|.)", lambda start: start[1].upper(), attribute)
@@ -206,11 +209,43 @@ def _assign(values: dict[str, Any], key: str, text: str | None) -> None:
         folders = filter(None, text.split(os.pathsep))
         values[name] = [str(expanded(folder).absolute()) for folder in folders]
     elif key == "excludedProjects":
-        values[name] = [pattern.strip() for pattern in re.split("[,\n]", text) if pattern.strip()]
+        values[name] = _patterns(text)
     elif key == "enabledSources":
         values[name] = text.lower().replace(",", " ").split()
     else:
         values[name] = text.strip().lower() if name == "provider" else text.strip()
+
+
+def _patterns(text: str) -> list[str]:
+    """Separated by commas. If there are line breaks, a line that is a path is never split."""
+    patterns: list[str] = []
+    for line in text.splitlines():
+        is_whole = "\n" in text and _PATH.match(line)
+        patterns += [line] if is_whole else _split_at_commas(line)
+    stripped = filter(None, map(str.strip, patterns))
+    return [str(Path(p).resolve()) if _RELATIVE_PATH.match(p) else p for p in stripped]
+
+
+def _split_at_commas(line: str) -> list[str]:
+    """A comma may be part of a path. Where the disk cannot tell, both readings are kept."""
+    patterns, pieces = [], line.split(",")
+    while pieces:
+        first = pieces[0]
+        joined = [",".join(pieces[:count]) for count in range(min(len(pieces), 6), 1, -1)]
+        taken = next((path for path in joined if _exists(path)), first)
+        is_unknown_path = taken == first and _PATH.match(first) and not _exists(first)
+        if is_unknown_path and joined and not _PATH.match(pieces[1]) and "*" not in joined[-1]:
+            if "/" in pieces[1] or "\\" in pieces[1]:
+                taken = joined[-1]
+            else:
+                patterns.append(joined[-1])
+        patterns.append(taken)
+        del pieces[: taken.count(",") + 1]
+    return patterns
+
+
+def _exists(text: str) -> bool:
+    return bool(_PATH.match(text)) and os.path.lexists(expanded(text.strip()))
 
 
 def _checked(values: dict[str, Any], advice: str) -> Settings:

@@ -15,10 +15,15 @@ from crystal_mcp.llm.providers import PROVIDERS, model_name
 from crystal_mcp.search.embedding import vectors
 from crystal_mcp.search.embedding.plan import plan_for
 from crystal_mcp.sources import enabled_sources, known_name, source_named
+from crystal_mcp.store import exclusions
 from crystal_mcp.store.db import Connection, one
 from crystal_mcp.text.values import dig
 
 SERVICES = ("llm", "embedding")
+ALREADY_STORED = (
+    "{conversations:,} conversation(s) and {notes:,} note(s) of excluded projects are already "
+    "stored. They are now hidden, and sent nowhere. `crystal forget --excluded` erases them."
+)
 _CREDENTIALS_IN_ADDRESS = re.compile(r"(?<=://).*@|\?.*")
 
 
@@ -44,6 +49,7 @@ def view(db: Connection, config: Config) -> dict[str, Any]:
         "sources": [status.of_source(db, source, places) for source, places in enabled.items()],
         "enabledSources": [source.name for source in enabled],
         "claudeProjectsDir": str(claude[0]) if claude else None,
+        "excludedButStored": _excluded_but_stored(db),
         "setBy": {key: variable for key, (variable, _) in config.overrides().items()},
     }
 
@@ -79,6 +85,11 @@ def change(
     if consequences.warnings and not confirm:
         raise NeedsConfirming(consequences.warnings)
     config.save(after)
+    if changes.get("excludedProjects"):
+        exclusions.follow(db, config)
+        stored = _excluded_but_stored(db)
+        if any(stored.values()):
+            consequences.notices.append(ALREADY_STORED.format_map(stored))
     if _service(after.settings.llm) != _service(saved.settings.llm):
         jobs.resume(db)  # it was another service that asked for the wait
     return consequences.notices + [
@@ -86,6 +97,11 @@ def change(
         for key in map(known_key, typed)
         if key in overrides
     ]
+
+
+def _excluded_but_stored(db: Connection) -> dict[str, int]:
+    conversations, notes = exclusions.stored(db)
+    return {"conversations": len(conversations), "notes": len(notes)}
 
 
 def _with_address(

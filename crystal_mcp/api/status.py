@@ -26,11 +26,12 @@ RECENT_NOTES = 5
 
 def report(db: Connection, config: Config, *, server: bool) -> Status:
     conversations, projects = one(
-        db, "SELECT count(*), count(DISTINCT project_key) FROM sessions WHERE conversation_id = id"
+        db,
+        """SELECT count(*), count(DISTINCT project_key) FROM shown_sessions
+        WHERE conversation_id = id""",
     )
-    shown = (
-        "SELECT total(message_count) FROM sessions WHERE conversation_id AND repeated_in IS NULL"
-    )
+    shown = """SELECT total(message_count) FROM shown_sessions
+        WHERE conversation_id AND repeated_in IS NULL"""
     notes = reading.page(db, Filters(), None, None, False, 0, RECENT_NOTES)
     plan = plan_for(config.load().embedding)
     return Status(
@@ -82,7 +83,8 @@ def is_indexing(db: Connection, *, server: bool) -> bool:
 
 def of_source(db: Connection, source: Source, places: list[Path]) -> SourceStatus:
     # By way of the index on time, SQLite would read the rows out of order, and far more slowly.
-    count = "SELECT count(*) FROM sessions NOT INDEXED WHERE conversation_id = id AND source = ?"
+    count = """SELECT count(*) FROM sessions NOT INDEXED
+        WHERE conversation_id = id AND source = ? AND NOT is_excluded"""
     skipped: Counter[str] = Counter()
     noted = "SELECT {0} FROM transcripts WHERE source = ? AND {0} != '{{}}'"
     for counts in column(db, noted.format("skipped"), source.name):

@@ -3,7 +3,7 @@
 import logging
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cache
@@ -19,8 +19,6 @@ from crystal_mcp.store.db import Connection, one, transaction
 MESSAGES_AT_ONCE = 2_000
 """Bounds both the memory that a session needs and the time that the write lock is held."""
 
-IsExcluded = Callable[[StoredSession], bool]
-
 log = logging.getLogger(__name__)
 
 
@@ -33,9 +31,7 @@ class _Stretch:
     """By the name of the extractor."""
 
 
-def catch_up(
-    db: Connection, sessions: Iterable[int], is_excluded: IsExcluded, stop: threading.Event
-) -> None:
+def catch_up(db: Connection, sessions: Iterable[int], stop: threading.Event) -> None:
     """Safe to kill. A session that changes meanwhile is left waiting."""
     pending = deque(sessions)
     while pending and not stop.is_set():
@@ -43,7 +39,7 @@ def catch_up(
         size = 0
         with transaction(db, write=False):
             while pending and size < MESSAGES_AT_ONCE:
-                stretch = _read(db, pending.popleft(), is_excluded)
+                stretch = _read(db, pending.popleft())
                 if stretch:
                     stretches.append(stretch)
                     size += stretch.session.until - stretch.session.since + 1
@@ -53,7 +49,7 @@ def catch_up(
                     pending.appendleft(stretch.session.id)
 
 
-def _read(db: Connection, id: int, is_excluded: IsExcluded) -> _Stretch | None:
+def _read(db: Connection, id: int) -> _Stretch | None:
     # A subagent may name no folder or branch of its own.
     select = """SELECT changes, position, length, c.id AND s.repeated_in IS NULL,
             s.uid, s.source, c.id, c.uid, ifnull(s.project_key, c.project_key),
@@ -68,7 +64,7 @@ def _read(db: Connection, id: int, is_excluded: IsExcluded) -> _Stretch | None:
     until = min(since + MESSAGES_AT_ONCE, length)
     columns = [*described, min(since, until), until, until == length]
     session = StoredSession(db, id, *columns)
-    if not is_shown or is_excluded(session):
+    if not is_shown:
         session = replace(session, since=0, until=0, is_last_stretch=True)
     found = {}
     for name in EXTRACTORS:

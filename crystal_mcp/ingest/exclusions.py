@@ -1,28 +1,95 @@
-"""Keeps the projects that the user has excluded out of the store."""
+"""Keeps excluded projects out of the store, by working out where each session has been."""
 
-from collections.abc import Iterable, Sequence
+import os
+import re
+from collections.abc import Collection, Iterable, Iterator
 
 from crystal_mcp import projects
-from crystal_mcp.sources.base import Session
-from crystal_mcp.store import tombstones
-from crystal_mcp.store.db import Connection
-from crystal_mcp.store.exclusion_rule import ExclusionRule
-from crystal_mcp.store.exclusions import REASON as REASON
+from crystal_mcp.redact import redact
+from crystal_mcp.sources.base import Message, Session
+from crystal_mcp.store import exclusions, tombstones
+from crystal_mcp.store.db import Connection, column
+from crystal_mcp.store.exclusion_rule import ExclusionRule, is_rooted, normal, other_names
+
+LONGEST_COMMAND = 4_000
+
+_WORD = re.compile(r""""([^"\n]*)"|'([^'\n]*)'|((?:\\ |[^\s"'`;|&<>()=])+)""")
+_HOME = re.compile(r"^(?:\$HOME|\$\{HOME\}|\$env:USERPROFILE|%USERPROFILE%)")
+# Narrower than any path, so that a pattern for sed or a key in base64 is not taken for one.
+_PLAIN_PATH = re.compile(r"(?:~|\.\.|[A-Za-z]:|/[a-z]+|/Users|/Volumes)[/\\]")
+_FILE_NAME = re.compile(r"(?<=/)[^/]+\.\w{1,5}(?::\d+)*$")
+# These name an excluded folder without reading it.
+_OWN_COMMAND = re.compile(r"\bcrystal (?:config|forget)\b")
 
 
-def covers(patterns: Sequence[str], session: Session) -> bool:
-    if not patterns or not session.cwd:
+def folders_of(session: Session, messages: Iterable[Message]) -> set[str]:
+    """Where it worked besides its own folder: where it moved to, and where its tools reached."""
+    paths: set[str] = set()
+    for message in messages:
+        if message.action == "search":
+            paths.update(message.files)
+        else:
+            paths.update(f"{file}/.." for file in message.files)
+        if message.role == "tool_call" and message.action == "shell":
+            paths.update(_named_in(message.text, session.cwd))
+    found = {normal(path, session.cwd) for path in paths if len(path) <= projects.LONGEST_PATH}
+    if session.cwd:
+        # Recorded now, since a link or a worktree may be gone when the project is excluded.
+        found |= other_names(normal(session.cwd))
+        found.discard(normal(session.cwd))
+    return {redact(folder) for folder in found if is_rooted(folder)}
+
+
+def keeps_out(
+    db: Connection,
+    rule: ExclusionRule,
+    session: Session,
+    project: projects.Project | None,
+    folders: Collection[str],
+) -> bool:
+    """Whether to pass over this part of a session. If so, the rest of it stays out as well."""
+    if not rule:
         return False
-    project = projects.identify(session.cwd, session.remote)
-    return ExclusionRule(patterns).covers_project(project.key, project.name, session.cwd)
+    if project and rule.covers_project(project.key, project.name, session.cwd):
+        _leave_out(db, session, [session.cwd] if session.cwd else [])
+        return True
+    if covered := [folder for folder in folders if rule.covers_visit(folder)]:
+        _leave_out(db, session, covered)
+        return True
+    return any(tombstones.has(db, "excluded", uid) for uid in (session.id, session.parent_id))
 
 
-def note(db: Connection, uids: Iterable[str]) -> None:
-    """So that a title or a subagent, which may name no folder, stays out as well."""
-    for uid in uids:
-        tombstones.add(db, "excluded", uid)
+def _leave_out(db: Connection, session: Session, folders: Collection[str]) -> None:
+    """With its parent, which gets its report, and its subagents, which may name no folder."""
+    for uid in filter(None, (session.id, session.parent_id)):
+        if tombstones.add(db, "excluded", uid):
+            exclusions.review_notes(db)
         db.execute("UPDATE sessions SET title = NULL WHERE uid = ? AND NOT message_count", (uid,))
+        # What was stored before the session came here is hidden from now on.
+        for stored in column(db, "SELECT id FROM sessions WHERE ?1 IN (uid, parent_uid)", uid):
+            exclusions.add_folders(db, stored, folders)
 
 
-def reconsider(db: Connection, patterns: Sequence[str]) -> None:
-    """`Store` does this around each transaction."""
+def _named_in(command: str, cwd: str | None) -> Iterator[str]:
+    """The folders that a command line names. The text of a here-document is not searched."""
+    command = command[:LONGEST_COMMAND].partition("<<")[0]
+    if _OWN_COMMAND.search(command):
+        return
+    previous = ""
+    for match in _WORD.finditer(command):
+        word = _HOME.sub("~", match[1] or match[2] or (match[3] or "").replace("\\ ", " "))
+        folder = _FILE_NAME.sub("", word)
+        if (
+            _PLAIN_PATH.match(word)
+            or (previous in ("cd", "pushd") and is_rooted(word))
+            or (("/" in word or previous == "cd") and _is_folder_in(cwd, folder))
+        ):
+            yield folder
+        previous = word
+
+
+def _is_folder_in(cwd: str | None, word: str) -> bool:
+    """Only the disk can tell `clients/acme` from `origin/main`."""
+    if not cwd or is_rooted(word):
+        return False
+    return os.path.isdir(normal(word, cwd))  # noqa: PTH112 - it never raises, whatever the word

@@ -36,9 +36,8 @@ async def catch_up(config: Config, store: Store, *, in_server: bool) -> None:
 
 
 async def _waiting(config: Config, store: Store) -> list[Waiting]:
-    excluded = config.load().excluded_projects
-    if await store.read(queue.are_rules_new, excluded):
-        await store.write(queue.adopt_rules, excluded)
+    if await store.read(queue.are_rules_new, ()):
+        await store.write(queue.adopt_rules, ())
     return await store.read(queue.waiting)
 
 
@@ -51,9 +50,8 @@ async def _extract(
     from crystal_mcp.ingest.job import Job
     from crystal_mcp.system.locks import holding
 
-    excluded = config.load().excluded_projects
     jobs = deque(
-        Job(unextracted=[each.session for each in batch], excluded_projects=excluded)
+        Job(unextracted=[each.session for each in batch])
         for batch in _batches(waiting, JOB_MESSAGES)
     )
     is_large = _size(waiting) > (WORTH_A_PROCESS_IN_A_SERVER if in_server else WORTH_PROCESSES)

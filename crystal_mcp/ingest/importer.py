@@ -12,11 +12,12 @@ from typing import TYPE_CHECKING
 
 from msgspec import json
 
-from crystal_mcp.config import Config
+from crystal_mcp.config import PREFIX, Config
 from crystal_mcp.errors import CrystalError
-from crystal_mcp.ingest import exclusions, extraction, underway
+from crystal_mcp.ingest import extraction, underway
 from crystal_mcp.ingest.plan import Plan
 from crystal_mcp.models import Import
+from crystal_mcp.sources import enabled_names
 from crystal_mcp.store import documents
 from crystal_mcp.store.db import Connection, one, set_fact
 from crystal_mcp.store.pool import Store
@@ -45,10 +46,10 @@ async def run(
 ) -> Import:
     """Returns once all that was read can be found by keyword."""
     pauses.end(store.folder, "import")
+    enabled = enabled_names(config)
     # One import at a time, across processes: a second would only read the same files.
     async with underway.alone(store.folder) as publish:
-        excluded = config.load().excluded_projects
-        await store.write(exclusions.reconsider, excluded)
+        variables = {name: text for name, text in config.environ.items() if name.startswith(PREFIX)}
         plan = await store.read(make_plan)
         # Left by an import that was killed, or by `reindex`.
         stale = await store.read(documents.stale)
@@ -61,7 +62,7 @@ async def run(
 
             async with (workers.in_process if large else workers.in_thread)(store.folder) as worker:
                 while jobs and not pauses.holds(store.folder, "import"):
-                    job = replace(jobs.popleft(), excluded_projects=excluded)
+                    job = replace(jobs.popleft(), variables=variables, enabled_sources=enabled)
                     tally.add(job, await worker(job))
                     publish(tally.report)
                     if progress:

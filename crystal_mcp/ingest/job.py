@@ -3,26 +3,27 @@
 import os
 import threading
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 
 from apsw import ConstraintError
 from msgspec import json
 
+from crystal_mcp.config import Config
 from crystal_mcp.errors import InvalidInput, StoreError
 from crystal_mcp.extract import running
-from crystal_mcp.extract.base import StoredSession
-from crystal_mcp.ingest import exclusions, plan, sessions
+from crystal_mcp.ingest import plan, sessions
+from crystal_mcp.ingest.exclusions import keeps_out
 from crystal_mcp.ingest.plan import Task
 from crystal_mcp.ingest.sessions import Prepared, Reading
 from crystal_mcp.models import Problem
-from crystal_mcp.sources import source_named
-from crystal_mcp.sources.base import Batch, Session
-from crystal_mcp.store import index, leaks
+from crystal_mcp.sources import enabled_names, source_named
+from crystal_mcp.sources.base import Batch
+from crystal_mcp.store import exclusions, index, leaks
 from crystal_mcp.store.db import Connection, connect, one, transaction
+from crystal_mcp.store.exclusion_rule import ExclusionRule
 from crystal_mcp.store.leaks import Mask
 from crystal_mcp.text.values import well_formed
 
@@ -34,7 +35,10 @@ BYTES_AT_ONCE = 4 << 20
 class Job:
     tasks: Sequence[Task] = ()
     stale_documents: Sequence[int] = ()
-    excluded_projects: Sequence[str] = ()
+    variables: Mapping[str, str] = field(default_factory=dict)
+    """Those that override the settings, which are read again for each write."""
+    enabled_sources: Collection[str] = ()
+    """When the import began. One that is switched off later is read no further."""
     unextracted: Sequence[int] = ()
     """Sessions to give to the extractors."""
 
@@ -52,7 +56,7 @@ class Outcome:
 def run(folder: Path, job: Job, stop: threading.Event) -> Outcome:
     """Safe to kill at any moment: each cursor commits with the messages before it."""
     with closing(connect(folder, bulk=True)) as db:
-        writer = _Writer(db, job.excluded_projects)
+        writer = _Writer(db, Config(folder, job.variables), job.enabled_sources)
         for task in job.tasks:
             if task.key.startswith(plan.UNLISTED):
                 writer.note_listing(task)
@@ -60,16 +64,8 @@ def run(folder: Path, job: Job, stop: threading.Event) -> Outcome:
                 writer.read(_Transcript(task), stop)
         writer.flush()
         index.catch_up(db, [*writer.outcome.changed, *job.stale_documents], stop)
-        running.catch_up(db, job.unextracted, partial(_is_excluded, job.excluded_projects), stop)
+        running.catch_up(db, job.unextracted, stop)
         return writer.outcome
-
-
-def _is_excluded(patterns: Sequence[str], stored: StoredSession) -> bool:
-    """The folder may be gone by now, so the stored name and key stand in for its remote."""
-    return any(
-        exclusions.covers(patterns, Session(stored.uid, cwd=stored.cwd, remote=known))
-        for known in (stored.project_name, stored.project_key)
-    )
 
 
 @dataclass
@@ -83,14 +79,17 @@ class _Transcript:
     has_news: bool = False
     error: Exception | None = None
     is_unsavable: bool = False
+    is_switched_off: bool = False
 
 
 class _Writer:
     """Gathers batches, since one transaction for many small transcripts is much quicker."""
 
-    def __init__(self, db: Connection, excluded_projects: Sequence[str]) -> None:
+    def __init__(self, db: Connection, config: Config, enabled_sources: Collection[str]) -> None:
         self.db = db
-        self._excluded_projects = excluded_projects
+        self._config, self._enabled_at_first = config, set(enabled_sources)
+        self._switched_off: set[str] = set()
+        self._rule = ExclusionRule(())
         self.outcome = Outcome()
         self._mask = Mask()
         self._batches: list[tuple[_Transcript, Batch, list[Prepared]]] = []
@@ -99,6 +98,8 @@ class _Writer:
 
     def read(self, transcript: _Transcript, stop: threading.Event) -> None:
         task, source = transcript.task, source_named(transcript.task.source)
+        if task.source in self._switched_off:
+            return
         saved = (
             "SELECT parser_version, cursor, skipped FROM transcripts WHERE (source, key) = (?, ?)"
         )
@@ -141,27 +142,27 @@ class _Writer:
         if self._batches or self._ended:
             with self._writing():
                 for transcript, batch, excerpts in self._batches:
-                    if not transcript.is_unsavable:
+                    transcript.is_switched_off |= transcript.task.source in self._switched_off
+                    if not (transcript.is_unsavable or transcript.is_switched_off):
                         self._save(transcript, batch, excerpts)
                 for transcript in self._ended:
-                    self._finish(transcript)
+                    if not transcript.is_switched_off:
+                        self._finish(transcript)
         self._batches, self._ended = [], []
         self._messages = self._bytes = 0
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
+        """Settings are saved under the same lock, so a change holds from the next write on."""
         with transaction(self.db, write=True):
-            self._mask = leaks.mask(self.db)
+            self._switched_off = self._enabled_at_first - enabled_names(self._config)
+            exclusions.follow(self.db, self._config)
+            self._rule, self._mask = exclusions.rule(self.db), leaks.mask(self.db)
             yield
+            exclusions.follow(self.db, self._config)
 
     def _gather(self, transcript: _Transcript, batch: Batch) -> None:
-        excerpts = []
-        for excerpt in batch.excerpts:
-            if not exclusions.covers(self._excluded_projects, excerpt.session):
-                excerpts.append(Prepared.of(excerpt))
-            elif excerpt.session.id not in transcript.excluded:
-                transcript.excluded.add(excerpt.session.id)
-                batch.skipped[exclusions.REASON] += 1
+        excerpts = list(map(Prepared.of, batch.excerpts))
         batch.excerpts = []
         self._batches.append((transcript, batch, excerpts))
         for prepared in excerpts:
@@ -176,20 +177,31 @@ class _Writer:
             reading.from_start, transcript.skipped = True, Counter()
         try:
             with self.db:  # a savepoint, so that a value SQLite refuses costs only its transcript
-                saved = [sessions.save(self.db, excerpt, reading) for excerpt in excerpts]
+                left_out = self._left_out(excerpts)
+                wanted = [excerpt for excerpt in excerpts if excerpt.session.id not in left_out]
+                saved = [sessions.save(self.db, excerpt, reading) for excerpt in wanted]
         except (TypeError, ValueError, OverflowError, ConstraintError, InvalidInput) as error:
             transcript.error, transcript.is_unsavable = error, True
             return
+        batch.skipped += Counter({exclusions.REASON: len(left_out - transcript.excluded)})
+        transcript.excluded |= left_out
         self.outcome.changed.update(filter(None, saved))
         self.outcome.skipped += batch.skipped
         transcript.has_news |= any(saved)
         transcript.skipped += batch.skipped
-        exclusions.note(self.db, transcript.excluded)
         # A cursor may hold a title or a queued prompt.
         transcript.cursor = None if transcript.excluded or reading.barred else batch.cursor
         # Resumed halfway, a second reading would take the rest of the old messages for new ones.
         if not (reading.from_start and transcript.was_read_before):
             self._save_cursor(transcript)
+
+    def _left_out(self, excerpts: list[Prepared]) -> set[str]:
+        """The ids of the sessions. All are judged first, as a later excerpt may be the one."""
+        return {
+            excerpt.session.id
+            for excerpt in excerpts
+            if keeps_out(self.db, self._rule, excerpt.session, excerpt.project, excerpt.folders)
+        }
 
     def _save_cursor(self, transcript: _Transcript) -> None:
         task, mask = transcript.task, self._mask

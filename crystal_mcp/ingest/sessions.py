@@ -1,16 +1,17 @@
 """Saves what a transcript says of a session, and keeps the session's totals."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import PurePath
 from typing import NamedTuple
 
 from crystal_mcp import projects
 from crystal_mcp.forgetting import erasing
+from crystal_mcp.ingest.exclusions import folders_of
 from crystal_mcp.redact import redact
 from crystal_mcp.sources.base import Excerpt, Session
 from crystal_mcp.sources.thread import LONGEST_TITLE, as_title
-from crystal_mcp.store import documents, drift, families, leaks
+from crystal_mcp.store import documents, drift, exclusions, families, leaks
 from crystal_mcp.store.db import Connection, column, one
 from crystal_mcp.store.encoding import span
 from crystal_mcp.store.leaks import Mask
@@ -27,6 +28,8 @@ class Prepared(NamedTuple):
     abandoned: Sequence[tuple[str, str]]
     project: projects.Project | None
     whole: bool
+    folders: Collection[str] = ()
+    """Where it worked, besides its own folder."""
 
     @classmethod
     def of(cls, excerpt: Excerpt) -> "Prepared":
@@ -35,7 +38,8 @@ class Prepared(NamedTuple):
         session.branch = session.branch and redact(session.branch)
         project = projects.identify(session.cwd, session.remote) if session.cwd else None
         rows = list(map(to_row, excerpt.messages))
-        return cls(session, rows, excerpt.abandoned, project, excerpt.whole)
+        folders = folders_of(session, excerpt.messages)
+        return cls(session, rows, excerpt.abandoned, project, excerpt.whole, folders)
 
     def masked(self, mask: Mask) -> "Prepared":
         rows = [masked(row, mask) for row in self.rows]  # first, as a title may be cut from one
@@ -63,10 +67,8 @@ class Reading:
 def save(db: Connection, excerpt: Prepared, reading: Reading) -> int | None:
     """Returns the session's id if anything in it changed."""
     session = excerpt.session
-    excluded = "SELECT 1 FROM tombstones WHERE kind = 'excluded' AND uid IN (?, ?)"
-    if is_forgotten := erasing.bars(db, session):
+    if erasing.bars(db, session):
         drift.excuse(db, reading.source)
-    if is_forgotten or one(db, excluded, session.id, session.parent_id):
         reading.barred = True
         return None
     if mask := leaks.mask(db):
@@ -93,6 +95,7 @@ def save(db: Connection, excerpt: Prepared, reading: Reading) -> int | None:
     reading.unread_from[id] = merge.unread_from
 
     _describe(db, id, excerpt, reading)
+    exclusions.add_folders(db, id, excerpt.folders)
     is_as_known = session.title in (None, old_title) and session.cwd in (None, old_cwd)
     if merge.changed_from is None and is_as_known and not reading.reparsed:
         return None

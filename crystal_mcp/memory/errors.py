@@ -29,8 +29,8 @@ def notes_about(
     Those of the project with these `keys` come first, so that no others can crowd them out.
     """
     select = """SELECT signature, current.id, current.project_key, current.scope
-        FROM note_signatures CROSS JOIN notes n ON n.id = note_id
-        CROSS JOIN notes current ON current.id = ifnull(n.superseded_by, n.id)
+        FROM note_signatures CROSS JOIN shown_notes n ON n.id = note_id
+        CROSS JOIN shown_notes current ON current.id = ifnull(n.superseded_by, n.id)
         WHERE (instr(signature, ?1) OR instr(?1, signature))
         AND NOT n.retired AND NOT current.retired"""
     found = sorted(

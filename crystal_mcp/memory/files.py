@@ -16,7 +16,7 @@ def notes_on(db: Connection, where: ProjectLocation, file: str) -> list[int]:
     """Newest first. A superseded note stands for its successor."""
     select = f"""SELECT current.id FROM touched_files
         CROSS JOIN notes n USING (document_id)
-        CROSS JOIN notes current ON current.id = ifnull(n.superseded_by, n.id)
+        CROSS JOIN shown_notes current ON current.id = ifnull(n.superseded_by, n.id)
         WHERE {where.filters().on_notes()} AND {_TOUCHED.format("n")}
         AND NOT n.retired AND NOT current.retired
         GROUP BY current.id ORDER BY current.at DESC, current.id DESC"""

@@ -20,7 +20,8 @@ _IDENTIFIER = re.compile(r"[A-Za-z]_[A-Za-z]|^[a-z]+[A-Z]|(?:[A-Z][a-z]+){3}")
 
 def notes_naming(db: Connection, text: str, where: ProjectLocation) -> Iterator[tuple[int, str]]:
     """Each note of the project or global, with the name that it shares with `text`."""
-    select = f"""SELECT n.id FROM note_index(:term) CROSS JOIN notes n ON n.id = note_index.rowid
+    select = f"""SELECT n.id FROM note_index(:term)
+        CROSS JOIN shown_notes n ON n.id = note_index.rowid
         WHERE {CURRENT} AND (n.scope = 'global' OR {where.filters().on_notes()})
         LIMIT {MOST_NOTES + 1}"""
     names = [word for word in dict.fromkeys(_WORD.findall(text)) if _IDENTIFIER.search(word)]

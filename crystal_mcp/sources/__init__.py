@@ -56,6 +56,12 @@ def source_named(name: str) -> Source:
     return source
 
 
+def enabled_names(config: Config) -> set[str]:
+    """The sources that are turned on. Unlike `enabled_sources`, it loads no built-in parser."""
+    chosen = config.load().enabled_sources
+    return {*BUILT_IN, *_from_other_packages()} if chosen is None else set(map(known_name, chosen))
+
+
 def enabled_sources(config: Config) -> Iterator[tuple[Source, list[Path]]]:
     """Each source that is turned on, with the places to read it from."""
     settings = config.load()

@@ -18,12 +18,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from crystal_mcp import projects
+from crystal_mcp.text.values import well_formed
 
 # How far an excluded folder is searched for repositories and links.
 SEARCH_DEPTH = 3
 SEARCH_FOLDERS = 500
 
-_ROOTED = re.compile(r"[/~]|[a-z]:(/|$)", re.IGNORECASE)
+_ROOTED = re.compile(r"[/\\~]|[a-z]:([/\\]|$)", re.IGNORECASE)
 
 
 class _Contents(NamedTuple):
@@ -37,13 +38,12 @@ class ExclusionRule:
     """Remembers what it has seen on disk, so make a new one for each piece of work."""
 
     def __init__(self, patterns: Sequence[str]) -> None:
-        self.patterns = list(patterns)
         written = [normal(os.path.expandvars(p.strip())) for p in patterns if p.strip()]
-        self._folders = [pattern for pattern in written if _ROOTED.match(pattern)]
+        self._folders = [pattern for pattern in written if is_rooted(pattern)]
         self._names = [_folded(pattern) for pattern in written if "/" not in pattern]
         self._paths = [_folded(pattern) for pattern in written if "/" in pattern]
         # `clients/acme` is that folder wherever it lies.
-        self._paths += [f"*/{path}" for path in self._paths if not _ROOTED.match(path)]
+        self._paths += [f"*/{path}" for path in self._paths if not is_rooted(path)]
         self._visits: dict[str, bool] = {}
 
     def __bool__(self) -> bool:
@@ -76,7 +76,7 @@ class ExclusionRule:
             return True
         if not self._contents.real_folders.isdisjoint(places):
             return True
-        top = projects.repository_of(Path(folder))
+        top = projects.repository_of(Path(folder)) if _is_on_this_disk(folder) else None
         if not top or top == Path.home():
             return False
         project = projects.identify(str(top))
@@ -99,10 +99,15 @@ class ExclusionRule:
         return contents
 
 
+def is_rooted(path: str) -> bool:
+    """On any system, since a transcript may come from another."""
+    return bool(_ROOTED.match(path))
+
+
 def normal(path: str, start: str | None = None) -> str:
     """With forward slashes, and without `~`, `..` or a last slash. `start` is its base, if any."""
     path = path.replace("\\", "/").removeprefix("//?/")
-    if start and not _ROOTED.match(path):
+    if start and not is_rooted(path):
         path = f"{normal(start)}/{path}"
     if path == "~" or path.startswith("~/"):
         path = Path.home().as_posix() + path[1:]
@@ -112,11 +117,18 @@ def normal(path: str, start: str | None = None) -> str:
 def other_names(folder: str) -> set[str]:
     """The folder, the one behind its links, and its twin in the main checkout of a worktree."""
     names = {folder}
-    if len(folder) <= projects.LONGEST_PATH and Path(folder).is_absolute():
+    if _is_on_this_disk(folder):
         with suppress(OSError, ValueError):
             real = Path(os.path.realpath(folder))
-            names |= {real.as_posix(), projects.in_main_checkout(real).as_posix()}
+            names.add(well_formed(real.as_posix()))
+            names.add(well_formed(projects.in_main_checkout(real).as_posix()))
     return names
+
+
+def _is_on_this_disk(folder: str) -> bool:
+    """Merely looking at `//host/share` would make Windows log in there."""
+    is_plausible = len(folder) <= projects.LONGEST_PATH and not folder.startswith("//")
+    return is_plausible and Path(folder).is_absolute()
 
 
 def _folders_below(pattern: str) -> Iterator[Path]:

@@ -10,6 +10,7 @@ from collections.abc import Collection, Iterable
 
 from crystal_mcp.config import Config
 from crystal_mcp.errors import InvalidInput
+from crystal_mcp.store import leaks
 from crystal_mcp.store.db import Connection, column, fact, one, rows, set_fact
 from crystal_mcp.store.exclusion_rule import ExclusionRule
 
@@ -43,15 +44,26 @@ def follow(db: Connection, config: Config) -> None:
         return
     in_force = ExclusionRule(wanted)
     if _judge_sessions(db, in_force, due):
-        due = column(db, "SELECT document_id FROM notes")
-    _judge_notes(db, in_force, due)
+        review_notes(db)
+    _judge_notes(db, in_force, column(db, "SELECT document_id FROM exclusions_due"))
     db.execute("DELETE FROM exclusions_due")
+    # A call to the model that is under way ends when its job is gone.
+    db.execute(
+        """DELETE FROM jobs WHERE iif(kind = 'relate',
+            target IN (SELECT id FROM notes WHERE is_excluded),
+            target IN (SELECT id FROM sessions WHERE is_excluded))"""
+    )
+
+
+def review_notes(db: Connection) -> None:
+    """Have `follow` judge every note again."""
+    db.execute("INSERT OR IGNORE INTO exclusions_due SELECT document_id FROM notes")
 
 
 def add_folders(db: Connection, session: int, folders: Iterable[str]) -> None:
     """Record where a session has worked."""
     insert = "INSERT INTO session_folders VALUES (?, ?) ON CONFLICT DO NOTHING"
-    db.executemany(insert, [(session, folder) for folder in folders])
+    db.executemany(insert, [(session, folder) for folder in leaks.mask(db)(list(folders))])
 
 
 def stored(db: Connection) -> tuple[list[str], list[int]]:

@@ -7,9 +7,10 @@ from typing import get_args
 from crystal_mcp.errors import InvalidInput, NotFound
 from crystal_mcp.memory import location
 from crystal_mcp.models.sync import GLOBAL, Audience, Choice
+from crystal_mcp.store import exclusions
 from crystal_mcp.store.db import Connection, one, rows
 from crystal_mcp.store.filters import Filters, refuse_namesakes
-from crystal_mcp.sync import excluded, outbox
+from crystal_mcp.sync import outbox
 from crystal_mcp.system.files import expanded
 
 
@@ -28,11 +29,14 @@ def untold(db: Connection) -> list[Choice]:
 
 def allows(db: Connection, note: int) -> bool:
     """A change to a teammate's note is for the team, so it needs that choice."""
-    select = """SELECT key, ifnull(project_name, name), cwd FROM notes
+    select = """SELECT key, ifnull(project_name, name), cwd FROM shown_notes
         JOIN sync_projects ON key = shared_under
         WHERE id = ? AND (audience = 'team' OR audience = 'private' AND NOT instr(uuid, '@'))"""
     project = one(db, select, note)
-    return bool(project) and (project[0] == GLOBAL or not excluded.covers(db, *project))
+    # The rule too, since a note that was made a moment ago may have yet to be marked.
+    return bool(project) and (
+        project[0] == GLOBAL or not exclusions.rule(db).covers_project(*project)
+    )
 
 
 def named(db: Connection, project: str | None) -> dict[str, str]:

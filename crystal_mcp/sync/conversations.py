@@ -9,14 +9,15 @@ from typing import Annotated, Any, Literal, NamedTuple
 from msgspec import Meta, Struct, json
 
 from crystal_mcp import projects
-from crystal_mcp.ingest import exclusions, sessions
+from crystal_mcp.ingest import sessions
+from crystal_mcp.ingest.exclusions import folders_of, keeps_out
 from crystal_mcp.sources import source_named
 from crystal_mcp.sources.base import Action, Message, Role, Session
-from crystal_mcp.store import documents
+from crystal_mcp.store import documents, exclusions
 from crystal_mcp.store.db import Connection, one, rows
 from crystal_mcp.store.encoding import LAST_POSITION, row_id, span, unpack
 from crystal_mcp.store.rows import Row, to_row
-from crystal_mcp.sync import excluded, outgoing
+from crystal_mcp.sync import outgoing
 from crystal_mcp.sync.entries import Arrival, Entry, Time, label
 from crystal_mcp.text import times
 
@@ -54,13 +55,12 @@ class Received(NamedTuple):
     run: Run
     session: Session
     rows: list[Row]
+    folders: set[str]
 
 
 def changed_runs(db: Connection, uid: str, position: int) -> range:
     """Where each starts. The last is always among them, as it carries the title too."""
-    family = """SELECT project_key, project_name, cwd FROM sessions
-        WHERE uid IN (?1, (SELECT parent_uid FROM sessions WHERE uid = ?1))"""
-    if any(excluded.covers(db, *project) for project in rows(db, family, uid)):
+    if one(db, "SELECT is_excluded FROM sessions WHERE uid = ?", uid):
         return range(0)
     select = """SELECT length FROM sync_sessions JOIN documents USING (id)
         WHERE uid = ? AND conversations AND NOT is_copy"""
@@ -72,7 +72,7 @@ def unsent(db: Connection, uid: str, first: int, me: str) -> list[Entry]:
     # A subagent may arrive before its parent, and must be known for excluded by itself.
     select = """SELECT s.id, key, s.source, ifnull(s.project_name, parent.project_name), s.last_at,
         s.parent_uid, s.lineage, s.title, ifnull(s.cwd, parent.cwd), s.branch
-        FROM sync_sessions JOIN sessions s USING (id)
+        FROM sync_sessions JOIN shown_sessions s USING (id)
         LEFT JOIN sessions parent ON parent.uid = s.parent_uid WHERE s.uid = ? AND conversations"""
     if not (found := one(db, select, uid)):
         return []
@@ -97,17 +97,15 @@ def checked(entry: Entry, _: str) -> Received:
         outgoing.at_home(label(run.cwd)),
         label(run.branch),
     )
-    return Received(run, session, list(map(_row, run.messages)))
+    messages = list(map(_message, run.messages))
+    return Received(run, session, list(map(to_row, messages)), folders_of(session, messages))
 
 
 def merge(db: Connection, arrival: Arrival, received: Received, _: str) -> bool:
     run, session, uid = received.run, received.session, received.session.id
-    own = """SELECT 1 FROM sessions WHERE uid = ?1 AND file_path IS NOT '' AND message_count
-        UNION ALL SELECT 1 FROM tombstones WHERE kind = 'excluded' AND uid IN (?1, ?2) LIMIT 1"""
-    if one(db, own, uid, session.parent_id):
-        return False
-    if excluded.covers(db, arrival.entry.project, run.project_name, session.cwd):
-        exclusions.note(db, [uid])
+    own = "SELECT 1 FROM sessions WHERE uid = ? AND file_path IS NOT '' AND message_count"
+    project = projects.Project(arrival.entry.project, label(run.project_name) or "")
+    if one(db, own, uid) or keeps_out(db, exclusions.rule(db), session, project, received.folders):
         return False
     id = one(db, "SELECT id FROM sessions WHERE uid = ?", uid) or sessions.create(
         db, uid, run.source
@@ -124,24 +122,22 @@ def merge(db: Connection, arrival: Arrival, received: Received, _: str) -> bool:
     )
     length = max(documents.length(db, id), run.first + len(run.messages))
     documents.mark_stale(db, id, run.first, length)
-    project = projects.Project(arrival.entry.project, label(run.project_name) or "")
     reading = sessions.Reading(run.source, "", 0, run.last_at or times.now(), reparsed=True)
-    sessions.save(db, sessions.Prepared(session, [], [], project, whole=False), reading)
+    described = sessions.Prepared(session, [], [], project, whole=False, folders=received.folders)
+    sessions.save(db, described, reading)
     return True
 
 
-def _row(said: Said) -> Row:
-    return to_row(
-        Message(
-            str(said.key),
-            said.role,
-            said.text,
-            said.at,
-            label(said.tool),
-            said.action,
-            None if said.call is None else str(said.call),
-            said.files.split("\n") if said.files else (),
-            bool(said.failed),
-            said.exit_code,
-        )
+def _message(said: Said) -> Message:
+    return Message(
+        str(said.key),
+        said.role,
+        said.text,
+        said.at,
+        label(said.tool),
+        said.action,
+        None if said.call is None else str(said.call),
+        said.files.split("\n") if said.files else (),
+        bool(said.failed),
+        said.exit_code,
     )

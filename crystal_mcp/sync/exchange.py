@@ -14,13 +14,12 @@ from filelock import FileLock
 
 from crystal_mcp.config import Config
 from crystal_mcp.models.sync import Choice, Exchanged, Outgoing, SyncError
-from crystal_mcp.store import index, leaks
+from crystal_mcp.store import exclusions, index, leaks
 from crystal_mcp.store.db import Connection, connect, fact, set_fact, transaction
 from crystal_mcp.sync import (
     address,
     choices,
     conversations,
-    excluded,
     masking,
     notes,
     outbox,
@@ -99,9 +98,11 @@ class Exchange:
                 choices.adopt(self.db, shared)
 
     def _exclude(self) -> None:
-        wanted, before = self._config.load().excluded_projects, excluded.patterns(self.db)
-        if wanted != before:
-            excluded.keep(self.db, wanted)
+        """This machine's exclusions hold, whatever was chosen on any machine."""
+        wanted = self._config.load().excluded_projects
+        before = str(fact(self.db, "sync_excluded") or "").splitlines()
+        exclusions.follow(self.db, self._config)
+        set_fact(self.db, "sync_excluded", "\n".join(wanted) or None)
         if set(before) - set(wanted):  # what was left out is due again, either way
             _start_over(self.db)
 

@@ -46,7 +46,7 @@ class Question:
 
 
 def question(db: Connection, note: int) -> Question:
-    own = reading.content(db, note)
+    own = reading.get(db, note)  # which refuses an excluded note
     about = " ".join([own.title, *own.tags, *own.error_signatures, own.summary])
     candidates = alike.by_words(db, about, MOST_CANDIDATES, "n.id != ?", note, least=2)
     lines = [f"New note: {_line(db, note, 600)}", "Candidates:"]

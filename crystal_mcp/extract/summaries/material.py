@@ -25,10 +25,10 @@ class Material:
 
 def gather(db: Connection, session: int) -> Material:
     """If a fork has since repeated the session, that is the conversation now."""
-    select = """SELECT d.id, length FROM sessions s
+    select = """SELECT d.id, length FROM shown_sessions s
         JOIN documents d ON d.id = ifnull(repeated_in, s.id) WHERE s.id = ?"""
     if not (found := one(db, select, session)):
-        raise NotFound("The conversation has been forgotten.")
+        raise NotFound("The conversation has been forgotten or excluded.")
     session, length = found
     origin = origin_of(db, session, "imported-conversation")
     return Material(session, length, origin, split(_said(db, session, origin.cwd)))

@@ -13,7 +13,7 @@ AUTOMATIC_DAYS = 7
 BEHIND = "Its note has yet to be refreshed."
 
 # What became of the sessions that a fork repeats holds for the fork, until it is tried itself.
-_CONVERSATIONS = """SELECT c.id FROM sessions c CROSS JOIN documents d ON d.id = c.id
+_CONVERSATIONS = """SELECT c.id FROM shown_sessions c CROSS JOIN documents d ON d.id = c.id
     LEFT JOIN summaries m ON m.session_id = (
         SELECT session_id FROM sessions JOIN summaries ON session_id = id
         WHERE conversation_id = c.id AND c.id IN (id, repeated_in)

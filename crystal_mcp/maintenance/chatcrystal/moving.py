@@ -7,18 +7,19 @@ from typing import Any
 
 from msgspec import json
 
+from crystal_mcp import projects
 from crystal_mcp.config import Config
 from crystal_mcp.errors import InvalidInput
 from crystal_mcp.extract.summaries import state
-from crystal_mcp.ingest import exclusions, sessions
+from crystal_mcp.ingest import sessions
 from crystal_mcp.maintenance.chatcrystal import reading
 from crystal_mcp.maintenance.chatcrystal.reading import Database, Row
 from crystal_mcp.memory.writeback import hashed_run_key
 from crystal_mcp.notes import relations, writing
-from crystal_mcp.sources.base import Session
 from crystal_mcp.store import leaks, tombstones
 from crystal_mcp.store.conversations import holding
 from crystal_mcp.store.db import Connection, connect, one, transaction
+from crystal_mcp.store.exclusion_rule import ExclusionRule
 from crystal_mcp.text import times
 from crystal_mcp.text.values import as_text
 
@@ -28,7 +29,7 @@ EXCLUDED, DAMAGED, ORPHANED = "excluded", "empty or damaged", "orphaned"
 
 def move(file: Path, config: Config) -> dict[str, dict[str, int]]:
     with reading.opened(file) as old, closing(connect(config.folder, bulk=True)) as db:
-        mover = _Mover(old, db, config.load().excluded_projects)
+        mover = _Mover(old, db, ExclusionRule(config.load().excluded_projects))
         steps = {
             "conversations": (
                 [c for c in mover.conversations.values() if not reading.is_placeholder(c)],
@@ -55,7 +56,7 @@ def move(file: Path, config: Config) -> dict[str, dict[str, int]]:
 class _Mover:
     """Each step takes one row, and says what became of it."""
 
-    def __init__(self, old: Database, db: Connection, excluded: list[str]) -> None:
+    def __init__(self, old: Database, db: Connection, excluded: ExclusionRule) -> None:
         self._old, self._db, self._excluded = old, db, excluded
         self.conversations = {row["id"]: row for row in old.rows("conversations")}
         self._tag_names = {row["id"]: as_text(row["name"]) for row in old.rows("tags")}
@@ -170,8 +171,12 @@ class _Mover:
             return DEMO
         if tombstones.has(self._db, "conversation", uid):
             return FORGOTTEN
-        session = Session(uid, cwd=reading.folder_of(conversation))
-        return EXCLUDED if exclusions.covers(self._excluded, session) else None
+        folder = reading.folder_of(conversation)
+        if not (folder and self._excluded):
+            return None
+        project = projects.identify(folder)
+        is_excluded = self._excluded.covers_project(project.key, project.name, folder)
+        return EXCLUDED if is_excluded else None
 
     def _insert(self, into: str, *values: Any) -> str:
         self._db.execute(f"INSERT OR IGNORE INTO {into}", leaks.mask(self._db)(values))

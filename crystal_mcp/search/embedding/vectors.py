@@ -58,7 +58,8 @@ def unembedded(db: Connection, plan: Plan, limit: int = -1) -> list[int]:
     select = """SELECT d.id FROM documents d INDEXED BY unembedded_documents
         LEFT JOIN sessions s ON s.id = d.id
         WHERE NOT embedded AND stale_from IS NULL
-        AND (s.id IS NULL OR ? AND repeated_in IS NULL AND conversation_id)
+        AND (s.id IS NULL OR ? AND repeated_in IS NULL AND conversation_id AND NOT is_excluded)
+        AND d.id NOT IN (SELECT document_id FROM notes WHERE is_excluded)
         ORDER BY s.last_at DESC NULLS FIRST, d.id DESC LIMIT ?"""
     return column(db, select, plan.transcripts, limit)
 
