@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import re2
@@ -17,6 +17,12 @@ NAME_LENGTH = 80
 WORD = re.compile(rb"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[0-9]+")
 UNPRONOUNCEABLE = re.compile(rb"(?i)^[^aeiouy]+$|[^aeiouy]{5}|q[^ul]|j[^aeiousw]|^.{21}")
 IDENTIFIER = re.compile(rb"[a-z]{1,12}(?:_[a-z]{1,12}|\.[A-Za-z]{1,24})+")
+
+
+class Secret(NamedTuple):
+    start: int
+    end: int
+    rule_id: str
 
 
 class Rule(msgspec.Struct, frozen=True, omit_defaults=True):

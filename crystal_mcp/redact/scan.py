@@ -2,13 +2,13 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Callable, Iterable
 from functools import cache
-from typing import NamedTuple
 
 from ahocorasick_rs import BytesAhoCorasick, Implementation
 
 from crystal_mcp.redact.own_rules import OWN_RULES
-from crystal_mcp.redact.rule import Rule, vendored_rules
+from crystal_mcp.redact.rule import Rule, Secret, vendored_rules
 
 # A window never ends inside a token, up to a size that no HTTP server would accept.
 TOKEN_AND_DELIMITER = re.compile(rb"[\w+/=.,%\\-]{0,16384}.{0,4}", re.DOTALL)
@@ -16,23 +16,29 @@ TOKEN_AND_DELIMITER = re.compile(rb"[\w+/=.,%\\-]{0,16384}.{0,4}", re.DOTALL)
 TOKEN_TAIL = re.compile(rb"(?:[\w-]{0,256}[A-Za-z0-9])?")
 
 
-class Secret(NamedTuple):
-    start: int
-    end: int
-    rule_id: str
+Finder = Callable[[bytes, int], Iterable[Secret]]
+"""Given a text and the position of one of its keywords, finds the secrets that belong to it."""
 
 
 class Scanner:
-    """Where rules find the same secret, the earlier rule names it."""
+    """Where several find the same secret, the earliest rule names it, and a finder only if none."""
 
-    def __init__(self, rules: list[Rule]) -> None:
+    def __init__(self, rules: list[Rule], finders: list[tuple[Iterable[str], Finder]]) -> None:
         rules_by_keyword = defaultdict(list)
         for number, rule in enumerate(rules):
             for keyword in rule.keywords:
-                rules_by_keyword[keyword.encode()].append((number, rule.reach))
+                rules_by_keyword[keyword].append((number, rule.reach))
+        finders_by_keyword = defaultdict(list)
+        for keywords, finder in finders:
+            for keyword in keywords:
+                finders_by_keyword[keyword].append(finder)
+        every = list(dict.fromkeys([*rules_by_keyword, *finders_by_keyword]))
         self.rules = rules
-        self.rules_by_hit = list(rules_by_keyword.values())
-        self.keywords = BytesAhoCorasick(rules_by_keyword, implementation=Implementation.DFA)
+        self.rules_by_hit = [rules_by_keyword[keyword] for keyword in every]
+        self.finders_by_hit = [finders_by_keyword[keyword] for keyword in every]
+        self.keywords = BytesAhoCorasick(
+            [keyword.encode() for keyword in every], implementation=Implementation.DFA
+        )
 
     def scan(self, data: bytes) -> list[Secret]:
         hits = self.keywords.find_matches_as_indexes(data.lower(), overlapping=True)
@@ -44,7 +50,14 @@ class Scanner:
             for window in windows
             for start, end in self.rules[number].find(data, *window)
         ]
-        return _merge_overlapping(secrets)
+        last = Secret(0, 0, "")
+        for keyword, position, _ in hits:
+            for finder in self.finders_by_hit[keyword]:
+                # Reading a long secret again from each keyword in it would take quadratic time.
+                if not last.start <= position < last.end:
+                    for last in finder(data, position):
+                        secrets.append(last)
+        return secrets and _merge_overlapping(secrets)
 
     def _windows(self, data: bytes, hits: list[tuple[int, int, int]]) -> dict[int, list[list[int]]]:
         """Map rule numbers to the stretches to search, merged so that a rule reads a byte once."""
@@ -66,7 +79,18 @@ def find_secrets(data: bytes) -> list[Secret]:
 
 @cache
 def _scanner() -> Scanner:
-    return Scanner([*vendored_rules(), *OWN_RULES])
+    # These compile their patterns as they load, which a mere search must not wait for.
+    from crystal_mcp.redact import assignments, blocks, positions
+
+    finders: list[tuple[Iterable[str], Finder]] = [
+        (blocks.KEY_KEYWORDS, blocks.private_key),
+        (blocks.URL_KEYWORDS, blocks.url_credentials),
+        (blocks.COOKIE_KEYWORDS, blocks.cookies),
+        (blocks.KUBERNETES_KEYWORDS, blocks.kubernetes_secret),
+        *((position.keywords, position.find) for position in positions.POSITIONS),
+        (assignments.KEYWORDS, assignments.find),
+    ]
+    return Scanner([*vendored_rules(), *OWN_RULES], finders)
 
 
 def _skip(pattern: re.Pattern[bytes], data: bytes, position: int) -> int:
