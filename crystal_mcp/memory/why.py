@@ -45,7 +45,8 @@ def _touch(db: Connection, root: int, session: int, position: int, action: str) 
     uid = one(db, "SELECT uid FROM sessions WHERE id = ?", session)
     conversation = conversations.by_id(db, root)
     asked = """SELECT substr(body, 1, 400) FROM messages WHERE id BETWEEN ? AND ?
-        AND role IN ('user', 'context') AND hidden IS NULL ORDER BY id DESC LIMIT 1"""
+        AND role IN ('user', 'context') AND tool IS NULL AND hidden IS NULL
+        ORDER BY id DESC LIMIT 1"""
     prompt = " ".join((one(db, asked, *span(session, 0, position)) or "").split())
     at = one(db, "SELECT at FROM messages WHERE id = ?", row_id(session, position))
     date = times.iso(at) or conversation.last_message_at

@@ -12,6 +12,9 @@ from msgspec import Struct, field
 # `user` is the person's own words and nothing else. `context` opens a turn without being
 # those: a subagent's brief, another agent's message, or a bare slash command.
 Role = Literal["user", "assistant", "context", "thinking", "tool_call", "tool_result"]
+# A compaction's summary and an approved plan are `context` too, with one of these as their tool.
+# They open no turn.
+COMPACTION, PLAN = "compaction", "plan"
 # `memory` marks crystal's own tools. Their text is kept but never indexed, or each search
 # would find the searches before it.
 Action = Literal["shell", "edit", "read", "search", "agent", "web", "memory", "other"]
@@ -49,6 +52,8 @@ class Session(Struct, omit_defaults=True):
     """When this copy was last changed. One that is older than the stored copy is ignored."""
     scripted: bool | None = None
     """Whether a program ran it, as with `claude -p` or `codex exec`, and no person typed in it."""
+    is_observer: bool = False
+    """Another memory tool ran it to watch a real session, so none of it is kept."""
 
 
 class Excerpt(Struct):

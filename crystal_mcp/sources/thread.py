@@ -1,19 +1,29 @@
 """Builds one session's messages for a parser: pairs tool calls, and tracks turns for rewinds."""
 
+import re
 from collections.abc import Sequence
 from copy import copy
 
 from msgspec import Struct, field
 
-from crystal_mcp.sources import answers
-from crystal_mcp.sources.base import Action, Excerpt, Message, Role, Session
+from crystal_mcp.sources import answers, observers
+from crystal_mcp.sources.base import COMPACTION, PLAN, Action, Excerpt, Message, Role, Session
 from crystal_mcp.sources.reading.outputs import cleaned
 from crystal_mcp.sources.tools import Toolset, describe
+from crystal_mcp.text.values import dig, string
 
 IMAGE_ONLY = "[image]"
 MOST_OPEN_CALLS = 200
 MOST_FOLDERS = 1000
 LONGEST_TITLE = 200
+
+_PLAN_TOOLS = ("ExitPlanMode", "exit_plan_mode", "create_plan", "CreatePlan")
+_SUMMARY_FRAME = re.compile(
+    r"\A(?:This session is being continued|Another language model started)[^\n]*"
+    r"|^(?:Please continue the conversation|Continue the conversation from where"
+    r"|If you need specific details from before compaction)[^\n]*",
+    re.M,
+)
 
 
 class Thread(Struct, omit_defaults=True):
@@ -21,11 +31,14 @@ class Thread(Struct, omit_defaults=True):
 
     session: Session
     last_id: str | None = None
+    has_prompt: bool = False
     turns: list[str] = field(default_factory=list)
     """The id of the message that opens each turn of the live branch."""
     open_calls: dict[str, tuple[str, Action]] = field(default_factory=dict)
     open_questions: dict[str, list[int]] = field(default_factory=dict)
     """The choices that each unanswered question offers."""
+    open_plans: dict[str, str] = field(default_factory=dict)
+    """The plans that wait for the user's approval."""
     messages: list[Message] = field(default_factory=list)
     abandoned: list[tuple[str, str]] = field(default_factory=list)
     left_out: list[str] = field(default_factory=list)
@@ -37,6 +50,11 @@ class Thread(Struct, omit_defaults=True):
     def say(self, id: str, role: Role, text: str, at: int | None) -> None:
         if text := text.strip():
             self._add(Message(id, role, text, at))
+
+    def summarise(self, id: str, text: str, at: int | None) -> None:
+        """Add a compaction's summary, less the client's instructions round it."""
+        if text := _SUMMARY_FRAME.sub("", text).strip():
+            self._add(Message(id, "context", text, at, COMPACTION))
 
     def call(
         self,
@@ -53,6 +71,8 @@ class Thread(Struct, omit_defaults=True):
         action, text, files = describe(tool, arguments, action)
         if tool in answers.QUESTION_TOOLS:
             self.open_questions[id] = answers.offered_choices(arguments)
+        elif tool in _PLAN_TOOLS:
+            self.open_plans = {id: cleaned(string(dig(arguments, "plan"))).strip()}
         tool = cleaned(tool)
         if len(self.open_calls) == MOST_OPEN_CALLS:  # interrupted calls are never answered
             del self.open_calls[next(iter(self.open_calls))]
@@ -79,6 +99,9 @@ class Thread(Struct, omit_defaults=True):
         if not words and offered is not None:
             words = answers.typed_answers(text, offered)
         self.say(call + ":answer", "user", words, at)
+        plan = self.open_plans.pop(call, None)
+        if plan and not failed and not words:
+            self._add(Message(call + ":plan", "context", plan, at, PLAN))
 
     def result_if_any(
         self, call: str, text: str, at: int | None, *, code: object = None, failed: bool
@@ -111,9 +134,14 @@ class Thread(Struct, omit_defaults=True):
         self.session.branch = self.session.branch and cleaned(self.session.branch)  # for the cursor
         excerpt = Excerpt(copy(self.session), self.messages, self.abandoned, left_out=self.left_out)
         self.messages, self.abandoned, self.left_out = [], [], []
+        if self.session.is_observer:
+            excerpt.messages, excerpt.session.title = [], None
         return excerpt
 
     def _add(self, message: Message) -> None:
+        if message.role == "user" and not self.has_prompt:
+            self.has_prompt = True
+            self.session.is_observer = observers.is_observer(self.session, message.text)
         self.last_id = message.id
         self.messages.append(message)
 

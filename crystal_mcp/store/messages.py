@@ -1,5 +1,6 @@
 """Merges messages into a session. Whatever a source does to its file, no stored text is lost."""
 
+from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -32,6 +33,14 @@ class Merge:
     met: set[tuple[int, int]] = field(default_factory=set)
     """The key and digest of each message in this reading's earlier batches."""
     changed_from: int | None = None
+    inserted_before: list[int] = field(default_factory=list)
+    """For each message that was added, the position that it pushed along. Sorted."""
+    replaced: set[int] = field(default_factory=set)
+    """The former positions of the messages whose new text now follows them."""
+
+    def moved(self, position: int) -> int:
+        """Where the message is that had this position before `add`."""
+        return position + bisect_right(self.inserted_before, position) + (position in self.replaced)
 
     def add(self, incoming: Sequence[Row], abandoned: Sequence[tuple[str, str]] = ()) -> None:
         stored = self._candidates(incoming)
@@ -69,13 +78,13 @@ class Merge:
     def restore(self, first_id: str, last_id: str) -> None:
         self._switch(first_id, last_id, "abandoned", None)
 
-    def retract(self, ids: Sequence[str]) -> None:
+    def retract(self, ids: Sequence[str], but: Sequence[Row]) -> None:
         """Hide what an earlier parser took for messages."""
-        hide = """UPDATE messages SET hidden = 'replaced' WHERE session_id = ? AND key = ?
-            AND hidden IS NOT 'replaced' RETURNING position"""
-        for id in ids:
-            for (position,) in rows(self.db, hide, self.session, key_of(id)):
-                self._changed(position)
+        for key in set(map(key_of, ids)) - {row.key for row in but}:
+            self._retract_where("key = ?", key)
+
+    def retract_all(self) -> None:
+        self._retract_where("position < ?", self.length)
 
     def show_only(self, live: Sequence[Row]) -> None:
         """Abandon every other message, and bring back those of a branch that is live again."""
@@ -84,6 +93,12 @@ class Merge:
             AND hidden IS NOT 'replaced' AND hidden IS NOT {state} RETURNING position"""
         keys = json.encode([row.key for row in live]).decode()
         for (position,) in rows(self.db, switch, *span(self.session), keys):
+            self._changed(position)
+
+    def _retract_where(self, condition: str, value: int) -> None:
+        hide = f"""UPDATE messages SET hidden = 'replaced'
+            WHERE session_id = ? AND {condition} AND hidden IS NOT 'replaced' RETURNING position"""
+        for (position,) in rows(self.db, hide, self.session, value):
             self._changed(position)
 
     def _switch(self, first_id: str, last_id: str, old: str | None, new: str | None) -> None:
@@ -132,6 +147,7 @@ class Merge:
         if self.reparsed:
             self.db.execute("UPDATE messages SET hidden = 'replaced' WHERE id = ?", (id,))
             self._changed(position)
+            self.replaced.add(position)
             return True
         return not old.startswith(text)
 
@@ -148,6 +164,7 @@ class Merge:
         if self.length + len(placed) > LAST_POSITION:
             raise InvalidInput(f"A session may hold {LAST_POSITION:,} messages. Split the file.")
         placed.sort(key=lambda pair: pair[0])
+        self.inserted_before = [place for place, _ in placed]
         last = self.length - 1
         for room, (place, _) in reversed(list(enumerate(placed, 1))):
             if place <= last:  # negative for a moment, or the moving rows would collide

@@ -34,6 +34,7 @@ _NOTICES = (
     "<recommended_plugins>",
     "<codex_internal_context",
     "<goal_context>",
+    "Another language model started to solve this problem",
     # Copilot CLI
     "<skill-context",
     "<system_notification>",

@@ -84,9 +84,9 @@ async def test_a_new_parser_reads_again_and_drops_nothing(crystal, home, monkeyp
     gone.path.unlink()
     monkeypatch.setattr(ClaudeCode, "version", ClaudeCode.version + 1)
     monkeypatch.setattr(claude_text, "words", {"wrong words": "right", "noise": ""}.get)
-    assert await texts(crystal, kept.id) == ["right", "Yes", "noise"]
+    assert await texts(crystal, kept.id) == ["right", "Yes"]
     assert await texts(crystal, gone.id) == ["wrong too"]
-    assert "wrong words" in archived(crystal)
+    assert {"wrong words", "noise"} < set(archived(crystal))
 
 
 async def test_an_interrupted_reading_of_a_rewrite_doubles_nothing(crystal, session, monkeypatch):

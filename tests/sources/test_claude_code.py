@@ -32,7 +32,6 @@ def command(name, arguments=""):
     ("content", "fields"),
     [
         ("The body of a command", {"isMeta": True}),
-        ("A summary", {"isCompactSummary": True}),
         ("Done", {"origin": {"kind": "task-notification"}}),
         ("Caveat: The messages below were generated", {}),
         ("[Request interrupted by user for tool use]", {}),
@@ -152,7 +151,12 @@ async def test_lines_that_recur_are_no_rewind(crystal, session):
 async def test_compaction_keeps_what_came_before(crystal, session):
     session.line("system", subtype="compact_boundary", parentUuid=None)
     session.user("The story so far", isCompactSummary=True).user("Go on")
-    assert await texts(crystal, session.id) == ["Why is it slow?", "An index is missing.", "Go on"]
+    assert await shown(crystal, session.id) == [
+        ("user", "Why is it slow?"),
+        ("assistant", "An index is missing."),
+        ("context", "The story so far"),
+        ("user", "Go on"),
+    ]
 
 
 @pytest.mark.parametrize(

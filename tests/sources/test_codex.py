@@ -45,7 +45,12 @@ async def test_prose_comes_from_events_and_not_from_the_models_view(crystal, ses
     session.line("compacted", message="The story so far")
     session.user("<subagent_notification>done</subagent_notification>")
     session.user("# Context from my IDE setup:\na.py\n## My request for Codex:\nFix it")
-    assert await texts(crystal, session.id) == ["Why is it slow?", "An index is missing.", "Fix it"]
+    assert await texts(crystal, session.id) == [
+        "Why is it slow?",
+        "An index is missing.",
+        "The story so far",
+        "Fix it",
+    ]
 
 
 @pytest.mark.parametrize(

@@ -169,7 +169,7 @@ async def test_an_undo_hides_messages_but_damage_and_deletion_do_not(crystal, ho
         assert await prompts(crystal, "ses_a") == [TYPED, "Try gas"]
 
 
-async def test_synthetic_text_and_summaries_are_left_out(crystal, home):
+async def test_synthetic_text_is_left_out_and_a_summary_is_context(crystal, home):
     nudge = ("user", text("Continue", synthetic=True))
     as_v1(home, "ses_a", [PROMPT, ("assistant", text("Recap")), nudge])
     with database(home) as db:
@@ -177,7 +177,7 @@ async def test_synthetic_text_and_summaries_are_left_out(crystal, home):
             "UPDATE message SET data = json_set(data, '$.summary', json('true')) WHERE rowid = 2"
         )
     await crystal.import_conversations()
-    assert await said(crystal, "ses_a") == [("user", TYPED)]
+    assert await said(crystal, "ses_a") == [("user", TYPED), ("context", "Recap")]
 
 
 async def test_files_that_a_command_changed_are_recorded(crystal, home):

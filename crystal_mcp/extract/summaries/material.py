@@ -65,7 +65,7 @@ def _said(db: Connection, session: int, cwd: str | None) -> Iterator[Said]:
     """Of tool output only the errors of commands are read, so no web page can write a note."""
     select = """SELECT position, role, action, call, files, iif(action = 'edit', '', body)
         FROM messages WHERE id BETWEEN ? AND ? AND hidden IS NULL AND (
-            role IN ('user', 'context', 'assistant')
+            role IN ('user', 'context', 'assistant') AND tool IS NULL
             OR role = 'tool_call' AND action IN ('shell', 'edit') OR failed AND action = 'shell')"""
     commands: dict[int, str | bytes] = {}
     for position, role, action, call, files, body in rows(db, select, *span(session)):

@@ -62,7 +62,7 @@ class _Node(Struct):
 class ChatGpt(Export):
     name = "chatgpt"
     display_name = "ChatGPT"
-    version = 1
+    version = 2
 
     def read_conversation(self, value: Any, skipped: Counter[str]) -> Thread | None:
         if not (conversation := checked(value, _Conversation, skipped)):
@@ -108,7 +108,7 @@ def _take(
     if kind in _REASONING:
         lines = [line for one in content.thoughts or () for line in (one.summary, one.content)]
         thread.say(id, "thinking", text_of_parts([*lines, content.content]), at)
-    elif kind not in _SPOKEN:
+    elif kind not in _SPOKEN and not text.strip():
         skipped[unknown("content", kind)] += 1
     elif content.text is None and content.parts is None:
         skipped[DAMAGED] += 1

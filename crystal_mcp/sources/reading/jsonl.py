@@ -7,15 +7,16 @@ import re
 from abc import ABC, abstractmethod
 from codecs import BOM_UTF8
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from math import ceil
 from pathlib import Path
 from typing import IO, Any, ClassVar, Generic, TypeVar
 from zlib import crc32
 
 import msgspec
 import zstandard
-from msgspec import Struct
+from msgspec import Struct, field
 
 from crystal_mcp.errors import InvalidInput
 from crystal_mcp.sources.base import Batch, Excerpt
@@ -28,6 +29,9 @@ State = TypeVar("State", bound=Struct)
 BATCH_BYTES = 8 << 20
 LONGEST_LINE = 256 << 20
 CHECKED_BYTES = 4096
+BLOCK_BYTES = 1 << 20
+# Each append checks this many blocks for edits, taking turns in a longer file.
+CHECKED_BLOCKS = 16
 OVERSIZED = f"line over {LONGEST_LINE >> 20} MB"
 
 _PADDING = re.compile(r"[\s\0\ufeff]*")
@@ -43,6 +47,9 @@ class _Mark(Struct, array_like=True):
     times: tuple[int, int]
     inode: int
     checksum: int
+    blocks: list[int] = field(default_factory=list)
+    """A checksum for each block that was read."""
+    next_checked: int = 0
 
 
 class _Cursor(Struct, array_like=True):
@@ -93,7 +100,9 @@ class LogParser(ABC, Generic[Line, State]):
         self, files: dict[bytes, Path], marks: dict[bytes, _Mark], *, from_start: bool
     ) -> Iterator[Batch]:
         for name, self.path in sorted(files.items()):
-            offset = marks[name].offset if name in marks else 0
+            known = marks.get(name)
+            offset, blocks = (known.offset, known.blocks) if known else (0, [])
+            next_checked = known.next_checked + CHECKED_BLOCKS if known else 0
             stat = self.path.stat()
             with _opened(self.path) as file:
                 if offset:
@@ -101,6 +110,9 @@ class LogParser(ABC, Generic[Line, State]):
                 finished = False
                 while not finished:
                     offset, finished = self._take_lines(file, offset)
+                    if self.path.suffix != ".zst":  # which is always read whole
+                        unfinished = range(max(len(blocks) - 1, 0), ceil(offset / BLOCK_BYTES))
+                        blocks = blocks[:-1] + _block_checksums(self.path, unfinished, offset)
                     marks[name] = _Mark(
                         bytes(self.path),
                         offset,
@@ -108,6 +120,8 @@ class LogParser(ABC, Generic[Line, State]):
                         (stat.st_mtime_ns, stat.st_ctime_ns),
                         _inode(stat),
                         _checksum(self.path, offset),
+                        blocks,
+                        next_checked,
                     )
                     excerpts = self.drain()
                     state = msgspec.Raw(msgspec.msgpack.encode(self.state))
@@ -213,8 +227,41 @@ def _opened(path: Path) -> Iterator[IO[bytes]]:
                 raise InvalidInput(
                     "Its compressed data is damaged. Restore it from a backup."
                 ) from None
+        elif _has_bare_returns(file):
+            yield io.BufferedReader(_ReturnsAsNewlines(file), 1 << 18)
         else:
             yield file
+
+
+def _has_bare_returns(file: IO[bytes]) -> bool:
+    """Whether the first record ends in a carriage return alone."""
+    chunk = b""
+    while b"\n" not in chunk and b"\r" not in chunk and (chunk := file.read(1 << 16)):
+        pass
+    first_line = (chunk + file.read(1)).partition(b"\n")[0]
+    file.seek(0)
+    return b"\r" in first_line[:-1]
+
+
+class _ReturnsAsNewlines(io.RawIOBase):
+    """One byte stands for another, so offsets are those of the file."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        return self._file.seek(offset, whence)
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._file.read(len(buffer)).replace(b"\r", b"\n")
+        buffer[: len(data)] = data
+        return len(data)
 
 
 def _only_grew(path: Path, marks: dict[bytes, _Mark], name: bytes) -> bool:
@@ -228,7 +275,23 @@ def _only_grew(path: Path, marks: dict[bytes, _Mark], name: bytes) -> bool:
         # Changed, yet no longer: that is an edit, wherever in the file it is.
         and (untouched or stat.st_size > mark.size)
         and _checksum(path, mark.offset) == mark.checksum
+        and (untouched or _has_same_blocks(path, mark))
     )
+
+
+def _has_same_blocks(path: Path, mark: _Mark) -> bool:
+    count = len(mark.blocks)
+    due = [(mark.next_checked + step) % count for step in range(min(count, CHECKED_BLOCKS))]
+    return _block_checksums(path, due, mark.offset) == [mark.blocks[block] for block in due]
+
+
+def _block_checksums(path: Path, blocks: Iterable[int], end: int) -> list[int]:
+    checksums = []
+    with path.open("rb") as file:
+        for block in blocks:
+            start = file.seek(block * BLOCK_BYTES)
+            checksums.append(crc32(file.read(min(BLOCK_BYTES, end - start))))
+    return checksums
 
 
 def _inode(stat: os.stat_result) -> int:

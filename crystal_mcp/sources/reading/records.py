@@ -49,7 +49,9 @@ def prose(record: object, key: str, skipped: Counter[str]) -> str:
 
 def unknown(what: str, kind: object = None) -> str:
     """The reason for skipping a record. Reasons are stored, so only a plain name goes in."""
-    is_plain = re.fullmatch(r"[a-z_.-]{1,40}", string(kind))
+    is_plain = len(string(kind)) <= 40 and re.fullmatch(
+        r"[A-Za-z][a-z_.-]*(?:[A-Z][a-z]+)*", string(kind)
+    )
     return f"unknown {what} {kind!r}" if is_plain else f"unknown {what}"
 
 

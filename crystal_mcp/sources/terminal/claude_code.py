@@ -29,6 +29,7 @@ _BOOKKEEPING = frozenset(
     """agent-name atis-latch attachment call-started cost-state file-history-snapshot last-prompt
     mode permission-mode pr-link progress system tools-used""".split()
 )
+_SUMMARY_START = "This session is being continued from a previous conversation"
 _TITLE_RANKS = ("summary", "ai-title", "custom-title")
 _SILENT_BLOCKS = ("redacted_thinking", "image", "document", "fallback")
 
@@ -256,9 +257,11 @@ class _Parser(LogParser[_Line, _State]):
     ) -> None:
         state, thread, text = self.state, self.state.main, "\n".join(texts)
         state.tree.note_fork(line.parent_uuid)
-        if line.is_compact_summary or (line.is_meta and not prompts.is_from_agent(text)):
+        if line.is_compact_summary or text.startswith(_SUMMARY_START):
+            thread.summarise(id, text, at)
+        elif line.is_meta and not prompts.is_from_agent(text):
             return
-        if (command := claude_text.tagged("bash-input", text, opening=True)) is not None:
+        elif (command := claude_text.tagged("bash-input", text, opening=True)) is not None:
             state.shell_call = id
             thread.call(id, "Bash", {"command": command}, at)
         elif (output := claude_text.shell_output(text)) is not None:
@@ -273,9 +276,9 @@ class _Parser(LogParser[_Line, _State]):
             thread.say(id, "context", prompt[1], at)
         else:
             state.tree.open_turn(id, line.parent_uuid)
-            thread.say(id, *prompt, at)
             if thread.session.scripted is not False:  # one typed prompt settles it
                 thread.session.scripted = _is_scripted(line)
+            thread.say(id, *prompt, at)
 
     def _take_result(self, thread: Thread, block: _Block, call: str, at: int | None) -> None:
         parts = block.content if isinstance(block.content, list) else [block.content]
@@ -347,9 +350,11 @@ class _Parser(LogParser[_Line, _State]):
             self.state.main.retitle(title)
 
 
-def _is_scripted(line: _Line) -> bool:
+def _is_scripted(line: _Line) -> bool | None:
     """Editors and the desktop app drive the same SDK, but give an entry point of their own."""
-    return (line.entrypoint or "").startswith("sdk-") and line.prompt_source != "typed"
+    if not line.entrypoint:
+        return None
+    return line.entrypoint.startswith("sdk-") and line.prompt_source != "typed"
 
 
 def _is_human(origin: _Origin | None) -> bool:

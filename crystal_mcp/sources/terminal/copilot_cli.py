@@ -9,9 +9,9 @@ from typing import Any
 import msgspec
 from msgspec import Struct, field
 
-from crystal_mcp.redact import redact
 from crystal_mcp.sources.base import Batch, Excerpt, Session, Source, SourceFile, stamped
 from crystal_mcp.sources.reading.jsonl import LogParser, first_records
+from crystal_mcp.sources.reading.outputs import cleaned
 from crystal_mcp.sources.reading.records import (
     DAMAGED,
     all_checked,
@@ -195,6 +195,8 @@ class _Parser(LogParser[_Event, _State]):
             self._take_reply(record, id, at)
         elif record.type == "tool.execution_complete":
             self._take_result(record, at)
+        elif record.type == "session.compaction_complete":
+            self._thread_of(record).summarise(id, as_text(dig(record.data, "summaryContent")), at)
         elif record.type in _CONTEXT_EVENTS and not record.agent_id:
             self._take_context(record)
         elif not record.type.startswith(_BOOKKEEPING):
@@ -214,7 +216,7 @@ class _Parser(LogParser[_Event, _State]):
             if main.session.id == self.key and not main.last_id:  # a copy, under another name
                 main.session.id = start.session_id or self.key
             main.work_in(context.cwd)
-            main.session.branch = redact(context.branch or "") or main.session.branch
+            main.session.branch = cleaned(context.branch or "") or main.session.branch
 
     def _take_prompt(self, event: _Event, id: str, at: int | None) -> None:
         if prompt := checked(event.data, _Prompt, self.skipped):

@@ -218,6 +218,8 @@ class _Parser(LogParser[dict[str, Any], _State]):
         if text or any(part.inline_data for part in parts):
             role: Role = "context" if self.state.subagent else "user"
             thread.say(message.id, role, text or IMAGE_ONLY, at)
+        elif (summary := _spoken(parts).strip()).startswith("<state_snapshot>"):
+            thread.summarise(message.id, summary, at)
         else:
             thread.left_out.append(message.id)
 
@@ -233,13 +235,12 @@ class _Parser(LogParser[dict[str, Any], _State]):
         for index, call in enumerate(all_checked(calls, _Call, self.skipped)):
             id = call.id or f"{message.id}:{index}"
             thread.call(id, call.name, call.args, at, tools=_TOOLS)
-            if call.result:
+            failed = call.status in ("error", "cancelled")
+            if call.result or failed:
                 results = call.result if isinstance(call.result, list) else [call.result]
                 responses = [dig(result, "functionResponse") or result for result in results]
                 ended = times.recorded(call.timestamp) or at
-                self._take_result(
-                    id, responses, ended, failed=call.status in ("error", "cancelled")
-                )
+                self._take_result(id, responses, ended, failed)
 
     def _take_result(self, call: str, responses: list[Any], at: int | None, failed: bool) -> None:
         thread = self.state.thread

@@ -25,7 +25,7 @@ _OLDEST = ItemChats(["interactive.sessions"], sessions.read, id_key="sessionId")
 class Copilot(Source):
     name = "copilot"
     display_name = "Copilot Chat"
-    version = 1
+    version = 2
     draft_bytes = profile.DRAFT_BYTES
 
     def detect(self, home: Path, environ: Mapping[str, str]) -> list[Path]:

@@ -11,6 +11,8 @@ from crystal_mcp.text.values import Record, dig, listed, mapping, string
 INNER_EDIT = "vscode_editFile_internal"
 """Called by the tool that the model called, for the same edit."""
 
+_REFUSALS = (0, 5)  # denied, and skipped
+
 # Each tool has one name in replies, and another in metadata and event transcripts.
 TOOLS = Toolset(
     {
@@ -60,7 +62,10 @@ def take(thread: Thread, part: Record, rounds: Rounds, at: int | None) -> Messag
         or "\n".join(_shown_output(details))
     )
     code = dig(specific, "terminalCommandState", "exitCode")
-    thread.result_if_any(id, text, at, code=code, failed=dig(details, "isError") is True)
+    confirmation = part.get("isConfirmed")
+    is_refused = confirmation is False or dig(confirmation, "type") in _REFUSALS
+    failed = is_refused or dig(details, "isError") is True
+    thread.result_if_any(id, text, at, code=code, failed=failed)
     return call
 
 

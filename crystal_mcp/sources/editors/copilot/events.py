@@ -10,7 +10,7 @@ from crystal_mcp.sources.editors.profile import path_of, project_of
 from crystal_mcp.sources.reading.jsonl import all_records, first_records
 from crystal_mcp.sources.reading.records import DAMAGED, prose, unknown
 from crystal_mcp.sources.thread import Thread
-from crystal_mcp.text import times
+from crystal_mcp.text import prompts, times
 from crystal_mcp.text.values import Record, dig, string, well_formed
 
 
@@ -40,7 +40,7 @@ def _take(thread: Thread, kind: str, data: Record, at: int | None, skipped: Coun
     if kind == "session.start":
         thread.session.cwd = thread.session.cwd or path_of(dig(data, "context", "cwd"))
     elif kind == "user.message":
-        if text := prose(data, "content", skipped).strip():
+        if text := prompts.unwrapped(prose(data, "content", skipped)):
             thread.open_turn(text_id(text), "user", text, at)
     elif kind == "assistant.message":
         thread.say(id, "thinking", string(data.get("reasoningText")), at)

@@ -8,13 +8,17 @@ from crystal_mcp.sources.base import Message, Session
 from crystal_mcp.sources.editors.chats import Chat, Turn, text_id
 from crystal_mcp.sources.editors.copilot import calls
 from crystal_mcp.sources.editors.profile import path_of
-from crystal_mcp.sources.reading.records import DAMAGED, objects, prose
+from crystal_mcp.sources.reading.records import DAMAGED, objects, prose, unknown
 from crystal_mcp.sources.thread import Thread
 from crystal_mcp.text import times
 from crystal_mcp.text.values import Record, dig, listed, string, text_of_parts
 
 RICHER_THAN_EVENTS = 1
 
+_SILENT_PARTS = """thinking toolInvocation toolInvocationSerialized prepareToolInvocation undoStop
+    progressMessage progressTask progressTaskSerialized mcpServersStarting confirmation command
+    elicitation elicitation2 elicitationSerialized questionCarousel warning info hook treeData
+    extensions pullRequest multiDiffData workspaceEdit clearToPreviousToolInvocation""".split()
 _EDIT = "\0"
 _EMPTY_FENCE = re.compile(r"`{3,9}[\w+#-]*\s*\0[\s\0]*`{3,9}|\0")
 
@@ -84,7 +88,7 @@ class _Reply:
         kind = part.get("kind")
         if kind is None:
             self._text.append(prose(part, "value", self._skipped))
-        elif kind == "markdownContent":
+        elif kind in ("markdownContent", "markdownVuln"):
             self._text.append(prose(part.get("content"), "value", self._skipped))
         elif kind == "inlineReference":
             self._text.append(_reference(part))
@@ -98,6 +102,8 @@ class _Reply:
             self.flush()
             call = calls.take(self._thread, part, self._rounds, self._at)
             self._editing = call if call.action == "edit" else None
+        elif kind not in _SILENT_PARTS:
+            self._skipped[unknown("part", kind)] += 1
 
     def flush(self) -> None:
         text = _EMPTY_FENCE.sub("", "".join(self._text))

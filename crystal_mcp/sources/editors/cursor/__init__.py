@@ -18,7 +18,7 @@ from crystal_mcp.text.values import well_formed
 class Cursor(Source):
     name = "cursor"
     display_name = "Cursor"
-    version = 1
+    version = 2
     draft_bytes = profile.DRAFT_BYTES
 
     def detect(self, home: Path, environ: Mapping[str, str]) -> list[Path]:

@@ -48,7 +48,8 @@ def take_bubble(thread: Thread, id: str, data: Record, at: int | None) -> None:
         params = raw | {key: params[key] for key in _ESSENTIAL if dig(params, key)}
     take(thread, id, data["name"], params or raw, at)
     result = decoded(data.get("result"))
-    failed = "error" in (data.get("status"), dig(data, "additionalData", "status"))
+    states = data.get("status"), dig(data, "additionalData", "status"), data.get("userDecision")
+    failed = "error" in states or "rejected" in states or dig(result, "rejected") is True
     code = dig(result, "exitCode") or dig(result, "exitCodeV2")
     thread.result_if_any(
         id, output(result) or output(data.get("error")), at, code=code, failed=failed

@@ -13,7 +13,15 @@ from crystal_mcp.text import times
 from crystal_mcp.text.values import Record, string
 
 _OPEN, _CLOSE = "<user_query>", "</user_query>"
-_INJECTED = re.compile(r"\s*(?:<[a-z_]+[ >]|\[Previous conversation summary])")
+_INJECTED = re.compile(
+    r"""\s*(?:\[Previous\ conversation\ summary] | <(?:
+        \w*(?:info|rules|skills|reminder|context|files|status|layout|notification|instructions)
+        | agent_transcripts | additional_data | timestamp | cursor_commands | mcp_\w+
+    )[ >])""",
+    re.X,
+)
+# Cursor tags a prompt as `user_query`, so text that is wholly in other tags is not typed.
+_WRAPPED = re.compile(r"\s*<[a-z_]+[ >].*</[a-z_]+>\s*", re.S)
 _WORKSPACE = re.compile(r"^Workspace Path: (.+)$|workspace is (.+?)\.?(?: It|$)", re.M)
 _TIMESTAMP = re.compile(
     r"<timestamp>\w+, (\w{3})\w* (\d+), (\d{4}), (\d+):(\d\d)\s*([AP])M "
@@ -51,7 +59,8 @@ class Dialogue:
             text = rest.rpartition(_CLOSE)[0] if _CLOSE in rest else rest
         if text.strip() and (tagged or not _INJECTED.match(text)):
             self.at = _time(context) or self.at
-            role: Role = "context" if session.parent_id else "user"
+            is_typed = not session.parent_id and (tagged or not _WRAPPED.fullmatch(text))
+            role: Role = "user" if is_typed else "context"
             self.thread.open_turn(text_id(text), role, text, self.at)
 
     def _take_block(self, block: Record) -> None:

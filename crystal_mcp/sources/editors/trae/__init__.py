@@ -22,7 +22,7 @@ _CODEX = Codex()
 class Trae(Source):
     name = "trae"
     display_name = "Trae"
-    version = 1
+    version = 2
 
     def detect(self, home: Path, environ: Mapping[str, str]) -> list[Path]:
         places = []

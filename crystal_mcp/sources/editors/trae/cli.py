@@ -1,11 +1,9 @@
 """Trae CLI writes Codex's rollouts, and in later builds has a record of its own for tools."""
 
 from crystal_mcp.sources.reading.records import all_checked
-from crystal_mcp.sources.terminal.codex import Line, RolloutParser
+from crystal_mcp.sources.terminal.codex import PROSE_EVENTS, Line, RolloutParser
 from crystal_mcp.text import times
 from crystal_mcp.text.values import listed
-
-_PROSE_ITEMS = ("UserMessage", "AgentMessage", "Reasoning")
 
 
 class TraeRollout(RolloutParser):
@@ -21,8 +19,8 @@ class TraeRollout(RolloutParser):
                 self._take_tool_item(item, f"{at}@{offset}.{number}", at)
 
     def _take_event(self, event: Line, ordinal: int, id: str, at: int | None) -> None:
-        if event.type == "item_completed" and event.item and event.item.type in _PROSE_ITEMS:
-            self._take_paginated_item(event.item, ordinal, id, at)
+        if event.type == "item_completed" and event.item and event.item.type in PROSE_EVENTS:
+            self._take_completed_item(event.item, ordinal, id, at)
         elif event.type == "agent_reasoning_raw_content":
             self.state.thread.say(id, "thinking", event.text or "", at)
         else:

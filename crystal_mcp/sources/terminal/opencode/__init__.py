@@ -4,13 +4,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from crystal_mcp.sources.base import Batch, Source, SourceFile
+from crystal_mcp.sources.reading.database import WAL
 from crystal_mcp.sources.terminal.opencode import storage, tables
 
 
 class OpenCode(Source):
     name = "opencode"
     display_name = "OpenCode"
-    version = 1
+    version = 2
 
     def __init__(self) -> None:
         self._storage = storage.Scanner()
@@ -18,7 +19,12 @@ class OpenCode(Source):
     def detect(self, home: Path, environ: Mapping[str, str]) -> list[Path]:
         # Not the whole folder, which also holds logins, logs and a snapshot of every project.
         root = Path(environ.get("XDG_DATA_HOME") or home / ".local/share") / "opencode"
-        return [root / "opencode.db", root / "opencode.db-wal", root / "storage"]
+        # Any build but the stable one names the database after its channel.
+        databases = {root / "opencode.db", *root.glob("opencode-*.db")}
+        if environ.get("OPENCODE_DB", "").endswith(".db"):
+            databases.add(root / environ["OPENCODE_DB"])
+        files = [Path(f"{path}{ending}") for path in sorted(databases) for ending in ("", WAL)]
+        return [*files, root / "storage"]
 
     def scan(self, path: str) -> Iterator[SourceFile]:
         if path.endswith(".db"):

@@ -11,7 +11,7 @@ from crystal_mcp.sources.base import Batch, Message, Session
 from crystal_mcp.sources.reading.records import DAMAGED, checked, lineage_of, unknown
 from crystal_mcp.sources.thread import IMAGE_ONLY, Thread
 from crystal_mcp.sources.tools import Toolset, describe
-from crystal_mcp.text import times
+from crystal_mcp.text import prompts, times
 from crystal_mcp.text.values import as_text, dig, text_of_parts
 
 _PLACEHOLDER_TITLE = re.compile(r"(?:New|Child) session - \d{4}-")
@@ -19,7 +19,7 @@ _QUOTED_ARGUMENT = re.compile(r'"((?:\\"|[^"])*+)"')
 _SUBAGENT_PREAMBLE = "You are a subagent spawned by another session."
 _CALLED_FROM_CODE = re.compile(r"""\btools([.\[][\w.\[\]"'-]{1,200})\(""")
 _SILENT_PARTS = "step-start step-finish compaction snapshot file agent subtask retry".split()
-_SILENT_MESSAGES = "system synthetic idle compaction agent-switched model-switched".split()
+_SILENT_MESSAGES = "system synthetic idle agent-switched model-switched".split()
 _TOOLS = Toolset(
     {"edit": "patch", "search": "list codesearch", "agent": "subagent"},
     {
@@ -93,10 +93,13 @@ class SessionReader:
         self, id: str, created: object, data: object, parts: Iterable[tuple[str, object]]
     ) -> None:
         message, at = checked(data, _MessageV1, self._skipped), times.recorded(created)
-        if message is None or message.summary is True:  # which marks a compaction's summary
+        if message is None:
             return
         content = self._checked_parts(parts)
-        if message.role == "user":
+        if message.summary is True:  # on a prompt, it is an object of diffs
+            texts = [part.text for _, part in content if part.type == "text"]
+            self._thread.summarise(id, text_of_parts(texts), at)
+        elif message.role == "user":
             typed = [part for _, part in content if not part.synthetic and not part.ignored]
             text = "\n".join(part.text for part in typed if part.type == "text" and part.text)
             self._take_prompt(id, text, any(part.type == "file" for part in typed), at)
@@ -114,6 +117,8 @@ class SessionReader:
                 parts = ((f"{id}:{index}", part) for index, part in enumerate(reply.content))
                 changed = reply.snapshot.files if reply.snapshot else None
                 self._take_reply(id, self._checked_parts(parts), changed or (), at)
+        elif kind == "compaction":
+            self._thread.summarise(id, as_text(dig(data, "summary")), at)
         elif kind not in _SILENT_MESSAGES:
             self._skipped[unknown("message type", kind)] += 1
 
@@ -138,8 +143,11 @@ class SessionReader:
 
     def _take_prompt(self, id: str, text: str, attached: bool, at: int | None) -> None:
         thread, session = self._thread, self._thread.session
-        text = text.strip()
-        if " " in text and (quoted := _QUOTED_ARGUMENT.fullmatch(text)):  # by `opencode run`
+        text = prompts.unwrapped(text)
+        quoted = _QUOTED_ARGUMENT.fullmatch(text) if " " in text else None  # by `opencode run`
+        if text and session.scripted is not False:
+            session.scripted = bool(quoted)
+        if quoted:
             text = quoted[1].replace('\\"', '"')
         if not (text := text or (IMAGE_ONLY if attached else "")):
             return
@@ -181,7 +189,9 @@ class SessionReader:
             error = dig(state.error, "message") or state.error
             text = text_of_parts([state.output, text_of_parts(state.content), as_text(error)])
             code = dig(state.metadata, "exit")
-            self._thread.result(id, text, at, exit_code=code, failed=state.status == "error")
+            # A call that cannot be made is handed to the tool `invalid`, which completes.
+            failed = state.status == "error" or name == "invalid"
+            self._thread.result(id, text, at, exit_code=code, failed=failed)
 
 
 def _calls_crystal(arguments: object) -> bool:
