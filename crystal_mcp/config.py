@@ -96,9 +96,13 @@ VARIABLES = {
 class Config:
     """A data folder and its settings. They are read at each use, so a change applies at once."""
 
-    def __init__(self, folder: Path | None = None, environ: Mapping[str, str] = os.environ) -> None:
+    def __init__(
+        self, folder: str | os.PathLike[str] | None = None, environ: Mapping[str, str] = os.environ
+    ) -> None:
+        if folder == "" or not isinstance(folder, str | os.PathLike | None):
+            raise InvalidInput(f"Give the data folder as a path, not {folder!r}.")
         self.environ = environ
-        self.folder = expanded(folder or _default_folder(environ)).absolute()
+        self.folder = expanded(Path(folder or _default_folder(environ))).absolute()
         self.file = self.folder / "config.json"
 
     def load(self) -> Settings:

@@ -65,9 +65,7 @@ class Crystal:
     def __init__(
         self, folder: str | os.PathLike[str] | Config | None = None, *, serving: bool = False
     ) -> None:
-        self.config = (
-            folder if isinstance(folder, Config) else Config(Path(folder) if folder else None)
-        )
+        self.config = folder if isinstance(folder, Config) else Config(folder)
         self.store = Store(self.config.folder, self.config)
         self.serving = serving
         self.leading = False

@@ -3,6 +3,8 @@
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
+from datetime import date, timedelta
+from os import PathLike, fspath
 from typing import Any, get_args
 
 from crystal_mcp import projects
@@ -10,12 +12,16 @@ from crystal_mcp.errors import InvalidInput
 from crystal_mcp.models import OutcomeType
 from crystal_mcp.sources import known_name
 from crystal_mcp.store.db import Connection, rows
-from crystal_mcp.system.files import expanded
+from crystal_mcp.system import caller
 from crystal_mcp.text import times
 from crystal_mcp.text.values import well_formed
 
 KINDS = ("conversation", "note")
 OUTCOMES: tuple[OutcomeType, ...] = get_args(OutcomeType)
+SCOPES = ("project", "global")
+
+When = str | date | timedelta | int
+"""A date or an age. An integer is milliseconds since the epoch, as times are stored."""
 
 # Either path may be the longer: agents record some as absolute and some as relative.
 SAME_FILE = r"""(substr('/' || replace(path, '\', '/'), -length(:file) - 1) = '/' || :file
@@ -48,7 +54,7 @@ _ON_NOTES = {
 }
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, init=False)
 class Filters:
     project: str | None = None
     keys: tuple[str, ...] | None = None
@@ -64,11 +70,44 @@ class Filters:
     with_excluded: bool = False
     """Only forgetting reaches into excluded projects."""
 
-    def __post_init__(self) -> None:
-        if self.outcome and self.outcome not in OUTCOMES:
-            raise InvalidInput(
-                f"There is no kind {self.outcome!r}. Use one of: {', '.join(OUTCOMES)}."
-            )
+    def __init__(
+        self,
+        project: str | PathLike[str] | None = None,
+        keys: tuple[str, ...] | None = None,
+        *,
+        source: str | None = None,
+        kind: str | None = None,
+        since: When | None = None,
+        until: When | None = None,
+        tag: str | None = None,
+        file: str | PathLike[str] | None = None,
+        scope: str | None = None,
+        outcome: str | None = None,
+        with_excluded: bool = False,
+    ) -> None:
+        """Takes values as a person types them. A relative project folder is the caller's."""
+        project, source, kind = (
+            _text("project", project),
+            _text("source", source),
+            _text("kind", kind),
+        )
+        tag, file = _text("tag", tag), _text("file", file)
+        first, last = _period("since", since)[0], _period("until", until)[1]
+        if first and last and first > last:
+            raise InvalidInput(f"`since` ({since}) is later than `until` ({until}). Swap them.")
+        vars(self).update(  # the class is frozen
+            project=project,
+            keys=_keys_of_folder(project) if project and keys is None else keys,
+            source=source and known_name(source),
+            kind=_one_of(KINDS, "kind", kind and kind.strip().lower().removesuffix("s")),
+            since=first,
+            until=last,
+            tag=tag and tag.strip().lower(),
+            file=file and file.replace("\\", "/").removeprefix("./"),
+            scope=_one_of(SCOPES, "scope", scope),
+            outcome=_one_of(OUTCOMES, "kind", outcome),
+            with_excluded=with_excluded,
+        )
 
     @classmethod
     def parse(
@@ -82,23 +121,8 @@ class Filters:
         tag: str | None = None,
         file: str | None = None,
     ) -> "Filters":
-        """From a user's words. A relative project folder is relative to this process."""
-        kind = kind.strip().lower().removesuffix("s") if kind else None
-        if kind is not None and kind not in KINDS:
-            raise InvalidInput(f"There is no kind {kind!r}. Use one of: {', '.join(KINDS)}.")
-        filters = cls(
-            well_formed(project) if project else None,
-            _keys_of_folder(project) if project else None,
-            known_name(source) if source else None,
-            kind,
-            times.period(since)[0] if since else None,
-            times.period(until)[1] if until else None,
-            well_formed(tag).strip().lower() if tag else None,
-            well_formed(file).replace("\\", "/").removeprefix("./") if file else None,
-        )
-        if filters.since and filters.until and filters.since > filters.until:
-            raise InvalidInput(f"`since` ({since}) is later than `until` ({until}). Swap them.")
-        return filters
+        """From the words of a request, which may say no more than these."""
+        return cls(project, source=source, kind=kind, since=since, until=until, tag=tag, file=file)
 
     def on_conversations(self) -> str:
         """An SQL condition on the sessions row `c`, to run with `values`."""
@@ -130,10 +154,38 @@ def refuse_namesakes(db: Connection, name: str | None) -> None:
         )
 
 
+def _text(name: str, value: object) -> str | None:
+    text = fspath(value) if isinstance(value, PathLike) else value
+    if not isinstance(text, str | None):
+        raise InvalidInput(f"Give `{name}` as one piece of text, not {value!r}.")
+    return well_formed(text) if text else None
+
+
+def _one_of(choices: tuple[str, ...], name: str, value: str | None) -> str | None:
+    if value is not None and value not in choices:
+        raise InvalidInput(f"There is no {name} {value!r}. Use one of: {', '.join(choices)}.")
+    return value
+
+
+def _period(name: str, when: When | None) -> tuple[int | None, int | None]:
+    """The first and last millisecond that a value stands for."""
+    if when is None or when == "":
+        return None, None
+    if isinstance(when, timedelta):
+        when = times.now() - when // timedelta(milliseconds=1)
+    if type(when) is int:
+        return when, when
+    if isinstance(when, str | date):
+        return times.period(when if isinstance(when, str) else when.isoformat())
+    raise InvalidInput(
+        f"Give `{name}` as a date or an age, such as '2026-03' or '3d', not {when!r}."
+    )
+
+
 def _keys_of_folder(project: str) -> tuple[str, ...]:
     if not (project.startswith((".", "~")) or "/" in project or "\\" in project):
         return ()
     try:
-        return (projects.identify(str(expanded(project).resolve())).key,)
-    except (OSError, ValueError, RuntimeError):
+        return (projects.identify(str(caller.absolute(project).resolve())).key,)
+    except (OSError, ValueError, RuntimeError, InvalidInput):
         return ()
