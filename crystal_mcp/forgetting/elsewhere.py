@@ -124,7 +124,7 @@ def _opened(file: Path) -> Connection:
 
 
 def _has_bytes(file: Path, known: Sequence[bytes]) -> bool:
-    overlap, tail = max(map(len, known)), b""
+    overlap, tail = 2 * max(map(len, known)), b""  # a string that is broken up takes more room
     with file.open("rb") as raw:
         is_packed = file.suffix == ".zst"
         stream = (

@@ -24,7 +24,7 @@ _OWN_COMMAND = re.compile(r"\bcrystal (?:config|forget)\b")
 
 def folders_of(session: Session, messages: Iterable[Message]) -> set[str]:
     """Where it worked besides its own folder: where it moved to, and where its tools reached."""
-    paths: set[str] = set()
+    paths = set(session.folders)
     for message in messages:
         if message.action == "search":
             paths.update(message.files)

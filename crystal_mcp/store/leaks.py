@@ -53,9 +53,11 @@ class Mask:
 
     def json(self, text: str) -> str:
         """Only its values, so that it stays JSON."""
-        if not self or (masked := self(value := msgspec.json.decode(text))) == value:
+        if not self:
             return text
-        return msgspec.json.encode(masked).decode()
+        value = msgspec.json.decode(text)
+        masked = self(value)
+        return text if masked == value else msgspec.json.encode(masked).decode()
 
     def _within(self, value: Any, name: str) -> Any:
         if name in IDS:
@@ -86,16 +88,17 @@ class Mask:
     def _spans(self, data: bytes) -> list[Span]:
         if len(data) < needles.SHORTEST:
             return []
-        spans = list(needles.find(data, self._hidden))
-        if self._known:
-            spans += needles.find_known(data, self._known)
+        spans = [*needles.find(data, self._hidden), *needles.find_known(data, self._known)]
         self._met.update(data[start:stop].lower() for start, stop in spans)
         return spans
 
     def _heads(self, lowered: bytes) -> Iterator[Span]:
-        """A needle cannot tell the start of its string, but one that was met whole can."""
+        """Where a shortened field ends in the start of a forgotten string.
+
+        A hash matches only the whole string, so this finds those that the mask has met whole.
+        """
         for spelling in self._met:
-            for start, _ in needles.find_known(lowered, [spelling[:SHORTEST_HEAD]]):
+            for start, _ in needles.find_exactly(lowered, [spelling[:SHORTEST_HEAD]]):
                 for stop in (cut.start() for cut in _CUT.finditer(lowered, start + SHORTEST_HEAD)):
                     if stop >= SHORTEST_CUT and spelling.startswith(lowered[start:stop]):
                         yield start, stop

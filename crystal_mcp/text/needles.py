@@ -1,7 +1,11 @@
 """Finds a string again without keeping it.
 
-A needle is the length of the string, a 16-bit sum of its bytes, and a salted hash. The sum picks
-the few places in a text that are worth hashing. The case of ASCII letters is ignored.
+A *spelling* is one way in which the string may be written, and a *needle* is what is stored of a
+spelling: its length, a 16-bit sum of its bytes, and a salted hash. The sum picks the few places
+in a text that are worth hashing. The case of ASCII letters is ignored.
+
+A string may also be broken up by a diff's signs, line numbers, wrapping or escapes. So each text
+is searched as it stands, and again as its *skeleton*: only its letters and digits.
 """
 
 import html
@@ -9,8 +13,10 @@ import json
 import os
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
-from functools import cache
+from base64 import b64encode
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache, partial
 from hashlib import sha256, shake_128
 from typing import Any, NamedTuple, Self
 from urllib.parse import quote, quote_plus
@@ -18,8 +24,25 @@ from urllib.parse import quote, quote_plus
 SHORTEST = 6
 LONGEST = 20_000
 BYTES_AT_ONCE = 1 << 17
+MOST_KEY_LINES = 100
+SHORTEST_SKELETON = 8
+UNMISTAKABLE_SKELETON = 20
+"""A shorter one counts only across a line break or an escape: `therapist` is not `the rapist`."""
 
 _WRITTEN = re.compile(r"([0-9]{1,7}):([0-9a-f]{4}):([0-9a-f]{32}):([0-9a-f]{32})")
+# A zero byte stays, since it separates texts that are searched together.
+_PUNCTUATION = bytes(code for code in range(1, 128) if not chr(code).isalnum())
+# What stands for white space or punctuation, but is written with letters.
+_ESCAPE = re.compile(rb"\\(?:[nrt]|u00(?:[0-2][0-9a-fA-F]|[357][b-fB-F]|3[aA]|[46]0))")
+_BORDERS = [character.encode() for character in "→│┃\N{NO-BREAK SPACE}"]
+# What `cat -n`, `grep -n`, `bat` and the agents' own tools put before a line.
+_LINE_NUMBER = re.compile(
+    rb"(?:\n|\\n)[ \t+>-]{0,20}+"
+    rb"(?:L?\d{1,7}(?=[ \t:|).\\-])"  # a number,
+    rb"|[\w./@-]{1,200}+:(?:\d{1,7}:)?"  # a file with or without one,
+    rb"|[\w./@-]{1,200}?-\d{1,7}-)"  # or those of a line around the match
+)
+_KEY_LINE = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[A-Za-z0-9+/]{40,}={0,2}")
 
 Span = tuple[int, int]
 
@@ -37,7 +60,8 @@ class Needle(NamedTuple):
 
     @classmethod
     def parse(cls, written: str) -> Self:
-        if not (parts := _WRITTEN.fullmatch(written)) or int(parts[1]) < SHORTEST:
+        parts = _WRITTEN.fullmatch(written)
+        if not parts or int(parts[1]) < SHORTEST:
             raise ValueError("not a needle")
         return cls(int(parts[1]), int(parts[2], 16), *map(bytes.fromhex, parts.groups()[2:]))
 
@@ -48,34 +72,118 @@ class Needle(NamedTuple):
 def spellings(text: str) -> list[bytes]:
     """How a string may stand in a transcript, a tool's output, a title or a tag."""
     lines = text.replace("\r\n", "\n")
-    plain = {text, lines, lines.replace("\n", "\r\n"), " ".join(text.split())}
+    verbatim = {text, lines, lines.replace("\n", "\r\n")}
+    plain = verbatim | {" ".join(text.split()), text.lower(), text.upper()}
     plain |= {unicodedata.normalize(form, text) for form in ("NFC", "NFD")}
-    plain |= {text.lower(), text.upper()}
     once = _escaped({text, lines})
     others = {quote(text), quote(text, safe=""), quote_plus(text), html.escape(text)}
-    every = plain | once | _escaped(once) | others | {form.replace("/", "\\/") for form in once}
-    return sorted({form.encode().lower() for form in every if len(form) >= SHORTEST})
+    others |= _escaped(once) | {form.replace("/", "\\/") for form in once}
+    # A line of a key is a secret by itself, whatever a log or a diff puts between the lines.
+    key_lines = [line for line in lines.split() if _KEY_LINE.fullmatch(line)][:MOST_KEY_LINES]
+    encoded = {form for each in verbatim for form in _in_base64(each.encode())}
+
+    breakable = {form.encode() for form in plain | once} | encoded
+    skeletons = {_skeleton(form, [_ESCAPE]) for form in breakable}
+    every = breakable | {form.encode() for form in (*others, *key_lines)}
+    every |= {form.replace(b"+", b"-").replace(b"/", b"_") for form in encoded}
+    every |= {form for form in skeletons if len(form) >= SHORTEST_SKELETON}
+    return sorted({form.lower() for form in every if len(form) >= SHORTEST})
 
 
 def find(data: bytes, needles: Sequence[Needle]) -> Iterator[Span]:
-    """In pieces that fit the processor's cache."""
-    longest = max((needle.length for needle in needles), default=0)
-    for offset in range(0, len(data) if needles else 0, BYTES_AT_ONCE):
-        piece = data[offset : offset + BYTES_AT_ONCE + longest - 1]
-        sums = _running_sums(piece)
-        for length, total, salt, digest in needles:
-            for start in (sums[length:] - sums[:-length] == total).nonzero()[0].tolist():
-                if _hash(salt, piece[start : start + length]) == digest:
-                    yield offset + start, offset + start + length
+    """Where the needles' strings stand, whole or broken up. The spans may overlap."""
+    if needles:
+        yield from _whole_or_broken(data, partial(_find_hashed, needles=needles))
 
 
-def find_known(data: bytes, known: Iterable[bytes]) -> Iterator[Span]:
+def find_known(data: bytes, known: Sequence[bytes]) -> Iterator[Span]:
     """The same for `spellings` that are at hand, which is several times faster."""
+    if known:
+        yield from _whole_or_broken(data, partial(find_exactly, known=known))
+
+
+def find_exactly(data: bytes, known: Iterable[bytes]) -> Iterator[Span]:
     lowered = data.lower()
     for spelling in known:
-        start = -1
-        while (start := lowered.find(spelling, start + 1)) >= 0:
+        start = lowered.find(spelling)
+        while start >= 0:
             yield start, start + len(spelling)
+            start = lowered.find(spelling, start + 1)
+
+
+def _whole_or_broken(data: bytes, search: Callable[[bytes], Iterator[Span]]) -> Iterator[Span]:
+    yield from search(data)
+    searched = data
+    # With and without line numbers, since a secret's own lines may start with a number.
+    for fillers in [_ESCAPE], [_LINE_NUMBER, _ESCAPE]:
+        skeleton = _skeleton(data, fillers)
+        found = list(search(skeleton)) if len(skeleton) != len(searched) else []
+        searched = skeleton
+        if found:
+            offsets = _skeleton_offsets(data, fillers)
+            for first, end in found:
+                start, stop = int(offsets[first]), int(offsets[end - 1]) + 1
+                if _is_the_string(data[start:stop], end - first):
+                    yield start, stop
+
+
+def _is_the_string(broken: bytes, letters: int) -> bool:
+    """Rather than other text that happens to have the same letters."""
+    if letters >= UNMISTAKABLE_SKELETON:
+        return True
+    is_interrupted = b"\n" in broken or b"\\" in broken
+    return letters >= SHORTEST_SKELETON and is_interrupted and broken.count(b"\n") <= letters // 4
+
+
+def _skeleton(data: bytes, fillers: Sequence[re.Pattern[bytes]]) -> bytes:
+    data = _without_borders(data)
+    for filler in fillers:
+        data = filler.sub(b" ", data)
+    return data.translate(None, _PUNCTUATION)
+
+
+def _skeleton_offsets(data: bytes, fillers: Sequence[re.Pattern[bytes]]) -> Any:
+    """Where each byte of the skeleton lies in the text."""
+    import numpy as np
+
+    data = _without_borders(data)
+    for filler in fillers:
+        data = filler.sub(lambda match: b" " * len(match[0]), data)
+    is_kept = np.ones(256, bool)
+    is_kept[list(_PUNCTUATION)] = False
+    return np.flatnonzero(is_kept[np.frombuffer(data, np.uint8)])
+
+
+def _without_borders(data: bytes) -> bytes:
+    for border in () if data.isascii() else _BORDERS:
+        data = data.replace(border, b" " * len(border))
+    return data
+
+
+def _find_hashed(data: bytes, needles: Sequence[Needle]) -> Iterator[Span]:
+    """In pieces that fit the processor's cache."""
+    by_length: dict[int, list[Needle]] = defaultdict(list)
+    for needle in needles:
+        if needle.length <= len(data):
+            by_length[needle.length].append(needle)
+    for offset in range(0, len(data) if by_length else 0, BYTES_AT_ONCE):
+        piece = data[offset : offset + BYTES_AT_ONCE + max(by_length) - 1]
+        sums = _running_sums(piece)
+        for length, alike in by_length.items():
+            totals = sums[length:] - sums[:-length]
+            for _, total, salt, digest in alike:
+                for start in (totals == total).nonzero()[0].tolist():
+                    if _hash(salt, piece[start : start + length]) == digest:
+                        yield offset + start, offset + start + length
+
+
+def _in_base64(data: bytes) -> Iterator[bytes]:
+    """By itself, and at each of the three alignments that it may have within something longer."""
+    yield b64encode(data)
+    for before in range(3):
+        # A character holds six bits. The first and the last may be shared with a neighbour.
+        first, end = (8 * before + 5) // 6, 8 * (before + len(data)) // 6
+        yield b64encode(bytes(before) + data)[first:end]
 
 
 def _escaped(texts: set[str]) -> set[str]:

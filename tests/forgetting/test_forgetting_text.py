@@ -1,8 +1,10 @@
 """A leaked string goes from everywhere, and no way in brings it back."""
 
+import base64
 import json
 import os
 import subprocess
+import textwrap
 from urllib.parse import quote
 
 import pytest
@@ -175,6 +177,62 @@ async def test_its_escaped_and_recased_forms_go_too(crystal, home, secret):
     assert traces(crystal, "quokkas", "袋熊") == set()
 
 
+CODES = "Quokkas recovery codes\n4417-wombat-9021\n  +Numbats 77\n-platypus/0042"
+
+
+def numbered(style):
+    lines = enumerate(CODES.split("\n"), 98)
+    return "top\n" + "\n".join(style.format(number, line) for number, line in lines)
+
+
+def encoded(before):
+    return base64.encodebytes(f"{before}{CODES} and more".encode()).decode()
+
+
+BROKEN = [
+    *map(numbered, ["+{1}", "-{1}", "    {1}", "> {1}", "# {1}", "{0:6}\t{1}", "{0:6}→{1}"]),
+    *map(numbered, ["{0}:{1}", "etc/a-1.txt:{0}:{1}", "a.txt-{0}-{1}", "a.txt:{1}", "{0} │ {1}"]),
+    *map(numbered, ["L{0}: {1}", "{0} +{1}\r", '"{1}\\n"']),
+    json.dumps(numbered("{0:6}\t{1}")),
+    json.dumps(json.dumps(numbered("+{1}"))),
+    json.dumps(CODES).replace("+", "\\u002B"),
+    "\n".join(textwrap.wrap(CODES, 9)),
+]
+
+
+@pytest.mark.parametrize("is_early", [False, True])
+async def test_it_goes_however_it_is_broken_up_or_encoded(crystal, home, is_early):
+    if is_early:
+        await forget(crystal, text=CODES)
+    session = ClaudeSession(home).user("Hello")
+    session.tool("Write", {"file_path": "/srv/codes", "content": CODES}, "Done")
+    session.edit("/srv/codes", CODES, "none")
+    forms = [*BROKEN, *(encoded("x" * count) for count in range(30, 33))]
+    for form in forms:
+        session.shell("cat", form)
+    await crystal.import_conversations()
+    if not is_early:
+        await forget(crystal, text=CODES)
+
+    said = await texts(crystal, session.id)
+    assert [text.count(MARKER) for text in said[6::2]] == [1] * len(forms)
+    assert traces(crystal, "quokkas", "numbats", "platypus", "wombat") == set()
+
+
+@pytest.mark.parametrize(
+    ("secret", "text", "masked"),
+    [
+        ("hunter2-pass", "is hunter2\n    -pass.", f"is {MARKER}."),
+        ("hunter2-pass", "Basic Ym9iOmh1bnRlcjItcGFzcw==", f"Basic Ym9iOm{MARKER}w=="),
+        ("therapist", "the rapist", "the rapist"),
+        ("12345678", "1\n2\n3\n4\n5\n6\n7\n8", "1\n2\n3\n4\n5\n6\n7\n8"),
+        (f"KEY\n{'a1' * 20}\nEND", f"KEY | 09:15 web {'a1' * 20}", f"KEY | 09:15 web {MARKER}"),
+    ],
+)
+def test_only_what_is_plainly_the_string_is_taken_for_it(secret, text, masked):
+    assert Mask(known=needles.spellings(secret))(text) == masked
+
+
 @pytest.mark.parametrize("is_early", [False, True])
 async def test_a_title_that_cuts_it_in_two_keeps_no_part(crystal, home, is_early):
     prompt = "Some words. " * 15 + SECRET
@@ -279,10 +337,9 @@ async def test_an_id_is_refused_and_a_field_name_does_no_harm(crystal, home):
     session, note = debugging(home), await create(crystal, "A summary")
     with pytest.raises(InvalidInput, match="--conversation"):
         await forget(crystal, text=session.id[:13])
-    for _ in range(2):
-        await forget(crystal, text="summary")
+    await forget(crystal, text="summary")
     assert (await crystal.notes.get(note)).title == f"A {MARKER}"
-    assert await crystal.store.read(one, "SELECT count(*) FROM tombstones") == 1
+    assert (await crystal.would_forget(text="summary")).leak.needles == []
 
 
 @given(st.text("abAB\0é", min_size=6, max_size=9), st.data())

@@ -110,6 +110,7 @@ def delegating(session, acme):
 
 
 WAYS_IN = {
+    "a move": lambda session, acme: session.user("Zebra", cwd=str(acme)),
     "a file": reading,
     "a subagent": delegating,
     "a command": lambda session, _: session.shell("grep -r memo ~/clients", "Zebra"),
