@@ -18,6 +18,7 @@ from crystal_mcp.sources.base import Source
 from crystal_mcp.store import drift
 from crystal_mcp.store.db import Connection, column, fact, one
 from crystal_mcp.store.filters import Filters
+from crystal_mcp.store.projects import shown_key
 from crystal_mcp.sync import status as sync_status
 from crystal_mcp.system import pauses
 
@@ -27,7 +28,7 @@ RECENT_NOTES = 5
 def report(db: Connection, config: Config, *, server: bool) -> Status:
     conversations, projects = one(
         db,
-        """SELECT count(*), count(DISTINCT project_key) FROM shown_sessions
+        f"""SELECT count(*), count(DISTINCT {shown_key("c")}) FROM shown_sessions c
         WHERE conversation_id = id""",
     )
     shown = """SELECT total(message_count) FROM shown_sessions

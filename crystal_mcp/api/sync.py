@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, TypeVar
 from crystal_mcp.errors import InvalidInput
 from crystal_mcp.models.sync import Audience, Choice, Exchanged, Outgoing, SyncError, SyncStatus
 from crystal_mcp.store.db import Connection, set_fact
+from crystal_mcp.store.projects import folder_meant
 from crystal_mcp.sync import address, choices, status
 from crystal_mcp.sync.address import Address
 from crystal_mcp.text.values import well_formed
@@ -70,8 +71,8 @@ class Sync:
                 "Conversations go only to your own machines, and only with a project. "
                 "A team gets notes and relations."
             )
-        names = await self._store.read(choices.named, project and well_formed(project))
-        return [Choice(key, name, audience, conversations) for key, name in names.items()]
+        typed = project and well_formed(folder_meant(project) or project)
+        return await self._store.write(choices.for_project, typed, audience, conversations)
 
     async def would_send(
         self, chosen: Sequence[Choice] = (), url: str | None = None
@@ -98,7 +99,8 @@ class Sync:
         """The leader's task. It raises when the server is lost, and is then started again."""
 
         def follow(saved: Address, stop: threading.Event) -> None:
-            from crystal_mcp.sync import background
+            from crystal_mcp.store.projects import folder_meant
+from crystal_mcp.sync import background
 
             background.follow(self._config, saved, stop)
 

@@ -18,7 +18,7 @@ from crystal_mcp.ingest import extraction, underway
 from crystal_mcp.ingest.plan import Plan
 from crystal_mcp.models import Import
 from crystal_mcp.sources import enabled_names
-from crystal_mcp.store import documents
+from crystal_mcp.store import documents, projects
 from crystal_mcp.store.db import Connection, one, set_fact
 from crystal_mcp.store.pool import Store
 from crystal_mcp.system import pauses
@@ -139,6 +139,7 @@ def _jobs(plan: Plan, stale: list[int]) -> Iterator["Job"]:
 def _conclude(db: Connection, sessions: set[int]) -> int:
     """Returns how many conversations the sessions make."""
     set_fact(db, "importing", 0)
+    projects.catch_up(db)
     count = """SELECT count(DISTINCT conversation_id) FROM sessions
         WHERE id IN (SELECT value FROM json_each(?))"""
     conversations: int = one(db, count, json.encode(sessions).decode())

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
-from pathlib import PurePath
 from typing import NamedTuple
 
 from crystal_mcp import projects
@@ -12,6 +11,7 @@ from crystal_mcp.redact import redact
 from crystal_mcp.sources.base import Excerpt, Session
 from crystal_mcp.sources.thread import LONGEST_TITLE, as_title
 from crystal_mcp.store import documents, drift, exclusions, families, leaks
+from crystal_mcp.store import projects as stored_projects
 from crystal_mcp.store.db import Connection, column, one
 from crystal_mcp.store.encoding import span
 from crystal_mcp.store.leaks import Mask
@@ -132,7 +132,9 @@ def _describe(db: Connection, id: int, excerpt: Prepared, reading: Reading) -> N
         values = session.lineage, id, reading.reparsed
         db.execute(f"UPDATE sessions SET lineage = ? WHERE {unsettled}", values)
     if excerpt.project and session.cwd:
-        _leave_project(db, id, session.cwd, excerpt.project)
+        has_grown = bool(excerpt.rows) and not (reading.reparsed or reading.from_start)
+        started_at = next((row.at for row in excerpt.rows if row.at), None)
+        _assign_project(db, id, session.cwd, excerpt.project, started_at, has_grown)
     db.execute(
         """UPDATE sessions SET parent_uid = coalesce(?, parent_uid),
             title = coalesce(?, title), cwd = coalesce(?, cwd), branch = coalesce(?, branch)
@@ -144,31 +146,24 @@ def _describe(db: Connection, id: int, excerpt: Prepared, reading: Reading) -> N
             "UPDATE sessions SET file_path = ?, file_size = ?, file_mtime = ? WHERE id = ?",
             (reading.path, reading.size, reading.modified, id),
         )
-    if excerpt.project and session.cwd:
-        _assign_project(db, id, session.cwd, excerpt.project)
 
 
-def _leave_project(db: Connection, id: int, cwd: str, project: projects.Project) -> None:
-    """For a session whose folder is now another, unless that is a part of its deleted worktree."""
+def _assign_project(
+    db: Connection, id: int, cwd: str, project: projects.Project, at: int | None, has_grown: bool
+) -> None:
+    """A session keeps its key while it stays in its folder, whatever becomes of that."""
     old_cwd, old_key = one(db, "SELECT cwd, project_key FROM sessions WHERE id = ?", id)
-    if old_key and cwd != old_cwd:
-        demoted = project.key.startswith("cwd:") and not old_key.startswith("cwd:")
-        if not (demoted and PurePath(cwd).is_relative_to(old_cwd)):
-            db.execute("UPDATE sessions SET project_key = NULL WHERE id = ?", (id,))
-
-
-def _assign_project(db: Connection, id: int, cwd: str, project: projects.Project) -> None:
-    """A repository is never given up for a bare folder, which is all a deleted worktree is."""
-    key, name = project.key, project.name
-    if key.startswith("cwd:"):
-        better = """SELECT project_key, project_name FROM sessions
-            WHERE cwd = ? AND project_key > 'cwd;' ORDER BY project_key LIMIT 1"""
-        key, name = one(db, better, cwd) or (key, name)
-    assign = "UPDATE sessions SET project_key = ?1, project_name = ?2 WHERE "
-    db.execute(assign + "id = ?3 AND project_key IS NULL", (key, name, id))
-    for weaker in {"git": ("cwd", "path"), "path": ("cwd",)}.get(key.partition(":")[0], ()):
-        within = "cwd = ?3 AND project_key BETWEEN ?4 || ':' AND ?4 || ';'"
-        db.execute(assign + within, (key, name, cwd, weaker))
+    is_settled = old_key and cwd == old_cwd
+    if is_settled and not has_grown:
+        return
+    key = stored_projects.record(db, project, at)
+    # What it does after the remote has changed is not for the old remote's team.
+    with_team = "SELECT 1 FROM sync_projects WHERE key = ? AND audience = 'team'"
+    if not is_settled or (one(db, with_team, old_key) and not one(db, with_team, key)):
+        known_as = one(db, "SELECT name FROM project_keys WHERE key = ?", key)
+        name = project.name if key == project.key else known_as
+        assign = "UPDATE sessions SET project_key = ?, project_name = ? WHERE id = ?"
+        db.execute(assign, (key, name or project.name, id))
 
 
 def _count(db: Connection, id: int, since: int) -> None:

@@ -11,16 +11,17 @@ from crystal_mcp.notes.content import CONFLICTS, Stored, loaded
 from crystal_mcp.store.db import Connection, one, rows
 from crystal_mcp.store.encoding import span
 from crystal_mcp.store.filters import Filters
+from crystal_mcp.store.projects import shown_key, shown_name
 from crystal_mcp.text import times
 
 CURRENT = "NOT n.retired AND n.superseded_by IS NULL AND NOT n.is_excluded"
 
 _AS_STORED = (
-    *("id", "uuid", "project_key", "project_name", "branch", "scope"),
+    *("id", "uuid", "branch", "scope"),
     *("source_type", "source_agent", "task_kind", "revision", "superseded_by", "author"),
 )
 _SELECT = f"""SELECT content, conversation_uid, cwd, edited != '[]', embedded, retired,
-    at, created_at, updated_at, n.{", n.".join(_AS_STORED)}
+    at, created_at, updated_at, {shown_key("n")}, {shown_name("n")}, n.{", n.".join(_AS_STORED)}
     FROM shown_notes n CROSS JOIN documents d ON d.id = n.document_id"""
 
 
@@ -127,7 +128,8 @@ def _found(db: Connection, select: str, id: int) -> Any:
 
 
 def _note(row: tuple[Any, ...]) -> Note:
-    raw, conversation, cwd, edited, embedded, retired, at, created_at, updated_at, *stored = row
+    raw, conversation, cwd, edited, embedded, retired, at, created_at, updated_at, *rest = row
+    project_key, project_name, *stored = rest
     saved, conflicts = decode(raw), json.decode(raw).get(CONFLICTS, {})
     return Note(
         **vars(saved),
@@ -136,6 +138,8 @@ def _note(row: tuple[Any, ...]) -> Note:
         raw_llm_response=raw,
         is_edited=bool(edited),
         embedding_status="done" if embedded else "pending",
+        project_key=project_key,
+        project_name=project_name,
         project_dir=cwd,
         tags_csv=",".join(saved.tags),
         date=times.iso(at) or "",

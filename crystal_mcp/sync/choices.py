@@ -4,14 +4,11 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import get_args
 
-from crystal_mcp.errors import InvalidInput, NotFound
-from crystal_mcp.memory import location
+from crystal_mcp.errors import InvalidInput
 from crystal_mcp.models.sync import GLOBAL, Audience, Choice
-from crystal_mcp.store import exclusions
+from crystal_mcp.store import exclusions, projects
 from crystal_mcp.store.db import Connection, one, rows
-from crystal_mcp.store.filters import Filters, refuse_namesakes
 from crystal_mcp.sync import outbox
-from crystal_mcp.system.files import expanded
 
 
 def listed(db: Connection, condition: str = "audience != 'nobody'") -> list[Choice]:
@@ -39,27 +36,49 @@ def allows(db: Connection, note: int) -> bool:
     )
 
 
-def named(db: Connection, project: str | None) -> dict[str, str]:
-    """The name of each key that a project has had. None stands for the global notes."""
-    if project is None:
-        return {GLOBAL: GLOBAL}
-    if Filters.parse(project=project).keys:
-        return _of_folder(db, project)
-    refuse_namesakes(db, project)
-    select = """SELECT key, min(name) FROM (
-            SELECT project_key AS key, project_name AS name FROM sessions
-            UNION SELECT project_key, project_name FROM notes
-            UNION SELECT key, name FROM sync_projects
-        ) WHERE key = ?1 OR name = ?1 COLLATE NOCASE AND key IS NOT NULL GROUP BY key"""
-    found = {key: name or key for key, name in rows(db, select, project)}
-    if not found:
-        raise NotFound(f"No project is called {project!r}. Give its folder, such as `.`.")
-    if len(found) > 1:  # one of them is known only from another machine
+def for_project(
+    db: Connection, typed: str | None, audience: Audience, conversations: bool
+) -> list[Choice]:
+    """A choice for each of a project's keys. None stands for the global notes.
+
+    What was recorded under another remote may be for another team. So it is narrowed along with
+    the rest, but is shared more widely only when its own key or folder is named.
+    """
+    if typed is None:
+        return [Choice(GLOBAL, GLOBAL, audience, conversations)]
+    keys = projects.one(db, typed)
+    projects.record_folder(db, typed)
+    name = projects.label_of(db, keys) or typed
+    earlier = {choice.key: choice for choice in listed(db, "true")}
+    meant = keys[:1] if audience == "nobody" else _keys_to_share(db, typed, keys)
+    chosen = [Choice(key, name, audience, conversations) for key in meant]
+    for key in keys:
+        if key in earlier and key not in meant:
+            narrowed = _narrower(earlier[key], chosen[0])
+            if audience == "nobody" or narrowed != earlier[key]:
+                chosen.append(narrowed)
+    return chosen
+
+
+def _keys_to_share(db: Connection, typed: str, keys: list[str]) -> list[str]:
+    """Those of its folders, and those of the one remote that is meant."""
+    remotes = dict(rows(db, "SELECT key, remote FROM project_keys WHERE remote IS NOT NULL"))
+    remote_of = {key: remotes.get(key, key) for key in keys if key.startswith("git:")}
+    is_one_key = bool(projects.folder_meant(typed)) or typed.strip() in keys
+    if not is_one_key and len(set(remote_of.values())) > 1:
+        choices = "".join(f"\n  {key}  {remotes.get(key, '')}" for key in remote_of)
         raise InvalidInput(
-            f"Several projects are called {project!r}. Give a folder, or one of these keys: "
-            f"{', '.join(found)}."
+            f"{typed} has had several remotes, which may be for different teams. "
+            f"Give the folder or the key of the one to share:{choices}"
         )
-    return found
+    meant = remote_of.get(keys[0]) if is_one_key else next(iter(remote_of.values()), None)
+    return [key for key in keys if remote_of.get(key, meant) == meant]
+
+
+def _narrower(choice: Choice, other: Choice) -> Choice:
+    audience = min(choice.audience, other.audience, key=get_args(Audience).index)
+    conversations = choice.conversations and other.conversations
+    return replace(choice, audience=audience, conversations=conversations)
 
 
 def keep(db: Connection, choice: Choice, version: str | None) -> None:
@@ -81,10 +100,8 @@ def narrow(db: Connection, shared: Mapping[Choice, str]) -> None:
     """A server that has gone back in time may hold a choice that the user has since narrowed."""
     own = {choice.key: choice for choice in listed(db, "true")}
     for theirs in shared:
-        ours = own.get(theirs.key, theirs)
-        audience = min(ours.audience, theirs.audience, key=get_args(Audience).index)
-        conversations = ours.conversations and theirs.conversations
-        if (both := replace(theirs, audience=audience, conversations=conversations)) != theirs:
+        both = _narrower(theirs, own.get(theirs.key, theirs))
+        if both != theirs:
             keep(db, both, None)
 
 
@@ -100,11 +117,3 @@ def adopt(db: Connection, shared: Mapping[Choice, str]) -> None:
 
 def _versions(db: Connection) -> dict[str, str | None]:
     return dict(rows(db, "SELECT key, version FROM sync_projects"))
-
-
-def _of_folder(db: Connection, typed: str) -> dict[str, str]:
-    folder = expanded(typed).resolve()
-    if not folder.is_dir() and not location.is_known(db, str(folder)):
-        raise NotFound(f"There is no folder {folder}. Give a project's folder or its name.")
-    where = location.locate(db, None, str(folder))
-    return {key: where.name or key for key in where.keys}

@@ -20,6 +20,7 @@ from crystal_mcp.store import leaks, tombstones
 from crystal_mcp.store.conversations import holding
 from crystal_mcp.store.db import Connection, connect, one, transaction
 from crystal_mcp.store.exclusion_rule import ExclusionRule
+from crystal_mcp.store.projects import catch_up, links
 from crystal_mcp.text import times
 from crystal_mcp.text.values import as_text
 
@@ -50,6 +51,8 @@ def move(file: Path, config: Config) -> dict[str, dict[str, int]]:
                 except InvalidInput:
                     outcomes[DAMAGED] += 1
             counts[kind] = dict(outcomes)
+        with transaction(db, write=True):
+            catch_up(db)
         return counts | {"tags": mover.tag_counts()}
 
 
@@ -154,7 +157,9 @@ class _Mover:
 
     def alias(self, row: Row) -> str:
         keys = as_text(row["alias_key"]), as_text(row["canonical_key"])
-        return self._insert("project_aliases VALUES (?, ?)", *keys) if all(keys) else DAMAGED
+        if not all(keys):
+            return DAMAGED
+        return TAKEN if links.join(self._db, *leaks.mask(self._db)(keys)) else HERE
 
     def tag_counts(self) -> dict[str, int]:
         used = {name for note in self._notes for name in self._tags[note] if name}

@@ -5,7 +5,7 @@ merging and splitting move nothing, and sharing, which is chosen for each key, n
 """
 
 import json
-from pathlib import Path, PureWindowsPath
+from pathlib import PureWindowsPath
 
 from crystal_mcp import projects
 from crystal_mcp.errors import InvalidInput, NotFound
@@ -14,7 +14,7 @@ from crystal_mcp.store.db import one as only_row
 from crystal_mcp.store.projects.folders import keys_of_folder, record
 from crystal_mcp.store.projects.grouping import KEYS_IN_USE, catch_up, drop_unused, unfiled_keys
 from crystal_mcp.store.projects.links import keys_ever_joined, keys_of
-from crystal_mcp.system.files import expanded
+from crystal_mcp.system import caller
 from crystal_mcp.text.values import well_formed
 
 __all__ = [
@@ -28,6 +28,7 @@ __all__ = [
     "label_of",
     "one",
     "record",
+    "record_folder",
     "resolve",
     "shown_key",
     "shown_name",
@@ -50,15 +51,17 @@ def shown_name(row: str) -> str:
 
 def folder_meant(typed: str) -> str | None:
     """The absolute folder, if this is a folder rather than a name or a key."""
-    is_relative = typed.startswith(".") and projects.inode_of(str(Path.cwd() / typed))
-    if not (is_relative or typed.startswith("~") or "/" in typed or "\\" in typed):
+    if not (typed.startswith((".", "~")) or "/" in typed or "\\" in typed):
         return None
     if PureWindowsPath(typed).is_absolute():  # perhaps from another machine's transcripts
         return well_formed(typed)
     try:
-        return well_formed(str(expanded(typed).resolve()))
+        folder = well_formed(str(caller.absolute(typed).resolve()))
     except (OSError, ValueError, RuntimeError):
         return well_formed(typed)
+    # A name may start with a dot too.
+    is_name = typed.startswith(".") and "/" not in typed and not projects.inode_of(folder)
+    return None if is_name else folder
 
 
 def resolve(db: Connection, typed: str) -> list[str]:
@@ -85,6 +88,14 @@ def one(db: Connection, typed: str) -> list[str]:
             + choices
         )
     return found[0]
+
+
+def record_folder(db: Connection, typed: str) -> None:
+    """If it is a folder on this disk, so that it is recognised after its key has changed."""
+    folder = folder_meant(typed)
+    if folder and projects.inode_of(folder):
+        record(db, projects.identify(folder))
+        catch_up(db)
 
 
 def label_of(db: Connection, keys: list[str]) -> str | None:

@@ -1,0 +1,62 @@
+"""Operations on projects. A project is given by its name, a key or a folder."""
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, TypeVar
+
+from crystal_mcp.models.projects import MergeSuggestion, ProjectSummary
+from crystal_mcp.store.db import Connection
+from crystal_mcp.store.projects import folder_meant, grouping, listing, suggestions
+from crystal_mcp.text.values import well_formed
+
+if TYPE_CHECKING:
+    from crystal_mcp.api import Crystal
+
+T = TypeVar("T")
+
+
+class Projects:
+    def __init__(self, crystal: "Crystal") -> None:
+        self._store = crystal.store
+
+    async def all(self) -> list[ProjectSummary]:
+        """The most recently active first."""
+        return await self._run(listing.summaries)
+
+    async def get(self, project: str) -> ProjectSummary:
+        typed = _as_meant(project)
+        return await self._run(lambda db: listing.summary(db, typed))
+
+    async def suggestions(self) -> list[MergeSuggestion]:
+        """Projects that are probably one, with the reasons."""
+        await self._store.write(grouping.look_again)
+        return await self._store.read(suggestions.likely_merges)
+
+    async def rename(self, project: str, name: str) -> ProjectSummary:
+        """Its earlier names still find it, unless another project has them."""
+        typed = _as_meant(project)
+        return await self._run(lambda db: listing.rename(db, typed, well_formed(name)))
+
+    async def merge(self, projects: Sequence[str], into: str) -> ProjectSummary:
+        """Nothing is moved, and nothing is shared that was not. `split` undoes it."""
+        typed, target = list(map(_as_meant, projects)), _as_meant(into)
+        return await self._run(lambda db: listing.merge(db, typed, target))
+
+    async def split(self, parts: Sequence[str]) -> list[ProjectSummary]:
+        """Make a project of these keys or folders. Returns it, then the one that they left."""
+        typed = list(map(_as_meant, parts))
+        return await self._run(lambda db: listing.split(db, typed))
+
+    async def _run(self, work: Callable[[Connection], T]) -> T:
+        """As a write, since a folder may have changed its remote with no session to tell of it."""
+
+        def run(db: Connection) -> T:
+            grouping.look_again(db)
+            return work(db)
+
+        return await self._store.write(run)
+
+
+def _as_meant(project: str) -> str:
+    """Here, where the caller's working folder is known."""
+    project = well_formed(project)
+    return folder_meant(project) or project
