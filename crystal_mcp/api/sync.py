@@ -99,8 +99,7 @@ class Sync:
         """The leader's task. It raises when the server is lost, and is then started again."""
 
         def follow(saved: Address, stop: threading.Event) -> None:
-            from crystal_mcp.store.projects import folder_meant
-from crystal_mcp.sync import background
+            from crystal_mcp.sync import background
 
             background.follow(self._config, saved, stop)
 
