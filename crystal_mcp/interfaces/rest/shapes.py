@@ -110,6 +110,12 @@ async def queue_events(crystal: Crystal) -> Events:
     yield "done", {"total": report.total, "completed": report.completed, "failed": report.failed}
 
 
+def _as_one_text(key: str, items: list[str]) -> str:
+    if key == "excludedProjects":  # a line for each, since a folder's name may hold a comma
+        return "".join(f"{item}\n" for item in items)
+    return (os.pathsep if key.startswith("sourceFolders.") else ",").join(items)
+
+
 def _dotted(nested: Mapping[str, object], section: str = "") -> Iterator[tuple[str, str | None]]:
     for name, value in nested.items():
         if name in _ONLY_SHOWN:
@@ -117,7 +123,7 @@ def _dotted(nested: Mapping[str, object], section: str = "") -> Iterator[tuple[s
         if isinstance(value, dict) and not section:
             yield from _dotted(value, f"{name}.")
         elif isinstance(value, list) and all(isinstance(item, str) for item in value):
-            yield section + name, (os.pathsep if section else ",").join(value)
+            yield section + name, _as_one_text(section + name, value)
         elif isinstance(value, dict | list):
             raise InvalidInput(f"Give {section}{name} as text, a number or a list of texts.")
         else:
