@@ -1,10 +1,15 @@
 """Derives notes and tables from sessions. A new extractor is one module and one line here.
 
-`base` says what an extractor is, `running` feeds them the sessions that changed, and
-`summaries` is the part that needs a language model.
+`base` says what an extractor is, and `findings` what one that makes notes is. `running` feeds
+them the sessions that changed. `summaries` is the part that needs a language model.
 """
 
-from typing import NamedTuple
+from functools import cache
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+if TYPE_CHECKING:
+    from crystal_mcp.extract.base import Extractor
 
 
 class Registration(NamedTuple):
@@ -16,5 +21,11 @@ class Registration(NamedTuple):
 
 # They read and save in this order.
 EXTRACTORS = {
-    "fixes": Registration("crystal_mcp.extract.fixes.mining:FixCards", 1),
+    "fixes": Registration("crystal_mcp.extract.fixes.cards:FixCards", 2),
 }
+
+
+@cache
+def load(name: str) -> "Extractor[Any]":
+    extractor: Extractor[Any] = resolve_name(EXTRACTORS[name].path)()
+    return extractor

@@ -70,7 +70,7 @@ class StoredSession:
     """Its transcript is on another machine, which extracts its notes and sends them."""
     since: int
     until: int
-    """Both are 0 if nothing may be derived: a fork repeats it, or its project is excluded."""
+    """Both are 0 if it is to give nothing, because a fork repeats it whole."""
     is_last_stretch: bool
 
     _loaded: list[StoredMessage] = field(default_factory=list, repr=False)
@@ -79,6 +79,10 @@ class StoredSession:
     @property
     def is_subagent(self) -> bool:
         return self.id != self.conversation_id
+
+    def relative(self, path: str) -> str:
+        """A file's path from the session's folder, if it is in there."""
+        return path.removeprefix(f"{self.cwd}/").removeprefix(f"{self.cwd}\\")
 
     def messages(self, back: int = 0) -> list[StoredMessage]:
         """The new messages, after `back` positions of earlier ones. None is abandoned."""

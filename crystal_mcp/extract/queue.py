@@ -1,12 +1,9 @@
 """Which sessions the extractors have yet to read. Triggers add each session that changes."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 from crystal_mcp.extract import EXTRACTORS
 from crystal_mcp.store.db import Connection, fact, rows, set_fact
-
-_EXCLUDED = "extraction_excluded"
 
 
 class Waiting(NamedTuple):
@@ -22,13 +19,13 @@ def waiting(db: Connection) -> list[Waiting]:
     return [Waiting(*row) for row in rows(db, select)]
 
 
-def are_rules_new(db: Connection, excluded_projects: Sequence[str]) -> bool:
-    return bool(_new_rules(db, excluded_projects))
+def are_rules_new(db: Connection) -> bool:
+    return bool(_new_rules(db))
 
 
-def adopt_rules(db: Connection, excluded_projects: Sequence[str]) -> None:
-    """After an upgrade or a change of exclusions, every session is read again."""
-    if changed := _new_rules(db, excluded_projects):
+def adopt_rules(db: Connection) -> None:
+    """After an upgrade, every session is read again."""
+    if changed := _new_rules(db):
         for name, value in changed.items():
             set_fact(db, name, value)
         db.execute(
@@ -37,14 +34,10 @@ def adopt_rules(db: Connection, excluded_projects: Sequence[str]) -> None:
         )
 
 
-def _new_rules(db: Connection, excluded_projects: Sequence[str]) -> dict[str, str | int]:
+def _new_rules(db: Connection) -> dict[str, int]:
     # Only a higher version counts, or two installations would undo each other's work for ever.
-    changed: dict[str, str | int] = {
+    return {
         f"extractor:{name}": version
         for name, (_, version) in EXTRACTORS.items()
         if version > (fact(db, f"extractor:{name}") or 0)
     }
-    patterns = "\n".join(excluded_projects)
-    if patterns != (fact(db, _EXCLUDED) or ""):
-        changed[_EXCLUDED] = patterns
-    return changed

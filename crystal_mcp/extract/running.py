@@ -6,14 +6,12 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cache
-from pkgutil import resolve_name
 from typing import Any
 
 import apsw
 
-from crystal_mcp.extract import EXTRACTORS
-from crystal_mcp.extract.base import Extractor, StoredSession
+from crystal_mcp.extract import EXTRACTORS, load
+from crystal_mcp.extract.base import StoredSession
 from crystal_mcp.store.db import Connection, one, transaction
 
 MESSAGES_AT_ONCE = 2_000
@@ -69,7 +67,7 @@ def _read(db: Connection, id: int) -> _Stretch | None:
     found = {}
     for name in EXTRACTORS:
         with _isolated(name, session):
-            found[name] = _extractor(name).read(session)
+            found[name] = load(name).read(session)
     return _Stretch(session, changes, found)
 
 
@@ -86,7 +84,7 @@ def _save(db: Connection, stretch: _Stretch) -> bool:
         db.execute(advance, (session.until, session.id))
     for name, found in stretch.found.items():
         with _isolated(name, session), db:  # a savepoint, so that a failure leaves no half
-            _extractor(name).save(db, session, found)
+            load(name).save(db, session, found)
     return True
 
 
@@ -99,9 +97,3 @@ def _isolated(name: str, session: StoredSession) -> Iterator[None]:
         raise
     except Exception:
         log.exception("The extractor %r failed on session %s.", name, session.uid)
-
-
-@cache
-def _extractor(name: str) -> Extractor[Any]:
-    extractor: Extractor[Any] = resolve_name(EXTRACTORS[name].path)()
-    return extractor

@@ -36,8 +36,8 @@ async def catch_up(config: Config, store: Store, *, in_server: bool) -> None:
 
 
 async def _waiting(config: Config, store: Store) -> list[Waiting]:
-    if await store.read(queue.are_rules_new, ()):
-        await store.write(queue.adopt_rules, ())
+    if await store.read(queue.are_rules_new):
+        await store.write(queue.adopt_rules)
     return await store.read(queue.waiting)
 
 

@@ -33,14 +33,14 @@ class Hunk(NamedTuple):
     def removed(self) -> set[str]:
         return _lines(self.before) - _lines(self.after)
 
-    def as_change(self) -> Change:
+    def as_diff(self) -> str:
         before, after = self.before.splitlines(), self.after.splitlines()
         diff = list(unified_diff(before, after, n=LONGEST_SIDE, lineterm=""))
-        return Change(self.path, "\n".join(diff[3:]))
+        return "\n".join(diff[3:])
 
 
 def hunks(diff: str, path: str = "") -> list[Hunk]:
-    """The hunks of a stored edit, a patch, or the text of a `Change` to `path`."""
+    """The hunks of a stored edit, a patch, or a diff of the file at `path`."""
     found: list[Hunk] = []
     before: list[str] = []
     after: list[str] = []

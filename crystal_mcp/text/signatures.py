@@ -28,6 +28,13 @@ _EXTENSIONS = (
 ).replace(" ", "|")
 _REASONS = "bad|unauthorized|forbidden|not|conflict|too|internal|service|gateway|client|server"
 
+# A client's end of a connection gets a port from here up, and a few services listen there too.
+_FIRST_EPHEMERAL_PORT = 32768
+_HIGH_SERVICE_PORTS = (33060, 50051, 54321, 54322, 61616)
+_PORT = re.compile(r"(?:^\w+://(?:[^/@]*@)?(?:\[.*\]|[^/:]*)|^(?!\w+://).*[^:]|^::):(\d+)(?:/|$)")
+_BEFORE_A_PORT = r"""(?:\bport[ =:"']{1,3}|<address>', |\btcp :)"""
+_ABOUT_THE_NETWORK = re.compile(r"conn|dial|listen|bind|addr|socket|refused|reach|tcp|server|host")
+
 # Applied in order to a lower-case line. What the group `keep` matches stays as it is.
 _MASKS = [
     (re.compile(pattern), mask)
@@ -49,7 +56,8 @@ _MASKS = [
             "<time>",
         ),
         (
-            r"(?P<keep>\b(?:http(?:/[\d.]+)?|status|code|errno|error|sqlstate|returned|curl)"
+            rf"(?P<port>{_BEFORE_A_PORT})\d+\b"
+            r"|(?P<keep>(?:(?<=<address>:)|(?<=<url>:))\d+|\b(?:http(?:/[\d.]+)?|status|code|errno|error|sqlstate|returned|curl)"
             rf"[ :=(\[]{{1,3}}\d{{1,5}}\b|\b[45]\d\d(?=[ :(]+(?:{_REASONS}))|\bora-\d+"
             r"|\b\d+(?:\.\d+)+\b|\b[a-z]{1,3}\d{3,5}\b)"
             r"|\b\d+\b|(?<![a-z0-9])(?=[a-f]*\d)[0-9a-f]{7,}\b"
@@ -63,11 +71,11 @@ _VAGUE = frozenset(
     """a aborted above actual an and are assert assertion assertionerror at be build but call
     check checks code command compilation compile completed could denied details directory due
     elifecycle equal err error errors exception exit exited expect expected fail failed failure
-    failures false fatal file files for found got in is issue issues job killed last make most
-    nil no non none not npm null occurred of on or out panic passed permission previous problem
-    problems process received recent returned run see setup should signal something status such
-    task test tests the timed timeout to tobe toequal traceback true unexpected unknown want was
-    went with wrong zero enoent errno open""".split()
+    failures false fatal file files for found got in is issue issues job killed last left make
+    most nil no non none not npm null occurred of on or out panic passed permission previous
+    problem problems process received recent returned right run see setup should signal something
+    status such suite task test tests the timed timeout to tobe toequal traceback true unexpected
+    unknown want was went with wrong zero enoent errno open""".split()
 )
 
 _HINT = re.compile(
@@ -80,7 +88,8 @@ _KINDS = [
     for pattern in (
         r"(?:Uncaught |Caused by: |Exception in thread \S+ )?(?:[\w$]+\.)*"
         r"(?:[A-Z]\w*(?:Error|Exception)|(?<=errors\.)[A-Z]\w+|(?<=exceptions\.)[A-Z]\w+)"
-        r"(?: \[\w+\])?: \S|panic: |fatal error: |assert .*(?:==|!=| in | is )|! \[rejected\]",
+        r"(?: \[\w+\])?: \S|panic: |fatal error: |Cannot find module '"
+        r"|assert .*(?:==|!=| in | is )|! \[rejected\]",
         rf"{_FILE}(?::\d+:\d+:?|:\d+:(?= (?:fatal )?error| .*\(\w+\)$)|\(\d+,\d+\):) "
         r"(?!warning|note|help)\S|\d+:\d+ +error |(?:[\w./-]+:? ){0,2}\[?"
         r"(?:(?i:error|fatal)(?:\[\w+\]| [A-Z]*\d+(?: \(\w+\))?)?:|ERROR\]? |ERR!|ERR_\w+)"
@@ -96,20 +105,32 @@ _TEST_MESSAGE = re.compile(
     r"\w+_test\.go:\d+: .*(?i:want|got|expect|should|fail|error|incorrect|not |missing)"
 )
 _NOISE = re.compile(
-    r"(?i)warn|hint:|note:|info\b|debug\b|at |file \"|ok\s|--- pass|=== |//|# |[>+|]|\d+ +\|"
+    r"(?i)warn|hint:|note:|info\b|debug\b|at |file \"|ok\s|--- pass|=== |___|//|# |[>+|]|\d+ +\|"
     r"|raise |return |throw "
     r"|.*(?:a complete log|\.go:\d+: : #|error trace:|too many errors$|for more information$)"
+)
+_RUFF_ERROR = re.compile(r"^([A-Z]{1,5}\d{3,4} )(?:\[\*\] )?(.+)\n +--> (\S+:\d+:\d+)", re.M)
+_CLIPPY_ERROR = re.compile(
+    r"^(error: .+)(?:\n[ \d.].*){1,40}?\n += help: .*rust-clippy/\S+#(\w+)", re.M
 )
 _CERTAIN_KINDS = 3
 
 
 def signature(error_line: str) -> str:
-    """The line without what differs from run to run: paths, lines, ports, ids and times."""
+    """The line without what differs from run to run: paths, lines, hosts, ids and times.
+
+    A service's port stays, since it tells a database that is down from a cache that is.
+    """
     text = _bare(_COLOUR.sub("", error_line).strip()[:LONGEST_LINE])
     text = " ".join(without_location(text).lower().split())
     for pattern, mask in _MASKS:
         text = _masked(pattern, mask, text)
     return text
+
+
+def without_ports(signature: str) -> str:
+    masked = re.sub(r"(<address>|<url>):\d+", r"\1", signature)
+    return re.sub(rf"({_BEFORE_A_PORT})\d+\b", r"\1<n>", masked)
 
 
 def is_specific(signature: str) -> bool:
@@ -159,7 +180,7 @@ def _candidates(output: str) -> list[tuple[int, str]]:
     found: list[tuple[int, str]] = []
     go_test_failed = "--- FAIL" in output  # passing tests log in the same form
     after_panic, previous = False, ""
-    for raw in _COLOUR.sub("", output).splitlines():
+    for raw in _on_one_line(_COLOUR.sub("", output)).splitlines():
         raw = raw.strip()[:LONGEST_LINE]
         is_source, previous = previous.startswith('File "'), raw
         if after_panic and raw:  # Rust gives the reason on a line of its own
@@ -180,12 +201,36 @@ def _candidates(output: str) -> list[tuple[int, str]]:
     return found
 
 
+def _on_one_line(output: str) -> str:
+    """Ruff gives an error's place below it, and Clippy the name of its rule."""
+    if " --> " not in output:
+        return output
+    return _CLIPPY_ERROR.sub(r"\1 (clippy::\2)", _RUFF_ERROR.sub(r"\3: \1\2", output))
+
+
 def _bare(line: str) -> str:
     return _PREFIX.sub("", line, count=1)
 
 
 def _masked(pattern: re.Pattern[str], mask: str, text: str) -> str:
-    return pattern.sub(lambda match: match[0] if match.lastgroup else mask, text)
+    def replacement(match: re.Match[str]) -> str:
+        if match.lastgroup == "keep":
+            return match[0]
+        if match.lastgroup == "port":
+            is_kept = _is_service_port(match[0].removeprefix(match["port"]))
+            return match[0] if is_kept else match["port"] + mask
+        port = _PORT.match(match[0]) if mask in ("<url>", "<address>") else None
+        # A bare `name:12` is as often a file and a line.
+        is_address = not re.fullmatch(r"[a-z][\w.-]*:\d+", match[0]) or _ABOUT_THE_NETWORK.search(
+            text
+        )
+        return f"{mask}:{port[1]}" if port and is_address and _is_service_port(port[1]) else mask
+
+    return pattern.sub(replacement, text)
+
+
+def _is_service_port(digits: str) -> bool:
+    return int(digits) < _FIRST_EPHEMERAL_PORT or int(digits) in _HIGH_SERVICE_PORTS
 
 
 def signatures_of(errors: Iterable[str]) -> list[str]:

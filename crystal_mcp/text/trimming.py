@@ -10,6 +10,14 @@ def shortened(text: str, size: int) -> str:
     return text[: size - len(CUT) - tail] + CUT + text[-tail:]
 
 
+def clipped(text: str, size: int) -> str:
+    """The start of a text, ending at a word if there is one near."""
+    if len(text) <= size:
+        return text
+    space = text.rfind(" ", size * 3 // 4, size)
+    return text[: space if space > 0 else size - 1].rstrip(" ,;:") + "…"
+
+
 def squeezed(text: str) -> str:
     """Text without white space, which formatters change."""
     return "".join(text.split())

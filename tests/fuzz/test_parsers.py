@@ -139,7 +139,7 @@ def test_any_diff_comes_to_short_changes(fuzz):
     def check(text):
         for hunk in diffs.net(diffs.hunks(text)):
             assert hunk.before != hunk.after
-            assert len(hunk.as_change().text) <= 6 * diffs.LONGEST_SIDE
+            assert len(hunk.as_diff()) <= 6 * diffs.LONGEST_SIDE
 
     fuzz("errors, commands, diffs and remotes", flooded(DIFFS), check, (60, 1500))
 

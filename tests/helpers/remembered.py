@@ -9,7 +9,7 @@ SHOP = "/home/dev/shop"
 BLOG = "/home/dev/blog"
 REFUSED = "ConnectionError: redis refused 127.0.0.1:6379 for job 8f3a9c21d4 in /srv/a/worker.py:41"
 REFUSED_AGAIN = (
-    "ConnectionError: redis refused 10.0.0.7:6380 for job 77b0e1aa52 in /opt/worker.py:9"
+    "ConnectionError: redis refused 10.0.0.7:6379 for job 77b0e1aa52 in /opt/worker.py:9"
 )
 POOL = {
     "title": "Connection pool ran dry",

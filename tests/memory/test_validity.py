@@ -4,8 +4,8 @@ import time
 
 import pytest
 
-from crystal_mcp.extract.fixes.finding import Change
 from crystal_mcp.memory.validity import Claim, Validity, check
+from crystal_mcp.text.diffs import Change
 
 AT = 1_700_000_000
 HOUR = 3600

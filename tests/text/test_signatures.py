@@ -5,7 +5,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from crystal_mcp.text.signatures import error_lines, is_specific, shows_failure, signature
+from crystal_mcp.text.signatures import (
+    error_lines,
+    is_specific,
+    shows_failure,
+    signature,
+    without_ports,
+)
 
 names = st.text("abcdefghijklmnopqrstuvwxyz_-", min_size=1, max_size=8)
 paths = st.builds(
@@ -17,7 +23,7 @@ circumstances = st.fixed_dictionaries(
     {
         "path": paths,
         "line": st.integers(1, 9999),
-        "port": st.integers(80, 65535),
+        "port": st.integers(55000, 61000),
         "ip": st.ip_addresses(v=4),
         "id": st.uuids(),
         "pointer": st.integers(0, 2**48).map(hex),
@@ -25,6 +31,26 @@ circumstances = st.fixed_dictionaries(
         "seconds": st.floats(0, 999).map("{:.2f}".format),
     }
 )
+
+WITH_A_PORT = [
+    "Error: connect ECONNREFUSED 127.0.0.1:{}",
+    "Error: connect ECONNREFUSED ::1:{}",
+    "Error: listen EADDRINUSE: address already in use :::{}",
+    "dial tcp [::1]:{}: connect: connection refused",
+    "listen tcp :{}: bind: address already in use",
+    "Error 111 connecting to db:{}. Connection refused.",
+    "curl: (7) Failed to connect to localhost port {} after 0 ms",
+    "OSError: Connect call failed ('127.0.0.1', {})",
+    "HTTPConnectionPool(host='localhost', port={}): Max retries exceeded",
+    "Cannot reach postgres://app@db.internal:{}/shop",
+    'Get "http://localhost:{}": connection refused',
+]
+
+
+@pytest.mark.parametrize("template", WITH_A_PORT)
+def test_only_a_services_port_is_kept(template):
+    service, ephemeral, other = (signature(template.format(n)) for n in (5432, 49731, 58012))
+    assert without_ports(service) == ephemeral == other
 
 
 @pytest.mark.parametrize(
@@ -35,6 +61,7 @@ circumstances = st.fixed_dictionaries(
         "Error: connect ECONNREFUSED {ip}:{port}",
         "{time} ERROR job {id} lost its lease after {seconds}s",
         "TypeError: <Cart object at {pointer}> is not iterable (line {line})",
+        "make: *** [Makefile:1{line}: deploy] the bucket is gone",
         "OSError: port {port} is taken by pid {line}",
     ],
 )
@@ -56,6 +83,7 @@ def test_a_signature_ignores_the_circumstances(template, one, other):
         ("gh: refused (HTTP {})", "403", "404"),
         ("package needs Python {}", "3.11", "3.12"),
         ("unknown hash {}", "sha256", "sha512"),
+        *((template, 5432, 6379) for template in WITH_A_PORT),
     ],
 )
 def test_a_signature_keeps_what_tells_errors_apart(template, one, other):

@@ -1,187 +1,97 @@
-"""Writes up an episode: its error, the change that mended it, and the agent's account."""
+"""Keeps fixes as notes: in each project one card for an error, or for a linter's rule."""
 
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import replace
 
-from crystal_mcp.extract.fixes import routine
-from crystal_mcp.extract.fixes.episodes import Episode, Run
-from crystal_mcp.text.diffs import LONGEST_SIDE, Change, Hunk, net
-from crystal_mcp.text.signatures import file_named, signature, without_location
+from crystal_mcp.extract.base import StoredMessage, StoredSession
+from crystal_mcp.extract.findings import Finding, NoteExtractor
+from crystal_mcp.extract.fixes.diagnosis import AFTERWORD, LOOK_BACK, Fix, fixes
+from crystal_mcp.extract.fixes.episodes import LONGEST_EPISODE
+from crystal_mcp.extract.fixes.languages import lint_rule
+from crystal_mcp.models.notes import Content, Evidence, Snippet
+from crystal_mcp.notes.content import distinct
+from crystal_mcp.text.diffs import hunks
+from crystal_mcp.text.signatures import signature, without_location, without_ports
+from crystal_mcp.text.trimming import clipped
 
-# In positions: how far back the agent's own edits count as fresh, and how far after the
-# passing run its account of the fix may come.
-LOOK_BACK = 80
-AFTERWORD = 2
-MOST_ERRORS = 3
-MOST_CHANGES = 6
-MOST_FILES = 5
 LONGEST_TITLE = 120
-LONGEST_COMMAND = 300
-LONGEST_EXPLANATION = 450
-
-_COMMENT = re.compile(r"(?://|#|/?\*)(?!nolint|noqa|type:|eslint|@ts-|include|define|\[)")
-_MISSING_PACKAGE = re.compile(r"(?i)module|package|command not found")
-_SENTENCE_END = re.compile(r"(?<=[^\d][.!?])\s+|(?<=[。！？])|\n+")
-_CAUSE = re.compile(
-    r"(?i)\b(?:because|since|cause[ds]?|(?:issue|problem)(?: is| was|:| -| —)|due to|so that"
-    r"|wants|requires?|needs?|instead|false positive)|因为|原因"
-)
-_PLAN = re.compile(r"(?i)now\b|next\b|let me|let's")
-_SMALL_TALK = re.compile(
-    r"(?i)\W*(?:(?:now|next|first),? )?(?:let me|let's|i'll|i need to) (?:also |now )?"
-    r"(?:check|look|see|read|run|re-?run|verify|find|try|understand|test|fix (?:\S+ ){0,2}\S+$)"
-    r"|(?:[!-~]+ ){0,3}[!-~]+$|.*\b(?:pass(?:es|ed|ing)?|clean)\b(?!\.\w).{0,20}$"
-)
+MOST_EXAMPLES = 4
+MOST_LINT_ERRORS = 20
 
 
-@dataclass(frozen=True)
-class Fix:
-    title: str
-    command: str
-    errors: list[str]
-    """As they were printed, the most telling first."""
-    explanation: str
-    changes: list[Change]
-    """The most relevant first."""
-    files: list[str]
-    failed_at: int
-    passed_at: int
-    evidence: list[int]
+class FixCards(NoteExtractor):
+    kind = "extracted-fix"
+    reach = LONGEST_EPISODE + AFTERWORD
 
+    def find(self, session: StoredSession, first: int) -> Iterator[Finding]:
+        if not any(m.action == "shell" for m in session.messages(self.reach)):
+            return
+        # An earlier failure of the same episode may have had the same error.
+        messages = session.messages(self.reach + LONGEST_EPISODE + LOOK_BACK)
+        by_position = {message.position: message for message in messages}
+        for fix in fixes(messages, first):
+            error = signature(fix.errors[0])
+            yield Finding(
+                fix.failed_at,
+                by_position[fix.passed_at].at,
+                subject=f"rule {fix.rule}" if fix.rule else error,
+                content=_card(session, fix, [by_position[at] for at in fix.evidence]),
+                former_subject=without_ports(error),
+            )
 
-class Surroundings(NamedTuple):
-    """What happened in and around an episode, by position."""
-
-    runs: Sequence[Run]
-    edits: Sequence[tuple[int, Hunk]]
-    replies: Sequence[tuple[int, str]]
-    prompts: Sequence[int]
-
-
-def cards(episode: Episode, around: Surroundings) -> Iterator[Fix]:
-    """A card for each different error that was mended on the way to the passing run."""
-    seen: set[str] = set()
-    for failure in episode.failures:
-        fix = _card(failure, episode, around)
-        if fix and signature(fix.errors[0]) not in seen:
-            seen.update(map(signature, fix.errors))
-            yield fix
-
-
-def _card(failure: Run, episode: Episode, around: Surroundings) -> Fix | None:
-    start, end = failure.position, episode.success.position
-    if sum(start < position < end for position in around.prompts) > 1:
-        return None
-    earlier = [edit for position, edit in around.edits if start - LOOK_BACK < position < start]
-    errors = routine.worth_keeping(failure.errors, failure.output, earlier)[:MOST_ERRORS]
-    if not errors:
-        return None
-    edits = [(position, edit) for position, edit in around.edits if start < position < end]
-    # An error that points at a file which was then edited needs no other file to explain it.
-    pointed = [error for error in errors if any(_names(error, edit) for _, edit in edits)]
-    if pointed and not routine.is_assertion(errors[0]):
-        errors = pointed
-        edits = [(at, edit) for at, edit in edits if any(_names(e, edit) for e in errors)]
-        if any(not edit.before and len(edit.after) > LONGEST_SIDE for _, edit in edits):
-            return None  # the file was written anew, and nothing shows which part was the fix
-    mended = net(edit for _, edit in edits)
-    replies = _replies(around, start, end)
-    said = " ".join(text for _, text in replies[:1])
-    if routine.is_test_writing(errors[0], failure.output, earlier, mended, said):
-        return None
-    if len({edit.path for edit in mended}) > MOST_FILES:
-        return None
-    remedies = {} if pointed else _remedies(failure, episode, around)
-    changes = _changes(mended, list(remedies.values()), errors[0])
-    if not changes:
-        return None
-    explanation, explained_at = _explanation(replies, errors[0])
-    return Fix(
-        title=_cut(without_location(errors[0]), LONGEST_TITLE),
-        command=failure.command.text[:LONGEST_COMMAND],
-        errors=errors,
-        explanation=explanation,
-        changes=changes,
-        files=list(dict.fromkeys(edit.path for edit in mended)),
-        failed_at=start,
-        passed_at=end,
-        evidence=sorted({start, end, *(at for at, _ in edits), *remedies, *explained_at}),
-    )
-
-
-def _changes(edits: list[Hunk], commands: list[str], error: str) -> list[Change]:
-    ranked = sorted(edits, key=lambda edit: _relevance(edit, error), reverse=True)
-    made = [edit.as_change() for edit in ranked[:MOST_CHANGES]]
-    ran = [Change(None, text[:LONGEST_COMMAND]) for text in dict.fromkeys(commands)]
-    return (ran + made if _MISSING_PACKAGE.search(error) else made + ran)[:MOST_CHANGES]
-
-
-def _names(error: str, edit: Hunk) -> bool:
-    return file_named(error) == re.split(r"[/\\]", edit.path)[-1]
-
-
-def _relevance(edit: Hunk, error: str) -> tuple[bool, bool, int]:
-    changed = edit.added | edit.removed
-    text = " ".join(changed).lower()
-    return (
-        _names(error, edit),
-        not all(_COMMENT.match(line) for line in changed),
-        sum(word in text for word in _words(error)),
-    )
-
-
-def _words(text: str) -> set[str]:
-    return set(re.findall(r"\w{4,}", without_location(text).lower()))
-
-
-def _remedies(failure: Run, episode: Episode, around: Surroundings) -> dict[int, str]:
-    """The commands that changed something, by position."""
-    tried = {step.text for step in failure.command.steps}
-    return {
-        run.position: run.command.text
-        for run in around.runs
-        if failure.position < run.position <= episode.success.position
-        and not run.failed
-        and (
-            (run is episode.success and episode.amended)
-            or any(step.is_remedy and step.text not in tried for step in run.command.steps)
+    def combine(self, found: Sequence[Content]) -> Content:
+        """An error's card holds its latest fix, and a rule's card several examples."""
+        card = super().combine(found)
+        if not lint_rule(card.error_signatures[0]):
+            return card
+        errors = {signature(error): error for each in found for error in each.error_signatures}
+        examples = distinct(snippet for each in found for snippet in each.code_snippets)
+        return replace(
+            card,
+            error_signatures=list(errors.values())[:MOST_LINT_ERRORS],
+            code_snippets=examples[:MOST_EXAMPLES],
+            files_touched=distinct(example.description for example in examples[:MOST_EXAMPLES]),
         )
-    }
+
+    def variant(self, content: Content) -> Hashable:
+        """The lines that were changed, or else the commands. A rule's examples are all one fix."""
+        if any(map(lint_rule, content.error_signatures[:1])):
+            return None
+        edits = [hunk for snippet in content.code_snippets for hunk in hunks(snippet.code)]
+        lines = {line for edit in edits for line in edit.added or edit.removed}
+        return tuple(sorted(lines)) or content.resolution
 
 
-def _replies(around: Surroundings, start: int, end: int) -> list[tuple[int, str]]:
-    """What the agent said while mending, or else what it said on seeing the command pass."""
-    last = min([end + AFTERWORD, *(position for position in around.prompts if position > end)])
-    replies = [(position, text) for position, text in around.replies if start < position <= last]
-    return [(at, text) for at, text in replies if at < end and _sentences(text)] or replies
+def _title(fix: Fix) -> str:
+    message = without_location(fix.errors[0])
+    if not fix.rule:
+        return message
+    rule = "|".join(map(re.escape, fix.rule.split()))
+    message = re.sub(rf"^error[: ] +|^(?:{rule}):? | +[(\[]?(?:{rule})[)\]]?$", "", message)
+    return f"Lint rule {fix.rule}: {message}"
 
 
-def _sentences(reply: str) -> list[str]:
-    prose = re.sub(r"(?s)```.*?```", "", reply[:3000])
-    sentences = (sentence.strip(" :") for sentence in _SENTENCE_END.split(prose))
-    return [text for text in sentences if text and not _SMALL_TALK.match(text)]
+def _card(session: StoredSession, fix: Fix, cited: list[StoredMessage]) -> Content:
+    def quote(message: StoredMessage) -> str:
+        if message.position == fix.failed_at:
+            return f"`{fix.command[:80]}` failed: {fix.errors[0]}"[:200]
+        if message.position == fix.passed_at:
+            return f"`{fix.command[:80]}` passed"
+        files = " ".join(map(session.relative, message.files))
+        return " ".join((f"Edited {files}" if files else message.text[:400]).split())[:160]
 
-
-def _explanation(replies: Sequence[tuple[int, str]], error: str) -> tuple[str, set[int]]:
-    """The sentences that say most about the cause, in their own order, and where they are."""
-    sentences = [
-        (position, sentence) for position, text in replies for sentence in _sentences(text)
-    ]
-    words = _words(error)
-
-    def weight(found: tuple[int, str]) -> int:
-        return 2 * bool(_CAUSE.search(found[1])) + min(len(words & _words(found[1])), 3)
-
-    # Away from the error's own words, the agent is often on its next task already.
-    best = sorted(filter(weight, sentences), key=weight, reverse=True)[:3] or [
-        found for found in sentences[:2] if not _PLAN.match(found[1])
-    ]
-    chosen = [found for found in dict.fromkeys(sentences) if found in best]
-    text = " ".join(text if text[-1] in ".!?。！？" else f"{text}." for _, text in chosen)
-    return _cut(text, LONGEST_EXPLANATION), {position for position, _ in chosen}
-
-
-def _cut(text: str, length: int) -> str:
-    return text if len(text) <= length else text[: length - 1] + "…"
+    files = distinct(edit.path for edit in fix.edits)
+    steps = [f"Changed {', '.join(map(session.relative, files))}."] if files else []
+    steps += [f"Ran `{command}`." for command in fix.remedies]
+    return Content(
+        title=clipped(_title(fix), LONGEST_TITLE),
+        summary=fix.cause or "",
+        outcome_type="fix",
+        root_cause=fix.cause,
+        resolution=" ".join(steps),
+        code_snippets=[Snippet(edit.as_diff(), "diff", edit.path) for edit in fix.edits],
+        error_signatures=fix.errors,
+        files_touched=files,
+        evidence=[Evidence(session.uid, message.position, quote(message)) for message in cited],
+    )

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from crystal_mcp.store.encoding import unpack
+from crystal_mcp.extract.base import StoredMessage
+from crystal_mcp.text import shell
 from crystal_mcp.text.shell import Command, Step
 from crystal_mcp.text.signatures import error_lines, shows_failure
 
@@ -22,15 +23,20 @@ _NEVER_FINISHED = re.compile(
 @dataclass
 class Run:
     called_at: int
-    position: int
-    """Where its result is."""
     command: Command
-    failed: bool
-    body: str | bytes
+    result: StoredMessage
 
-    @cached_property
+    @property
+    def position(self) -> int:
+        return self.result.position
+
+    @property
+    def failed(self) -> bool:
+        return bool(self.result.failed or self.result.exit_code)
+
+    @property
     def output(self) -> str:
-        return unpack(self.body)
+        return self.result.text
 
     @cached_property
     def passed(self) -> bool | None:
@@ -45,8 +51,8 @@ class Run:
 
     @cached_property
     def errors(self) -> list[str]:
-        # More than a card shows, since slips may come first.
-        return error_lines(self.output, 8)
+        # More than a card shows, since slips may come first and each lint rule gets a card.
+        return error_lines(self.output, 12)
 
 
 class Episode(NamedTuple):
@@ -54,6 +60,16 @@ class Episode(NamedTuple):
     success: Run
     amended: bool
     """The command passed with a new option or variable."""
+
+
+def runs_in(messages: Sequence[StoredMessage]) -> list[Run]:
+    commands = [m for m in messages if m.action == "shell" and m.call is not None]
+    calls = {message.call: message for message in commands if message.role == "tool_call"}
+    return [
+        Run(calls[result.call].position, shell.parse(calls[result.call].text), result)
+        for result in commands
+        if result.role == "tool_result" and result.call in calls
+    ]
 
 
 def episodes(runs: Sequence[Run], since: int) -> Iterator[Episode]:

@@ -26,7 +26,7 @@ class Job(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Task:
+class JobStatus:
     id: int
     title: str
     status: Literal["queued", "processing", "completed", "failed"]
@@ -43,7 +43,7 @@ class Queue:
     failed: int
     active: int
     """Jobs that are waiting or running."""
-    tasks: list[Task]
+    tasks: list[JobStatus]
     """The running and the failed first."""
     paused: str | None
     capped: bool
@@ -165,7 +165,7 @@ def report(db: Connection) -> Queue:
         counts.get("completed", 0),
         counts.get("failed", 0),
         active,
-        [Task(*row) for row in rows(db, select, MOST_LISTED)],
+        [JobStatus(*row) for row in rows(db, select, MOST_LISTED)],
         paused,
         bool(paused and paused.startswith(usage.CAP_REACHED)),
         usage.today(db),

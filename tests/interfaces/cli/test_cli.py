@@ -136,4 +136,4 @@ def test_an_import_with_nothing_to_do_loads_no_parser_or_miner(session):
     command = [sys.executable, "-X", "importtime", "-m", "crystal_mcp", "import"]
     loaded = subprocess.run(command, capture_output=True, text=True, check=True).stderr.split()
     assert "crystal_mcp.ingest.importer" in loaded
-    assert not {"crystal_mcp.ingest.job", "crystal_mcp.extract.fixes.mining"} & set(loaded)
+    assert not {"crystal_mcp.ingest.job", "crystal_mcp.extract.fixes.cards"} & set(loaded)

@@ -1,0 +1,288 @@
+"""Notes that rules extract. A finding is what one message gives, and a note joins its findings.
+
+So a note follows its conversations: it grows when one repeats it, shrinks when one is forgotten,
+and goes when the rules no longer find it. What a person did to it holds throughout.
+"""
+
+from abc import abstractmethod
+from collections.abc import Collection, Hashable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import ClassVar, NamedTuple
+from uuid import NAMESPACE_URL, uuid5
+
+from msgspec import json
+
+from crystal_mcp.extract import EXTRACTORS, load
+from crystal_mcp.extract.base import Extractor, StoredSession
+from crystal_mcp.extract.summaries.material import origin_of
+from crystal_mcp.models.notes import WRITTEN_KINDS, Content, Origin, decode
+from crystal_mcp.notes import content as contents
+from crystal_mcp.notes import writing
+from crystal_mcp.store import index, leaks, tombstones
+from crystal_mcp.store.db import Connection, column, one, rows
+
+MOST_EVIDENCE = 20
+KEPT_TITLE = "Kept for your edits"
+
+_AMONG = "IN (SELECT value FROM json_each(?))"
+# A note that came by sync is another machine's to extract, and to withdraw.
+_EXTRACTED_HERE = """n.author IS NULL AND EXISTS (
+    SELECT 1 FROM sessions s WHERE s.uid = n.conversation_uid AND s.file_path IS NOT '')"""
+
+
+@dataclass(frozen=True)
+class Finding:
+    position: int
+    """Of the message that it starts from."""
+    at: int | None
+    subject: str
+    """The findings of one project that have the same subject make one note."""
+    content: Content
+    former_subject: str | None = None
+    """Under which a released version filed it, so that a note forgotten then stays forgotten."""
+
+
+class _Row(NamedTuple):
+    position: int
+    subject: str | None
+    uuid: str
+    at: int
+    content: str | None
+
+
+class NoteExtractor(Extractor[list[Finding]]):
+    """A kind of extracted note. A new one needs only `kind` and `find`."""
+
+    kind: ClassVar[str]
+    """The notes' `source_type`, such as `extracted-fix`."""
+    reach: ClassVar[int] = 0
+    """How many positions after a finding's own may still add to it or undo it."""
+
+    @abstractmethod
+    def find(self, session: StoredSession, first: int) -> Iterable[Finding]:
+        """The findings from position `first` on."""
+
+    def combine(self, found: Sequence[Content]) -> Content:
+        """A note from its findings, the latest first."""
+        # A fork tells the same story again under another id.
+        proofs = {(p.position, p.quote): p for each in reversed(found) for p in each.evidence}
+        order = dict.fromkeys((p.position, p.quote) for each in found for p in each.evidence)
+        return replace(found[0], evidence=[proofs[key] for key in order][:MOST_EVIDENCE])
+
+    def variant(self, content: Content) -> Hashable:
+        """A retired note takes in only the variants that it has. Another starts a new note."""
+        return None
+
+    def saved(self, db: Connection, note: int) -> None:
+        """Called when a note is new or has changed."""
+
+    def read(self, session: StoredSession) -> list[Finding]:
+        if session.is_synced_copy or not session.until:
+            return []
+        return list(self.find(session, self._first(session)))
+
+    def save(self, db: Connection, session: StoredSession, found: list[Finding]) -> None:
+        delete = """DELETE FROM findings WHERE session_id = ? AND kind = ?
+            AND position >= ? AND (position < ? OR ?)
+            RETURNING position, subject, uuid, at, content"""
+        # Those of a later stretch stay until its turn, since they say which note is whose.
+        bounds = self._first(session), session.until, session.is_last_stretch
+        before = [_Row(*row) for row in rows(db, delete, session.id, self.kind, *bounds)]
+        subjects = {self._uuid(session, finding.subject) for finding in found}
+        after = []
+        for finding in found:
+            subject = self._uuid(session, finding.subject)
+            earlier = [row for row in before if row.position == finding.position]
+            uuid = self._note_for(db, session, finding, earlier, subjects)
+            if uuid:
+                content = None if tombstones.has(db, "note", uuid) else _encoded(db, finding)
+                row = _Row(finding.position, subject, uuid, finding.at or session.last_at, content)
+                insert = "INSERT INTO findings VALUES (?, ?, ?, ?, ?, ?, ?)"
+                db.execute(insert, (session.id, self.kind, *row))
+                if uuid != subject:
+                    db.execute("INSERT OR IGNORE INTO note_subjects VALUES (?, ?)", (subject, uuid))
+                after.append(row)
+        changed = set(before) ^ set(after)
+        for row in [*after, *before]:
+            if row in changed or not _note_id(db, row.uuid):
+                self.update_note(db, row.uuid)
+        # Not before, or a note would go while its finding moves from a session to its fork.
+        if not one(db, "SELECT 1 FROM unextracted LIMIT 1"):
+            self._drop_unsupported(db)
+
+    def _drop_unsupported(self, db: Connection) -> None:
+        """Except those that a person has worked on."""
+        unsupported = f"""SELECT document_id FROM notes n WHERE source_type = ?
+            AND NOT EXISTS (SELECT 1 FROM findings f WHERE f.uuid = n.uuid)
+            AND edited = '[]' AND NOT retired AND {_EXTRACTED_HERE}
+            AND NOT EXISTS (SELECT 1 FROM notes WHERE superseded_by = n.id)
+            AND NOT EXISTS (SELECT 1 FROM relations
+                WHERE (source_id = n.id OR target_id = n.id) AND created_by = 'manual')"""
+        for document in column(db, unsupported, self.kind):
+            index.delete_document(db, document)
+
+    def _first(self, session: StoredSession) -> int:
+        return max(session.since - self.reach, 0)
+
+    def _uuid(self, session: StoredSession, subject: str) -> str:
+        """The same on each of the user's machines."""
+        name = f"crystal:{self.kind.removeprefix('extracted-')}:{session.project_key}:{subject}"
+        return str(uuid5(NAMESPACE_URL, name))
+
+    def _note_for(
+        self,
+        db: Connection,
+        session: StoredSession,
+        finding: Finding,
+        earlier: list[_Row],
+        subjects: set[str],
+    ) -> str | None:
+        """The uuid of the note that a finding belongs to. `earlier` is what its message gave."""
+        subject = self._uuid(session, finding.subject)
+        for row in earlier:
+            if row.subject == subject:
+                return row.uuid
+        former = finding.former_subject and self._uuid(session, finding.former_subject)
+        if former != subject and _is_forgotten(db, former):
+            return None
+        candidates = _notes_about(db, subject)
+        # New rules, or a secret that was taken out, give the same finding a new subject.
+        for row in earlier:
+            if row.subject not in subjects and _inherits(db, row.uuid, subject, candidates):
+                return row.uuid
+
+        variant = self.variant(finding.content)
+        for uuid in candidates:
+            if _is_retired(db, uuid) and variant in map(self.variant, _versions(db, uuid)):
+                return uuid
+        for uuid in candidates:
+            if _note_id(db, uuid) and not _is_retired(db, uuid):
+                return uuid
+        for uuid in candidates:
+            if _is_forgotten(db, uuid):
+                return uuid
+        uuid = subject
+        while _note_id(db, uuid) or tombstones.has(db, "note", uuid):
+            uuid = str(uuid5(NAMESPACE_URL, f"{uuid} {variant}"))
+        return uuid
+
+    def update_note(self, db: Connection, uuid: str, *, force: bool = False) -> bool:
+        """False if no finding supports it."""
+        select = """SELECT session_id, c.uid, f.at, content FROM findings f
+            JOIN sessions s ON s.id = session_id JOIN sessions c ON c.id = s.conversation_id
+            WHERE uuid = ? AND content IS NOT NULL
+            ORDER BY f.at DESC, s.uid, position DESC LIMIT ?"""
+        found = rows(db, select, uuid, MOST_EVIDENCE)
+        if not found:
+            return False
+        session, conversation, at, _ = found[0]
+        origin = replace(origin_of(db, session, self.kind), at=at, conversation_uid=conversation)
+        content = self.combine([decode(saved) for *_, saved in found])
+        is_left_alone = f"""SELECT retired OR at > ? AND NOT ({_EXTRACTED_HERE})
+            FROM notes n WHERE uuid = ?"""
+        note = _note_id(db, uuid)
+        if not note:
+            self.saved(db, writing.create(db, content, origin, uuid))
+        elif force or not one(db, is_left_alone, at, uuid):
+            writing.refresh(db, note, content, origin)
+            self.saved(db, note)
+        return True
+
+
+def only_from(db: Connection, sessions: Collection[int]) -> list[int]:
+    """The extracted notes that go with these sessions: no other gave them, nobody edited them."""
+    return [id for id, uuid in _drawn_from(db, sessions) if not _survives(db, uuid, sessions)]
+
+
+def withdraw(db: Connection, sessions: Collection[int]) -> list[int]:
+    """Take sessions out of the notes that outlive them, history included. Returns those notes."""
+    kept = {id: uuid for id, uuid in _drawn_from(db, sessions) if _survives(db, uuid, sessions)}
+    db.execute(f"DELETE FROM findings WHERE session_id {_AMONG}", (_listed(sessions),))
+    extractors = {
+        each.kind: each for each in map(load, EXTRACTORS) if isinstance(each, NoteExtractor)
+    }
+    for id, uuid in kept.items():
+        kind = one(db, "SELECT kind FROM findings WHERE uuid = ? LIMIT 1", uuid)
+        if kind not in extractors or not extractors[kind].update_note(db, uuid, force=True):
+            _keep_only_edits(db, id)
+        db.execute(
+            """DELETE FROM note_revisions WHERE note_id = ?1
+            AND number < (SELECT revision FROM notes WHERE id = ?1)""",
+            (id,),
+        )
+    return list(kept)
+
+
+def _drawn_from(db: Connection, sessions: Collection[int]) -> list[tuple[int, str]]:
+    """An earlier revision may quote a session that no longer has a finding."""
+    select = f"""WITH given AS (SELECT id, uid FROM sessions WHERE id {_AMONG})
+        SELECT id, uuid FROM notes n WHERE source_type NOT {_AMONG} AND (
+            conversation_uid IN (SELECT uid FROM given)
+            OR uuid IN (SELECT uuid FROM findings WHERE session_id IN (SELECT id FROM given))
+            OR EXISTS (SELECT 1 FROM note_revisions r, json_each(r.content, '$.evidence') quoted
+                WHERE r.note_id = n.id
+                AND quoted.value ->> 'conversation_id' IN (SELECT uid FROM given)))"""
+    others = _listed([*WRITTEN_KINDS, "imported-conversation"])
+    return rows(db, select, _listed(sessions), others) if sessions else []
+
+
+def _survives(db: Connection, uuid: str, sessions: Collection[int]) -> bool:
+    select = f"""SELECT edited != '[]' OR EXISTS (
+        SELECT 1 FROM findings f WHERE f.uuid = n.uuid AND session_id NOT {_AMONG})
+        FROM notes n WHERE uuid = ?"""
+    return bool(one(db, select, _listed(sessions), uuid))
+
+
+def _keep_only_edits(db: Connection, note: int) -> None:
+    kind, at = one(db, "SELECT source_type, at FROM notes WHERE id = ?", note)
+    writing.refresh(db, note, Content(title=KEPT_TITLE), Origin(source_type=kind, at=at))
+
+
+def _inherits(db: Connection, uuid: str, subject: str, candidates: list[str]) -> bool:
+    """Whether a finding whose subject has changed stays with the note that it had."""
+    if tombstones.has(db, "note", uuid) or _is_retired(db, uuid):
+        return True
+    is_edited = one(db, "SELECT edited != '[]' FROM notes WHERE uuid = ?", uuid)
+    return (is_edited or not candidates) and not _has_other_subject(db, uuid, subject)
+
+
+def _notes_about(db: Connection, subject: str) -> list[str]:
+    """Forgotten ones too."""
+    uuids = column(db, "SELECT uuid FROM note_subjects WHERE subject = ?", subject)
+    if not _has_other_subject(db, subject, subject):
+        uuids.append(subject)
+    return [uuid for uuid in uuids if _note_id(db, uuid) or _is_forgotten(db, uuid)]
+
+
+def _has_other_subject(db: Connection, uuid: str, subject: str) -> bool:
+    select = "SELECT 1 FROM findings WHERE uuid = ? AND subject != ? LIMIT 1"
+    return bool(one(db, select, uuid, subject))
+
+
+def _note_id(db: Connection, uuid: str) -> int | None:
+    id: int | None = one(db, "SELECT id FROM notes WHERE uuid = ?", uuid)
+    return id
+
+
+def _is_forgotten(db: Connection, uuid: str | None) -> bool:
+    """A note that only went with its conversation has lapsed, and its subject may come again."""
+    return tombstones.has(db, "note", uuid) and not tombstones.has(db, "lapsed", uuid)
+
+
+def _is_retired(db: Connection, uuid: str) -> bool:
+    return bool(one(db, "SELECT retired OR superseded_by FROM notes WHERE uuid = ?", uuid))
+
+
+def _versions(db: Connection, uuid: str) -> list[Content]:
+    select = """SELECT content FROM findings WHERE uuid = ?1 AND content IS NOT NULL
+        UNION SELECT content FROM notes WHERE uuid = ?1"""
+    return [decode(saved) for saved in column(db, select, uuid)]
+
+
+def _encoded(db: Connection, finding: Finding) -> str:
+    """Its text was redacted with its messages, but a string may have been forgotten since."""
+    return contents.encode(leaks.mask(db).fields(finding.content))
+
+
+def _listed(values: Iterable[object]) -> str:
+    return json.encode(list(values)).decode()
