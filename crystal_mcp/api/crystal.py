@@ -41,6 +41,7 @@ if TYPE_CHECKING:
     from crystal_mcp.api.migration import Migration
     from crystal_mcp.api.notes import Notes
     from crystal_mcp.api.overview import Overview
+    from crystal_mcp.api.projects import Projects
     from crystal_mcp.api.summaries import Summaries
     from crystal_mcp.api.sync import Sync
     from crystal_mcp.ingest.plan import Plan
@@ -98,6 +99,12 @@ class Crystal:
         from crystal_mcp.api.memory import Memories
 
         return Memories(self)
+
+    @cached_property
+    def projects(self) -> "Projects":
+        from crystal_mcp.api.projects import Projects
+
+        return Projects(self)
 
     @cached_property
     def sync(self) -> "Sync":

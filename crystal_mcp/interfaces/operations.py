@@ -110,6 +110,13 @@ OPERATIONS = (
     Operation(
         "summaries.request_relations", "POST /relations/batch-discover", "Queue unlinked notes"
     ),
+    # Projects
+    Operation("projects.all", "GET /projects", "List projects, the latest first"),
+    Operation("projects.get", "GET /projects/find", "The project with a name, key or folder"),
+    Operation("projects.suggestions", "GET /projects/suggestions", "Those that are probably one"),
+    Operation("projects.rename", "POST /projects/rename", "Give a project another name"),
+    Operation("projects.merge", "POST /projects/merge", "Make projects a part of another"),
+    Operation("projects.split", "POST /projects/split", "Make a project of some keys of one"),
     # Memory
     Operation("memory.recall", "POST /memory/recall", "Recall before a task"),
     Operation("memory.fix", "POST /memory/fix", "What solved an error before"),

@@ -7,12 +7,10 @@ from datetime import date, timedelta
 from os import PathLike, fspath
 from typing import Any, get_args
 
-from crystal_mcp import projects
 from crystal_mcp.errors import InvalidInput
 from crystal_mcp.models import OutcomeType
 from crystal_mcp.sources import known_name
-from crystal_mcp.store.db import Connection, rows
-from crystal_mcp.system import caller
+from crystal_mcp.store.projects import folder_meant
 from crystal_mcp.text import times
 from crystal_mcp.text.values import well_formed
 
@@ -26,12 +24,12 @@ When = str | date | timedelta | int
 # Either path may be the longer: agents record some as absolute and some as relative.
 SAME_FILE = r"""(substr('/' || replace(path, '\', '/'), -length(:file) - 1) = '/' || :file
     OR substr(:file, -length(path) - 1) = '/' || path)"""
-_IN_PROJECT = """({0}.project_name = :project COLLATE NOCASE OR {0}.cwd = :project
-    OR {0}.project_key = :project OR {0}.project_key IN (SELECT value FROM json_each(:keys)))"""
+# The function is `store.projects.resolve`, so that a filter needs no store until it is used.
+_IN_PROJECT = "{0}.project_key IN (SELECT value FROM json_each(keys_of_project(:project)))"
 _HAS_KEY = "{0}.project_key IN (SELECT value FROM json_each(:keys))"
 _ON_CONVERSATIONS = {
     "project": _IN_PROJECT.format("c"),
-    "only_keys": _HAS_KEY.format("c"),
+    "keys": _HAS_KEY.format("c"),
     "scope": ":scope = 'project'",
     "source": "c.source = :source",
     "since": "c.last_at >= :since",
@@ -43,7 +41,7 @@ _ON_CONVERSATIONS = {
 }
 _ON_NOTES = {
     "project": _IN_PROJECT.format("n"),
-    "only_keys": _HAS_KEY.format("n"),
+    "keys": _HAS_KEY.format("n"),
     "scope": "n.scope = :scope",
     "source": "n.source_agent = replace(:source, 'claude-code', 'claude')",
     "since": "n.at >= :since",
@@ -57,8 +55,9 @@ _ON_NOTES = {
 @dataclass(frozen=True, init=False)
 class Filters:
     project: str | None = None
+    """A name, a key or an absolute folder."""
     keys: tuple[str, ...] | None = None
-    """The keys that the project has had. They can stand without `project`."""
+    """Those of a project that has been looked up already."""
     source: str | None = None
     kind: str | None = None
     since: int | None = None
@@ -96,8 +95,8 @@ class Filters:
         if first and last and first > last:
             raise InvalidInput(f"`since` ({since}) is later than `until` ({until}). Swap them.")
         vars(self).update(  # the class is frozen
-            project=project,
-            keys=_keys_of_folder(project) if project and keys is None else keys,
+            project=project and (folder_meant(project) or project),
+            keys=keys,
             source=source and known_name(source),
             kind=_one_of(KINDS, "kind", kind and kind.strip().lower().removesuffix("s")),
             since=first,
@@ -136,22 +135,9 @@ class Filters:
         return vars(self) | {"keys": json.dumps(self.keys)} | others
 
     def _condition(self, row: str, conditions: Mapping[str, str]) -> str:
-        used = vars(self) | {"only_keys": None if self.project else self.keys}
+        used = vars(self)
         shown = "true" if self.with_excluded else f"NOT {row}.is_excluded"
         return " AND ".join([shown, *(sql for n, sql in conditions.items() if used[n] is not None)])
-
-
-def refuse_namesakes(db: Connection, name: str | None) -> None:
-    """Two clients may each have an `api`. A search may cover both; erasing or sharing may not."""
-    select = """SELECT project_key, max(cwd) FROM (
-            SELECT project_key, project_name, cwd FROM sessions WHERE conversation_id = id
-            UNION SELECT project_key, project_name, cwd FROM notes
-        ) WHERE project_name = ? COLLATE NOCASE AND project_key IS NOT NULL GROUP BY 1 ORDER BY 2"""
-    if len(found := rows(db, select, name)) > 1:
-        choices = "".join(f"\n  {key}  {folder or ''}" for key, folder in found)
-        raise InvalidInput(
-            f"Several projects are called {name!r}. Give a key or a folder:{choices}"
-        )
 
 
 def _text(name: str, value: object) -> str | None:
@@ -180,12 +166,3 @@ def _period(name: str, when: When | None) -> tuple[int | None, int | None]:
     raise InvalidInput(
         f"Give `{name}` as a date or an age, such as '2026-03' or '3d', not {when!r}."
     )
-
-
-def _keys_of_folder(project: str) -> tuple[str, ...]:
-    if not (project.startswith((".", "~")) or "/" in project or "\\" in project):
-        return ()
-    try:
-        return (projects.identify(str(caller.absolute(project).resolve())).key,)
-    except (OSError, ValueError, RuntimeError, InvalidInput):
-        return ()

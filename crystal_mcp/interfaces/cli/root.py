@@ -22,6 +22,7 @@ COMMANDS = {
     "recall": "remembering:recall",
     "conversations": "browsing:conversations",
     "show": "browsing:show",
+    "projects": "projects:projects",
     "status": "browsing:status",
     "doctor": "setup:doctor",
     "notes": "notes:notes",
@@ -49,7 +50,7 @@ COMMANDS = {
 # The others work on this machine's own files or processes.
 REMOTE_COMMANDS = """
     import search fix why recall conversations show status notes tags summarize queue export
-    forget embed reindex config
+    projects forget embed reindex config
 """.split()
 
 

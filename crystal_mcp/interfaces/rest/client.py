@@ -3,7 +3,6 @@
 import os
 from collections.abc import Mapping
 from functools import partial
-from pathlib import Path
 from typing import Any, NoReturn
 from urllib.parse import quote
 
@@ -16,6 +15,7 @@ from crystal_mcp.config import Config
 from crystal_mcp.errors import CrystalError, InvalidInput, NeedsConfirming, NotFound
 from crystal_mcp.interfaces.operations import OPERATIONS
 from crystal_mcp.interfaces.rest.routes import FILTER_WORDS, FOLDER_HEADER, PREFIX, ROUTES, Route
+from crystal_mcp.projects import identify, inode_of
 from crystal_mcp.store.filters import Filters
 from crystal_mcp.store.pool import Store
 from crystal_mcp.system import caller
@@ -107,8 +107,9 @@ def _said(route: Route, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[s
 
 def _words(filters: Filters) -> dict[str, str | None]:
     words = {word: getattr(filters, word) for word in FILTER_WORDS}
-    if filters.keys and not Path(words["project"]).is_absolute():  # `.` means nothing there
-        words["project"] = filters.keys[0]
+    here = identify(filters.project) if filters.project and inode_of(filters.project) else None
+    if here and here.remote:  # the server may be on a machine where the clone lies elsewhere
+        words["project"] = here.key
     return words | {"since": times.iso(filters.since), "until": times.iso(filters.until)}
 
 

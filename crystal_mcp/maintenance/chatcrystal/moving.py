@@ -159,7 +159,11 @@ class _Mover:
         keys = as_text(row["alias_key"]), as_text(row["canonical_key"])
         if not all(keys):
             return DAMAGED
-        return TAKEN if links.join(self._db, *leaks.mask(self._db)(keys)) else HERE
+        alias, canonical = leaks.mask(self._db)(keys)
+        if not links.join(self._db, canonical, alias):
+            return HERE
+        links.prefer(self._db, canonical, alias)
+        return TAKEN
 
     def tag_counts(self) -> dict[str, int]:
         used = {name for note in self._notes for name in self._tags[note] if name}

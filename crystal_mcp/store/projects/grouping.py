@@ -111,7 +111,8 @@ def _place_unseen(db: Connection) -> None:
             folders.record(db, found)
         elif not found.disk and not seen.is_repository and key != seen.key:
             folders.add_key(db, key, found.name, None, seen.seen_at)
-            links.join(db, key, seen.key)
+            if links.join(db, key, seen.key):
+                links.prefer(db, key, seen.key)  # which only stood in for it
 
 
 def _join_deleted_worktrees(db: Connection) -> None:
@@ -126,7 +127,10 @@ def _join_deleted_worktrees(db: Connection) -> None:
         owners = {id for key, id in rows(db, select, name) if key not in keys}
         if len(owners) <= 1:
             for key in keys:
-                has_changed |= links.join(db, next(iter(owners), keys[0]), key)
+                owner = next(iter(owners), keys[0])
+                if links.join(db, owner, key):
+                    links.prefer(db, owner, key)
+                    has_changed = True
     if has_changed:
         _regroup(db)
 

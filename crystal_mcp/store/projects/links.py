@@ -53,6 +53,16 @@ def merge(db: Connection, key: str, other: str) -> None:
         _set(db, *pair, is_joined=True)
 
 
+def prefer(db: Connection, key: str, other: str) -> None:
+    """Let `key` count as seen before `other`, so that a project of both has its id."""
+    first = one(db, "SELECT first_seen FROM project_keys WHERE key = ?", other) or 0
+    db.execute(
+        """INSERT INTO project_keys (key, first_seen) VALUES (?1, ?2)
+        ON CONFLICT DO UPDATE SET first_seen = min(first_seen, ?2)""",
+        (key, first - 1),
+    )
+
+
 def split(db: Connection, leaving: list[str]) -> None:
     """Make a project of their own of some of a project's keys."""
     staying = [key for key in keys_of(db, *leaving) if key not in leaving]

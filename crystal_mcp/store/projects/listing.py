@@ -88,12 +88,7 @@ def merge(db: Connection, typed: Sequence[str], into: str) -> ProjectSummary:
     name = one(db, "SELECT project_name FROM project_keys WHERE key = ?", target)
     for other in sorted(others):
         links.merge(db, target, other)
-        db.execute(
-            """UPDATE project_keys SET first_seen = min(
-                first_seen, (SELECT first_seen - 1 FROM project_keys WHERE key = ?)
-            ) WHERE key = ?""",
-            (other, target),
-        )
+        links.prefer(db, target, other)
     _give_name(db, target, name, only_if_needed=True)
     return summary(db, target)
 

@@ -43,4 +43,5 @@ CREATE INDEX sessions_by_project ON sessions (project_key);
 
 INSERT OR IGNORE INTO project_links
 SELECT min(alias, canonical), max(alias, canonical), 1, 0 FROM project_aliases;
+INSERT OR IGNORE INTO project_keys (key, first_seen) SELECT canonical, 0 FROM project_aliases;
 DROP TABLE project_aliases;
