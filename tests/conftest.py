@@ -1,13 +1,13 @@
 """Every test gets a scratch home and data folder, and none of the machine's own settings."""
 
 import asyncio
-import json
 import os
-import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 from hypothesis import settings
 
 from crystal_mcp.api import Crystal
@@ -19,7 +19,9 @@ settings.register_profile("quick", derandomize=True, deadline=None, database=Non
 settings.load_profile("quick")
 
 pytest_plugins = [
+    "tests.helpers.commands",
     "tests.helpers.fake_models",
+    "tests.helpers.machine",
     "tests.helpers.ollama",
     "tests.helpers.postgres",
     "tests.helpers.summarizing",
@@ -31,6 +33,21 @@ KEPT_VARIABLES = (
     *("SYSTEMROOT", "SYSTEMDRIVE", "COMSPEC", "PATHEXT", "TEMP", "TMP", "TMPDIR"),
 )
 MACHINE = dict(os.environ)
+IN_MEMORY = Path("/dev/shm")
+ROOM_NEEDED = 4 << 30
+
+
+def pytest_configure():
+    """Keeps scratch files in memory if there is room: on disk a new store takes twice as long."""
+    if "TMPDIR" not in os.environ and IN_MEMORY.is_dir():
+        disk = os.statvfs(IN_MEMORY)
+        if disk.f_bavail * disk.f_frsize > ROOM_NEEDED and not disk.f_flag & os.ST_NOEXEC:
+            os.environ["TMPDIR"] = tempfile.tempdir = str(IN_MEMORY)
+
+
+def pytest_xdist_auto_num_workers():
+    """More than the cores, since many tests spend their time waiting for another process."""
+    return min(os.cpu_count() + 2, 12)
 
 
 def pytest_runtest_setup(item):
@@ -96,24 +113,6 @@ async def crystal(home):
         yield crystal
 
 
-@pytest.fixture
-def cli(home):
-    """Runs the real command. Gives its JSON, or the whole process if it is expected to fail."""
-
-    def run(*arguments, fails=False, **options):
-        command = [sys.executable, "-m", "crystal_mcp", *map(str, arguments)]
-        options.setdefault("input", "")
-        done = subprocess.run(
-            command, capture_output=True, encoding="utf-8", timeout=120, **options
-        )
-        assert done.returncode == (1 if fails else 0), done.stderr
-        if fails:
-            return done
-        return json.loads(done.stdout) if done.stdout.startswith(("{", "[")) else done.stdout
-
-    return run
-
-
 @pytest.fixture(scope="session")
 def shared():
     """Sample homes and public data, which are not part of the repository."""
@@ -126,11 +125,12 @@ def shared():
 def model_folder(pytestconfig):
     """The default embedding model, fetched once into pytest's cache."""
     folder = pytestconfig.cache.mkdir("embedding-model")
-    if not local.is_present(folder):
-        try:
-            asyncio.run(local.fetch(local.DEFAULT, folder, MACHINE))
-        except ModelError as error:
-            pytest.skip(str(error))
+    with FileLock(folder.with_suffix(".lock")):  # each parallel worker asks for it
+        if not local.is_present(folder):
+            try:
+                asyncio.run(local.fetch(local.DEFAULT, folder, MACHINE))
+            except ModelError as error:
+                pytest.skip(str(error))
     return folder
 
 

@@ -92,6 +92,10 @@ def shell(home, tmp_path, monkeypatch, fake_models, cli):
 
 @pytest.mark.posix
 @pytest.mark.parametrize("way", [0, 1], ids=["pip", "uv"])
+@pytest.mark.skipif(
+    "CRYSTAL_TEST_INSTALLS" not in MACHINE,
+    reason="it downloads every dependency; set CRYSTAL_TEST_INSTALLS=1 to allow that",
+)
 def test_the_readme_installs_connects_finds_and_tests(shell, home, way, long):
     [install] = [WITH_PIP, WITH_UV][way]
     history.write(home)

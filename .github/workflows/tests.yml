@@ -27,8 +27,8 @@ jobs:
       - uses: astral-sh/setup-uv@v7
         with:
           python-version: ${{ matrix.python }}
-      - run: uv sync --locked --extra sync
+      - run: uv sync --locked
       - run: uv run --no-sync ruff check
       - run: uv run --no-sync mypy
       # Tests that need the sample data or a program that is not here skip, and say why.
-      - run: uv run --no-sync pytest
+      - run: uv run --no-sync pytest -n auto

@@ -37,7 +37,7 @@ WORDS = "Quokkas", "wombatLedger", "numbats", "platypus_feeder"
 # Dies as SQLite starts a statement, or some way into a VACUUM.
 DYING = """
 import apsw, os, sys
-from crystal_mcp.cli import main
+from crystal_mcp.interfaces.cli import main
 def watch(db):
     def die(event):
         if fatal == event["sql"] == "VACUUM":
@@ -182,7 +182,9 @@ async def test_a_scrub_without_room_says_so_and_goes_on_later(crystal, cli):
     )
     backup = backups.create(crystal.config.folder, None)
     await crystal.store.close()
-    failed = cli("forget", "--note", note, "--yes", fails=True, preexec_fn=little_room)
+    failed = cli(
+        "forget", "--note", note, "--yes", fails=True, process=True, preexec_fn=little_room
+    )
     assert "may still be in the store's files" in failed.stderr and backup.path in failed.stderr
     assert cli("forget") == {"scrubbed": True}
     assert traces(crystal, WORDS[0]) == set()

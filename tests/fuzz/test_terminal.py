@@ -21,7 +21,7 @@ CODES = [
 ATTACK = f"zebra {' '.join(CODES)} [blink]x[/blink]"
 # One process, since each start takes half a second.
 RUN_EACH = """import json, sys
-from crystal_mcp.cli.root import run
+from crystal_mcp.interfaces.cli.root import run
 for sys.argv[1:] in json.loads(sys.argv[1]):
     try:
         run()

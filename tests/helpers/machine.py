@@ -5,8 +5,8 @@ import pytest
 from crystal_mcp.interfaces.clients import table
 
 
-@pytest.fixture(autouse=True)
-def machine(home, tmp_path, monkeypatch, fake_models):
+@pytest.fixture
+def bare_machine(home, tmp_path, monkeypatch, fake_models):
     (programs := tmp_path / "bin").mkdir()
     monkeypatch.setenv("PATH", str(programs))
     monkeypatch.setenv("OLLAMA_HOST", fake_models.url)

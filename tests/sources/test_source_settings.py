@@ -110,6 +110,6 @@ def test_the_documented_source_works_from_another_package(
     lines = [{"from": "me", "text": "Where is the zebra?"}, {"from": "bot", "text": "Outside."}]
     (home / ".parley/one.parley").write_text(json.dumps({"folder": "/srv/zoo", "lines": lines}))
 
-    assert cli("import")["imported"] == 1
-    [hit] = cli("search", "zebra", "--source", "parley")
+    assert cli("import", process=True)["imported"] == 1
+    [hit] = cli("search", "zebra", "--source", "parley", process=True)
     assert (hit["source"], hit["project_name"]) == ("parley", "zoo")

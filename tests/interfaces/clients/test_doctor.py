@@ -10,10 +10,10 @@ from crystal_mcp.interfaces.clients import doctor, launch, plan
 from crystal_mcp.interfaces.clients.findings import Finding
 from crystal_mcp.interfaces.demo.transcripts import ClaudeSession
 from crystal_mcp.store.db import PAGE_SIZE
-from tests.helpers.machine import (
-    install,
-)
+from tests.helpers.machine import install
 from tests.helpers.stdio import CRYSTAL
+
+pytestmark = pytest.mark.usefixtures("bare_machine")
 
 
 @pytest.fixture(autouse=True)

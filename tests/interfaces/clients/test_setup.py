@@ -13,11 +13,10 @@ from crystal_mcp.interfaces import assets
 from crystal_mcp.interfaces.clients import files, hooks, launch, plan, servers, suggestions, table
 from crystal_mcp.interfaces.demo.transcripts import ClaudeSession
 from tests.helpers.fake_models import CHAT_MODELS
-from tests.helpers.machine import (
-    install,
-    tree,
-)
+from tests.helpers.machine import install, tree
 from tests.helpers.stdio import CRYSTAL, Server
+
+pytestmark = pytest.mark.usefixtures("bare_machine")
 
 QUICK = ("setup", "--yes", "--no-import", "--no-ollama")
 SKILL = ".claude/skills/crystal-task-recall/SKILL.md"
@@ -123,10 +122,10 @@ def test_a_client_can_be_named_and_hooks_declined(cli, home):
 
 
 @pytest.mark.posix
-def test_a_program_on_the_path_is_found_and_not_run(cli, home, machine):
+def test_a_program_on_the_path_is_found_and_not_run(cli, home, bare_machine):
     assert "No coding client" in cli(*QUICK)["next_steps"][0]
-    (machine / "codex").write_text(f"#!/bin/sh\n: > {home}/ran")
-    (machine / "codex").chmod(0o755)
+    (bare_machine / "codex").write_text(f"#!/bin/sh\n: > {home}/ran")
+    (bare_machine / "codex").chmod(0o755)
     assert str(home / ".codex/config.toml") in changed(cli(*QUICK))
     assert not (home / "ran").exists()
 

@@ -106,7 +106,7 @@ def test_replayed_answers_are_the_servers_own(cli):
 
     live = opening()
     (Config().folder / "handshake.json").unlink()
-    cli("import")
+    cli("import", process=True)
     replies = front.Replies(Config().folder)
     assert replies.results["tools/list 2025-06-18"] == live[1]
     assert opening() == live
