@@ -25,7 +25,7 @@ from crystal_mcp.system import pauses
 from crystal_mcp.text.values import well_formed
 
 if TYPE_CHECKING:
-    from crystal_mcp.ingest.job import Job, Outcome
+    from crystal_mcp.ingest.job import Job, JobResult
 
 Progress = Callable[[Import], None]
 
@@ -53,9 +53,9 @@ async def run(
         plan = await store.read(make_plan)
         # Left by an import that was killed, or by `reindex`.
         stale = await store.read(documents.stale)
-        jobs = deque(_jobs(plan, stale) if plan.tasks or stale else ())
+        jobs = deque(_jobs(plan, stale) if plan.transcripts or stale else ())
         tally = _Tally(plan, len(stale))
-        large = len(stale) > JOB_DOCUMENTS or sum(t.unread for t in plan.tasks) > WORTH_PROCESSES
+        large = len(stale) > JOB_DOCUMENTS or plan.unread > WORTH_PROCESSES
 
         async def work() -> None:
             from crystal_mcp.ingest import workers
@@ -91,7 +91,7 @@ class _Tally:
     def __init__(self, plan: Plan, stale: int) -> None:
         self.changed: set[int] = set()
         self.report = Import(
-            total=plan.unchanged + len(plan.tasks) + stale,
+            total=plan.unchanged + len(plan.transcripts) + stale,
             current=plan.unchanged,
             skipped=plan.unchanged,
             errors=len(plan.problems),
@@ -99,22 +99,22 @@ class _Tally:
             skipped_transcripts={"unchanged": plan.unchanged} if plan.unchanged else {},
         )
 
-    def add(self, job: "Job", outcome: "Outcome") -> None:
+    def add(self, job: "Job", result: "JobResult") -> None:
         report = self.report
-        self.changed |= outcome.changed
+        self.changed |= result.changed
         self.changed.update(job.stale_documents)
         self.report = replace(
             report,
-            current=report.current + len(job.tasks) + len(job.stale_documents),
-            currentFile=well_formed(job.tasks[-1].files[0].path) if job.tasks else "",
+            current=report.current + len(job.transcripts) + len(job.stale_documents),
+            currentFile=well_formed(job.transcripts[-1].files[0].path) if job.transcripts else "",
             imported=len(self.changed),
-            skipped=report.skipped + outcome.without_news,
-            errors=report.errors + len(outcome.problems),
-            problems=report.problems + outcome.problems,
+            skipped=report.skipped + result.without_news,
+            errors=report.errors + len(result.problems),
+            problems=report.problems + result.problems,
             skipped_transcripts=dict(
-                Counter(report.skipped_transcripts) + Counter({NO_NEWS: outcome.without_news})
+                Counter(report.skipped_transcripts) + Counter({NO_NEWS: result.without_news})
             ),
-            skipped_records=dict(Counter(report.skipped_records) + outcome.skipped),
+            skipped_records=dict(Counter(report.skipped_records) + result.skipped),
         )
 
 
@@ -124,16 +124,16 @@ def _jobs(plan: Plan, stale: list[int]) -> Iterator["Job"]:
     for first in range(0, len(stale), JOB_DOCUMENTS):
         yield Job(stale_documents=stale[first : first + JOB_DOCUMENTS])
     # Small imports are cut finer, or one process would get all the work.
-    limit = min(JOB_BYTES, max(WORTH_PROCESSES // 2, sum(task.unread for task in plan.tasks) // 12))
-    tasks, size = [], 0
-    for task in sorted(plan.tasks, key=lambda task: -task.unread):
-        tasks.append(task)
-        size += task.unread + 4096
+    limit = min(JOB_BYTES, max(WORTH_PROCESSES // 2, plan.unread // 12))
+    transcripts, size = [], 0
+    for transcript in sorted(plan.transcripts, key=lambda transcript: -transcript.unread):
+        transcripts.append(transcript)
+        size += transcript.unread + 4096
         if size >= limit:
-            yield Job(tasks)
-            tasks, size = [], 0
-    if tasks:
-        yield Job(tasks)
+            yield Job(transcripts)
+            transcripts, size = [], 0
+    if transcripts:
+        yield Job(transcripts)
 
 
 def _conclude(db: Connection, sessions: set[int]) -> int:

@@ -16,10 +16,10 @@ from crystal_mcp.errors import InvalidInput, StoreError
 from crystal_mcp.extract import running
 from crystal_mcp.ingest import plan, sessions
 from crystal_mcp.ingest.exclusions import keeps_out
-from crystal_mcp.ingest.plan import Task
+from crystal_mcp.ingest.plan import ChangedTranscript
 from crystal_mcp.ingest.sessions import Prepared, Reading
 from crystal_mcp.models import Problem
-from crystal_mcp.sources import enabled_names, source_named
+from crystal_mcp.sources import enabled_names, observers, source_named
 from crystal_mcp.sources.base import Batch
 from crystal_mcp.store import exclusions, index, leaks
 from crystal_mcp.store.db import Connection, connect, one, transaction
@@ -33,7 +33,7 @@ BYTES_AT_ONCE = 4 << 20
 
 @dataclass
 class Job:
-    tasks: Sequence[Task] = ()
+    transcripts: Sequence[ChangedTranscript] = ()
     stale_documents: Sequence[int] = ()
     variables: Mapping[str, str] = field(default_factory=dict)
     """Those that override the settings, which are read again for each write."""
@@ -44,7 +44,7 @@ class Job:
 
 
 @dataclass
-class Outcome:
+class JobResult:
     changed: set[int] = field(default_factory=set)
     """Sessions."""
     without_news: int = 0
@@ -53,24 +53,24 @@ class Outcome:
     problems: list[Problem] = field(default_factory=list)
 
 
-def run(folder: Path, job: Job, stop: threading.Event) -> Outcome:
+def run(folder: Path, job: Job, stop: threading.Event) -> JobResult:
     """Safe to kill at any moment: each cursor commits with the messages before it."""
     with closing(connect(folder, bulk=True)) as db:
         writer = _Writer(db, Config(folder, job.variables), job.enabled_sources)
-        for task in job.tasks:
-            if task.key.startswith(plan.UNLISTED):
-                writer.note_listing(task)
+        for changed in job.transcripts:
+            if changed.key.startswith(plan.UNLISTED):
+                writer.note_listing(changed)
             elif not stop.is_set():
-                writer.read(_Transcript(task), stop)
+                writer.read(_Transcript(changed), stop)
         writer.flush()
-        index.catch_up(db, [*writer.outcome.changed, *job.stale_documents], stop)
+        index.catch_up(db, [*writer.result.changed, *job.stale_documents], stop)
         running.catch_up(db, job.unextracted, stop)
-        return writer.outcome
+        return writer.result
 
 
 @dataclass
 class _Transcript:
-    task: Task
+    changed: ChangedTranscript
     reading: Reading = field(init=False)
     skipped: Counter[str] = field(default_factory=Counter)
     cursor: bytes | None = None
@@ -90,35 +90,36 @@ class _Writer:
         self._config, self._enabled_at_first = config, set(enabled_sources)
         self._switched_off: set[str] = set()
         self._rule = ExclusionRule(())
-        self.outcome = Outcome()
+        self.result = JobResult()
         self._mask = Mask()
         self._batches: list[tuple[_Transcript, Batch, list[Prepared]]] = []
         self._ended: list[_Transcript] = []
         self._messages = self._bytes = 0
 
     def read(self, transcript: _Transcript, stop: threading.Event) -> None:
-        task, source = transcript.task, source_named(transcript.task.source)
-        if task.source in self._switched_off:
+        changed, source = transcript.changed, source_named(transcript.changed.source)
+        if changed.source in self._switched_off:
             return
         saved = (
             "SELECT parser_version, cursor, skipped FROM transcripts WHERE (source, key) = (?, ?)"
         )
-        version, cursor, skipped = one(self.db, saved, task.source, task.key) or (None, None, "{}")
+        found = one(self.db, saved, changed.source, changed.key)
+        version, cursor, skipped = found or (None, None, "{}")
         transcript.skipped.update(json.decode(skipped))
         transcript.was_read_before = version is not None
         transcript.cursor = cursor if version == source.version else None
-        paths = [Path(file.path) for file in task.files]
+        paths = [Path(file.path) for file in changed.files]
         try:
             newest = max(paths, key=lambda path: (path.name.removesuffix(".zst"), -len(path.name)))
             stat = newest.stat()
             transcript.reading = Reading(
-                task.source,
+                changed.source,
                 well_formed(str(newest)),
                 stat.st_size,
                 stat.st_mtime_ns // 1_000_000,
                 reparsed=version not in (None, source.version),
             )
-            for batch in source.parse(task.key, paths, transcript.cursor):
+            for batch in source.parse(changed.key, paths, transcript.cursor):
                 self._gather(transcript, batch)
                 if stop.is_set():
                     return
@@ -128,21 +129,21 @@ class _Writer:
             transcript.error = error
         self._ended.append(transcript)
 
-    def note_listing(self, task: Task) -> None:
+    def note_listing(self, changed: ChangedTranscript) -> None:
         """So that `status` tells of the file for as long as it cannot be read."""
         with self._writing():
-            if task.problem:
-                self._fail(task, task.problem)
+            if changed.problem:
+                self._fail(changed, changed.problem)
             else:
-                self.outcome.without_news += 1
+                self.result.without_news += 1
                 mended = "DELETE FROM transcripts WHERE (source, key) = (?, ?)"
-                self.db.execute(mended, (task.source, task.key))
+                self.db.execute(mended, (changed.source, changed.key))
 
     def flush(self) -> None:
         if self._batches or self._ended:
             with self._writing():
                 for transcript, batch, excerpts in self._batches:
-                    transcript.is_switched_off |= transcript.task.source in self._switched_off
+                    transcript.is_switched_off |= transcript.changed.source in self._switched_off
                     if not (transcript.is_unsavable or transcript.is_switched_off):
                         self._save(transcript, batch, excerpts)
                 for transcript in self._ended:
@@ -163,6 +164,8 @@ class _Writer:
 
     def _gather(self, transcript: _Transcript, batch: Batch) -> None:
         excerpts = list(map(Prepared.of, batch.excerpts))
+        if batch.from_start and any(excerpt.session.is_observer for excerpt in excerpts):
+            batch.skipped[observers.REASON] += 1
         batch.excerpts = []
         self._batches.append((transcript, batch, excerpts))
         for prepared in excerpts:
@@ -185,8 +188,8 @@ class _Writer:
             return
         batch.skipped += Counter({exclusions.REASON: len(left_out - transcript.excluded)})
         transcript.excluded |= left_out
-        self.outcome.changed.update(filter(None, saved))
-        self.outcome.skipped += batch.skipped
+        self.result.changed.update(filter(None, saved))
+        self.result.skipped += batch.skipped
         transcript.has_news |= any(saved)
         transcript.skipped += batch.skipped
         # A cursor may hold a title or a queued prompt.
@@ -204,46 +207,46 @@ class _Writer:
         }
 
     def _save_cursor(self, transcript: _Transcript) -> None:
-        task, mask = transcript.task, self._mask
+        changed, mask = transcript.changed, self._mask
         self.db.execute(
             "INSERT OR REPLACE INTO transcripts VALUES (?, ?, ?, ?, NULL, ?)",
             (
-                task.source,
-                mask(task.key),
-                source_named(task.source).version,
+                changed.source,
+                mask(changed.key),
+                source_named(changed.source).version,
                 mask.json(json.encode(transcript.skipped).decode()),
-                None if mask.holds((task.key, transcript.cursor)) else transcript.cursor,
+                None if mask.holds((changed.key, transcript.cursor)) else transcript.cursor,
             ),
         )
 
-    def _fail(self, task: Task, problem: Problem) -> None:
-        self.outcome.problems.append(problem := self._mask.fields(problem))
-        version = source_named(task.source).version
+    def _fail(self, changed: ChangedTranscript, problem: Problem) -> None:
+        self.result.problems.append(problem := self._mask.fields(problem))
+        version = source_named(changed.source).version
         self.db.execute(
             """INSERT INTO transcripts (source, key, parser_version, problem)
             VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE SET problem = excluded.problem""",
-            (task.source, self._mask(task.key), version, json.encode(problem).decode()),
+            (changed.source, self._mask(changed.key), version, json.encode(problem).decode()),
         )
 
     def _finish(self, transcript: _Transcript) -> None:
-        task, source = transcript.task, source_named(transcript.task.source)
+        changed, source = transcript.changed, source_named(transcript.changed.source)
         if isinstance(transcript.error, FileNotFoundError):
-            self.outcome.without_news += 1
+            self.result.without_news += 1
         elif transcript.error:  # its files get no stamp, and so are tried again next time
-            self._fail(task, plan.problem(task.files[0].path, transcript.error))
+            self._fail(changed, plan.problem(changed.files[0].path, transcript.error))
         else:
-            self.outcome.without_news += not transcript.has_news
+            self.result.without_news += not transcript.has_news
             self._save_cursor(transcript)
             self.db.executemany(
                 "INSERT OR REPLACE INTO source_files VALUES (?, ?, ?, ?, ?)",
                 [
                     (
-                        task.source,
-                        self._mask(task.key),
+                        changed.source,
+                        self._mask(changed.key),
                         self._mask(os.fsencode(file.path)),
                         plan.stamp(source, file),
                         file.size,
                     )
-                    for file in task.files
+                    for file in changed.files
                 ],
             )

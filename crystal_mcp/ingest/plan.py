@@ -24,7 +24,7 @@ UNLISTED = "unlisted:"
 
 
 @dataclass
-class Task:
+class ChangedTranscript:
     """One transcript to read."""
 
     source: str
@@ -38,9 +38,13 @@ class Task:
 
 @dataclass
 class Plan:
-    tasks: list[Task] = field(default_factory=list)
+    transcripts: list[ChangedTranscript] = field(default_factory=list)
     unchanged: int = 0
     problems: list[Problem] = field(default_factory=list)
+
+    @property
+    def unread(self) -> int:
+        return sum(transcript.unread for transcript in self.transcripts)
 
 
 def for_places(db: Connection, places: Places) -> Plan:
@@ -96,7 +100,7 @@ def stamp(source: Source, file: SourceFile) -> str:
 
 
 def _compare(db: Connection, files: Iterable[tuple[Source, str]], plan: Plan) -> Plan:
-    tasks: dict[tuple[str, str], Task] = {}
+    transcripts: dict[tuple[str, str], ChangedTranscript] = {}
     seen, mask = set(), leaks.mask(db)
     known = "SELECT stamp, size FROM source_files WHERE source = ? AND key = ? AND path = ?"
     marked = "SELECT source, key FROM transcripts WHERE problem IS NOT NULL AND key GLOB ?"
@@ -113,17 +117,19 @@ def _compare(db: Connection, files: Iterable[tuple[Source, str]], plan: Plan) ->
         name = source.name, UNLISTED + well_formed(path)
         if failure or name in unlisted:
             seen.add(name)
-            tasks[name] = Task(*name, [SourceFile(name[1], path, "", 0)], problem=failure)
+            transcripts[name] = ChangedTranscript(
+                *name, [SourceFile(name[1], path, "", 0)], problem=failure
+            )
         for file in found:
             seen.add(name := (source.name, file.key))
             stored = mask((*name, os.fsencode(file.path)))
             old_stamp, old_size = one(db, known, *stored) or ("", 0)
             if old_stamp != stamp(source, file):
-                task = tasks.setdefault(name, Task(*name))
-                if file not in task.files[-1:]:
-                    task.files.append(file)
-                    task.unread += file.size - old_size if file.size > old_size else file.size
-    plan.tasks, plan.unchanged = list(tasks.values()), len(seen) - len(tasks)
+                changed = transcripts.setdefault(name, ChangedTranscript(*name))
+                if file not in changed.files[-1:]:
+                    changed.files.append(file)
+                    changed.unread += file.size - old_size if file.size > old_size else file.size
+    plan.transcripts, plan.unchanged = list(transcripts.values()), len(seen) - len(transcripts)
     return plan
 
 

@@ -17,10 +17,10 @@ from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
 from crystal_mcp.errors import CrystalError
-from crystal_mcp.ingest.job import Job, Outcome, run
+from crystal_mcp.ingest.job import Job, JobResult, run
 from crystal_mcp.system import threads
 
-Worker = Callable[[Job], Awaitable[Outcome]]
+Worker = Callable[[Job], Awaitable[JobResult]]
 
 
 @asynccontextmanager
@@ -40,12 +40,12 @@ async def in_process(folder: Path) -> AsyncIterator[Worker]:
         process_group=0,
     )
 
-    async def work(job: Job) -> Outcome:
+    async def work(job: Job) -> JobResult:
         assert process.stdin and process.stdout
         process.stdin.write(pickle.dumps((folder, job)))
         try:
             size = int.from_bytes(await process.stdout.readexactly(4))
-            answer: Outcome | CrystalError = pickle.loads(await process.stdout.readexactly(size))
+            answer: JobResult | CrystalError = pickle.loads(await process.stdout.readexactly(size))
         except asyncio.IncompleteReadError:
             raise CrystalError(
                 "An import process died, perhaps for lack of memory. What was read is kept; "

@@ -14,7 +14,8 @@ Ids = NDArray[np.int64]
 Scores = NDArray[np.float64]
 Mask = NDArray[np.bool_]
 
-_COLUMNS = "shown_as, note_id, derived_from, words, passages, length, embedded, started, ended"
+_COLUMNS = """shown_as, note_id, derived_from, words, passages, length, embedded, started, ended,
+    scripted"""
 _WIDTH = _COLUMNS.count(",") + 1
 
 
@@ -25,7 +26,8 @@ class Catalog:
         """A subagent is shown as its conversation, and a superseded note as its successor."""
         self.note_id, self.derived_from, self.words, self.passages, self.length = columns[1:6]
         self.embedded: Mask = columns[6] > 0
-        self.started, self.ended = columns[7:]
+        self.started, self.ended = columns[7:9]
+        self.scripted: Mask = columns[9][self.shown_as] > 0
         self.is_note: Mask = self.note_id > 0
 
     @cached_property

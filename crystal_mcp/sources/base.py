@@ -19,6 +19,9 @@ COMPACTION, PLAN = "compaction", "plan"
 # would find the searches before it.
 Action = Literal["shell", "edit", "read", "search", "agent", "web", "memory", "other"]
 
+NAMESAKE_MARK = "~"
+"""Starts what the importer adds to a session's id when an unrelated session has it already."""
+
 
 class Message(Struct, gc=False):
     id: str

@@ -27,10 +27,13 @@ MARGIN = 200
 PROSE = "hidden IS NULL AND role IN ('user', 'assistant', 'context')"
 OUTPUT = """hidden IS NULL AND role IN ('tool_call', 'tool_result', 'thinking')
     AND action IS NOT 'memory'"""
+ABANDONED = "†"
+"""Starts each term of an abandoned message. All of those go in the index of tool output."""
+_GROUPED = {"output": OUTPUT, "abandoned": "hidden = 'abandoned' AND action IS NOT 'memory'"}
 
 
 class Place(NamedTuple):
-    """A row of one of the indexes: a passage of `prose`, or a group of `output`."""
+    """A row of one of the indexes: a passage of `prose`, or a group of `output` or `abandoned`."""
 
     index_name: str
     row: int
@@ -97,8 +100,9 @@ def clear(db: Connection) -> None:
 def read(db: Connection, place: Place) -> dict[int, str]:
     """The text at a place, by position. A passage comes with a margin, for what it cuts in two."""
     document, number = split_id(place.row)
-    if place.index_name == "output":
-        select = f"SELECT position, body FROM messages WHERE id BETWEEN ? AND ? AND {OUTPUT}"
+    if place.index_name in _GROUPED:
+        select = f"""SELECT position, body FROM messages
+            WHERE id BETWEEN ? AND ? AND {_GROUPED[place.index_name]}"""
         group = span(document, number * GROUP, (number + 1) * GROUP - 1)
         return {position: unpack(body) for position, body in db.execute(select, group)}
     bounds = one(db, "SELECT first, start, last, stop FROM passages WHERE id = ?", place.row)
@@ -141,26 +145,29 @@ def _analyse(db: Connection, document: int) -> _Update | None:
 def _analyse_output(db: Connection, update: _Update) -> None:
     """Also decides how far this update goes, so that a huge session takes several."""
     groups: defaultdict[int, list[bytes]] = defaultdict(list)
-    select = f"""SELECT position, action, files, iif({OUTPUT}, body, NULL), octet_length(body)
-        FROM messages WHERE id BETWEEN ? AND ? AND hidden IS NULL"""
+    abandoned: defaultdict[int, list[bytes]] = defaultdict(list)
+    select = f"""SELECT position, hidden, action, files,
+            iif({OUTPUT} OR {_GROUPED["abandoned"]}, body, NULL), octet_length(body)
+        FROM messages WHERE id BETWEEN ? AND ? AND hidden IS NOT 'replaced'"""
     cursor = db.execute(select, span(update.document, update.stale_from // GROUP * GROUP))
-    for position, action, files, body, size in cursor:
+    for position, hidden, action, files, body, size in cursor:
         if update.size > BYTES_AT_ONCE and position % GROUP == 0:
             update.next_stale = position
             cursor.close()
             break
         if body:
             size = len(text := unpack_utf8(body))
-            groups[position // GROUP].append(
+            (abandoned if hidden else groups)[position // GROUP].append(
                 terms.without_line_numbers(text) if action == "read" else text
             )
         update.size += size
-        if files:
+        if files and not hidden:
             update.files += [(path, action, position) for path in files.split("\n")]
-    update.outputs = [
-        (row_id(update.document, group), terms.distinct_terms(b" ".join(texts)))
-        for group, texts in groups.items()
-    ]
+    words = {group: terms.distinct_terms(b" ".join(texts)) for group, texts in groups.items()}
+    for group, texts in abandoned.items():
+        marked = (ABANDONED + term for term in terms.distinct_terms(b" ".join(texts)).split())
+        words[group] = " ".join([words.get(group, ""), *marked])
+    update.outputs = [(row_id(update.document, group), words[group]) for group in sorted(words)]
 
 
 def _analyse_prose(db: Connection, update: _Update, last: int) -> None:

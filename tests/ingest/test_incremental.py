@@ -100,7 +100,7 @@ async def test_an_interrupted_reading_of_a_rewrite_doubles_nothing(crystal, sess
     stop = threading.Event()
     gather = job._Writer._gather
     monkeypatch.setattr(job._Writer, "_gather", lambda *a: (gather(*a), stop.set()))
-    job.run(crystal.config.folder, job.Job(work.tasks), stop)
+    job.run(crystal.config.folder, job.Job(work.transcripts), stop)
     assert await texts(crystal, session.id) == ALL
 
 

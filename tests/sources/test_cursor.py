@@ -316,7 +316,7 @@ async def test_a_message_in_the_wal_is_imported_as_it_is_written(crystal, editor
 async def test_a_database_and_its_wal_list_each_chat_once(crystal, state, editor):
     composer(editor, "c", HELLO)
     places = list(enabled_sources(crystal.config))
-    [task] = (await crystal.store.read(plan.for_places, places)).tasks
+    [task] = (await crystal.store.read(plan.for_places, places)).transcripts
     assert [file.path for file in task.files] == [str(state)]
 
 

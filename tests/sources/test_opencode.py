@@ -268,3 +268,16 @@ def test_a_damaged_prompt_is_kept_or_counted(save, part):
 @given(st.sampled_from(LAYOUTS), damaged(SHELL))
 def test_a_damaged_tool_call_costs_no_prompt(save, part):
     assert import_between_good_prompts(save, ("assistant", part))[1] == ["before", "after"]
+
+
+async def test_a_database_named_after_its_channel_is_found(crystal, home):
+    as_v1(home, "ses_a", [PROMPT])
+    (home / ROOT / "opencode.db").rename(home / ROOT / "opencode-local.db")
+    assert (await crystal.import_conversations()).imported == 1
+
+
+@every_layout
+async def test_a_call_handed_to_the_invalid_tool_has_failed(crystal, home, save):
+    save(home, "ses_a", [PROMPT, ("assistant", tool("invalid", {"tool": "lss"}, output="Invalid"))])
+    await crystal.import_conversations()
+    assert (await crystal.conversation("ses_a")).messages[-1].failed

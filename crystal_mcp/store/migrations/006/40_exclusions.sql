@@ -62,7 +62,7 @@ SELECT d.id,
     iif(s.repeated_in IS NULL AND NOT s.is_excluded, ifnull(s.conversation_id, 0), 0) AS shown_as,
     0 AS note_id, 0 AS derived_from, words, passages, length,
     embedded AND stale_from IS NULL AS embedded,
-    ifnull(s.first_at, 0) AS started, ifnull(s.last_at, 0) AS ended
+    ifnull(s.first_at, 0) AS started, ifnull(s.last_at, 0) AS ended, s.scripted
 FROM documents d JOIN sessions s ON s.id = d.id
 UNION ALL
 SELECT d.id,
@@ -71,5 +71,5 @@ SELECT d.id,
         0, ifnull(new.document_id, d.id)
     ),
     n.id, ifnull((SELECT conversation_id FROM sessions WHERE uid = n.conversation_uid), 0),
-    words, passages, 0, embedded AND stale_from IS NULL, n.at, n.at
+    words, passages, 0, embedded AND stale_from IS NULL, n.at, n.at, 0
 FROM documents d JOIN notes n ON n.document_id = d.id LEFT JOIN notes new ON new.id = n.superseded_by;
