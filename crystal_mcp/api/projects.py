@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, TypeVar
 
 from crystal_mcp.models.projects import MergeSuggestion, ProjectSummary
+from crystal_mcp.notes import writing
 from crystal_mcp.store.db import Connection
 from crystal_mcp.store.projects import folder_meant, grouping, listing, suggestions
 from crystal_mcp.text.values import well_formed
@@ -44,7 +45,15 @@ class Projects:
     async def split(self, parts: Sequence[str]) -> list[ProjectSummary]:
         """Make a project of these keys or folders. Returns it, then the one that they left."""
         typed = list(map(_as_meant, parts))
-        return await self._run(lambda db: listing.split(db, typed))
+
+        def split(db: Connection) -> list[ProjectSummary]:
+            keys = listing.split(db, typed)
+            for note in listing.replaced_from_outside(db, keys):
+                writing.restore(db, note)
+            found = [project for project in listing.summaries(db) if project.id in keys]
+            return sorted(found, key=lambda project: keys.index(project.id))
+
+        return await self._run(split)
 
     async def _run(self, work: Callable[[Connection], T]) -> T:
         """As a write, since a folder may have changed its remote with no session to tell of it."""

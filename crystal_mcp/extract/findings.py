@@ -18,7 +18,7 @@ from crystal_mcp.extract.summaries.material import origin_of
 from crystal_mcp.models.notes import WRITTEN_KINDS, Content, Origin, decode
 from crystal_mcp.notes import content as contents
 from crystal_mcp.notes import writing
-from crystal_mcp.store import index, leaks, tombstones
+from crystal_mcp.store import index, leaks, projects, tombstones
 from crystal_mcp.store.db import Connection, column, one, rows
 
 MOST_EVIDENCE = 20
@@ -88,10 +88,10 @@ class NoteExtractor(Extractor[list[Finding]]):
         # Those of a later stretch stay until its turn, since they say which note is whose.
         bounds = self._first(session), session.until, session.is_last_stretch
         before = [_Row(*row) for row in rows(db, delete, session.id, self.kind, *bounds)]
-        subjects = {self._uuid(session, finding.subject) for finding in found}
-        after = []
+        subjects = {self._uuid(session.project_key, finding.subject) for finding in found}
+        after, new = [], []
         for finding in found:
-            subject = self._uuid(session, finding.subject)
+            subject = self._uuid(session.project_key, finding.subject)
             earlier = [row for row in before if row.position == finding.position]
             uuid = self._note_for(db, session, finding, earlier, subjects)
             if uuid:
@@ -102,10 +102,15 @@ class NoteExtractor(Extractor[list[Finding]]):
                 if uuid != subject:
                     db.execute("INSERT OR IGNORE INTO note_subjects VALUES (?, ?)", (subject, uuid))
                 after.append(row)
+                if row not in before:
+                    new.append((finding, uuid))
         changed = set(before) ^ set(after)
         for row in [*after, *before]:
             if row in changed or not _note_id(db, row.uuid):
                 self.update_note(db, row.uuid)
+        if session.project_key:
+            for finding, uuid in new:
+                self._replace_older(db, session.project_key, finding, uuid)
         # Not before, or a note would go while its finding moves from a session to its fork.
         if not one(db, "SELECT 1 FROM unextracted LIMIT 1"):
             self._drop_unsupported(db)
@@ -124,10 +129,44 @@ class NoteExtractor(Extractor[list[Finding]]):
     def _first(self, session: StoredSession) -> int:
         return max(session.since - self.reach, 0)
 
-    def _uuid(self, session: StoredSession, subject: str) -> str:
+    def _uuid(self, key: str | None, subject: str) -> str:
         """The same on each of the user's machines."""
-        name = f"crystal:{self.kind.removeprefix('extracted-')}:{session.project_key}:{subject}"
+        name = f"crystal:{self.kind.removeprefix('extracted-')}:{key}:{subject}"
         return str(uuid5(NAMESPACE_URL, name))
+
+    def _notes_under(self, db: Connection, keys: Iterable[str], finding: Finding) -> list[str]:
+        """The notes on a finding's subject that were made under these keys."""
+        subjects = (self._uuid(key, finding.subject) for key in keys)
+        return [uuid for subject in subjects for uuid in _notes_about(db, subject)]
+
+    def _was_dismissed(self, db: Connection, key: str, finding: Finding) -> bool:
+        """Whether a person forgot or retired it under another key that the project has had."""
+        others = projects.keys_ever_joined(db, key)[1:]
+        former = finding.former_subject
+        if former and any(_is_forgotten(db, self._uuid(other, former)) for other in others):
+            return True
+        is_hidden = """SELECT n.retired OR new.retired FROM notes n
+            LEFT JOIN notes new ON new.id = n.superseded_by WHERE n.uuid = ?"""
+        variant = self.variant(finding.content)
+        return any(
+            _is_forgotten(db, uuid)
+            or (one(db, is_hidden, uuid) and variant in map(self.variant, _versions(db, uuid)))
+            for uuid in self._notes_under(db, others, finding)
+        )
+
+    def _replace_older(self, db: Connection, key: str, finding: Finding, uuid: str) -> None:
+        """A project shows one note on a subject. Each key has its own, as sharing goes by key."""
+        others = projects.keys_of(db, key)[1:]
+        uuids = [uuid, *self._notes_under(db, others, finding)]
+        # A note stays if a person has edited it, or if some who get it would not get the newer.
+        select = f"""SELECT id, edited != '[]', ifnull(audience, 'nobody') FROM notes
+            LEFT JOIN sync_projects ON key = project_key WHERE uuid {_AMONG}
+            AND NOT retired AND superseded_by IS NULL ORDER BY at DESC, uuid"""
+        current = rows(db, select, _listed(uuids)) if len(uuids) > 1 else []
+        for id, is_edited, audience in current[1:]:
+            newest, _, its_audience = current[0]
+            if not is_edited and audience in ("nobody", its_audience):
+                writing.supersede(db, id, newest)
 
     def _note_for(
         self,
@@ -138,11 +177,11 @@ class NoteExtractor(Extractor[list[Finding]]):
         subjects: set[str],
     ) -> str | None:
         """The uuid of the note that a finding belongs to. `earlier` is what its message gave."""
-        subject = self._uuid(session, finding.subject)
+        subject = self._uuid(session.project_key, finding.subject)
         for row in earlier:
             if row.subject == subject:
                 return row.uuid
-        former = finding.former_subject and self._uuid(session, finding.former_subject)
+        former = finding.former_subject and self._uuid(session.project_key, finding.former_subject)
         if former != subject and _is_forgotten(db, former):
             return None
         candidates = _notes_about(db, subject)
@@ -161,6 +200,8 @@ class NoteExtractor(Extractor[list[Finding]]):
         for uuid in candidates:
             if _is_forgotten(db, uuid):
                 return uuid
+        if session.project_key and self._was_dismissed(db, session.project_key, finding):
+            return None
         uuid = subject
         while _note_id(db, uuid) or tombstones.has(db, "note", uuid):
             uuid = str(uuid5(NAMESPACE_URL, f"{uuid} {variant}"))

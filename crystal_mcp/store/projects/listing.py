@@ -1,5 +1,6 @@
 """Lists projects, and makes the changes that a user asks for."""
 
+import json
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -93,8 +94,8 @@ def merge(db: Connection, typed: Sequence[str], into: str) -> ProjectSummary:
     return summary(db, target)
 
 
-def split(db: Connection, typed: Sequence[str]) -> list[ProjectSummary]:
-    """Returns the new project and what is left of the old one, where they hold anything."""
+def split(db: Connection, typed: Sequence[str]) -> list[str]:
+    """Returns the keys of the new project, then those that are left in the old one."""
     leaving = list(dict.fromkeys(_key_to_split(db, each) for each in typed))
     if not leaving:
         raise InvalidInput("Give the keys or folders to split off.")
@@ -116,8 +117,17 @@ def split(db: Connection, typed: Sequence[str]) -> list[ProjectSummary]:
     unname = "UPDATE project_keys SET given_name = NULL WHERE key = ?"
     db.executemany(unname, [(key,) for key in whole if key not in keeps_name])
     projects.catch_up(db)
-    parts = [project for project in summaries(db) if project.id in whole]
-    return sorted(parts, key=lambda project: project.id not in leaving)
+    return sorted(whole, key=lambda key: key not in leaving)
+
+
+def replaced_from_outside(db: Connection, keys: list[str]) -> list[int]:
+    """The extracted notes under these keys that gave way to one of what is now another project."""
+    select = f"""SELECT old.id FROM notes old JOIN notes new ON new.id = old.superseded_by
+        WHERE old.project_key IN (SELECT value FROM json_each(?))
+        AND old.source_type GLOB 'extracted-*' AND new.source_type = old.source_type
+        AND NOT old.retired AND NOT new.retired
+        AND {projects.shown_key("old")} != {projects.shown_key("new")}"""
+    return column(db, select, json.dumps(keys))
 
 
 def _known(db: Connection, typed: str) -> list[str]:
