@@ -258,6 +258,7 @@ class RolloutParser(LogParser[Line, _State]):
             self._rewind(max(0, len(thread.turns) - (event.num_turns or 0)))
         elif event.type in ("task_complete", "turn_aborted"):
             self._release()
+            self.state.pairing.end_turn()
         elif event.type == "item_completed" and event.item:
             # An older rollout tells of prose and tools in other ways as well.
             is_repeat = event.item.type in (*PROSE_EVENTS, *_TOOL_EVENTS)

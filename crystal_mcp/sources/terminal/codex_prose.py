@@ -66,6 +66,10 @@ class Pairing(Struct, omit_defaults=True):
             item.text = cleaned(item.text)  # it may wait in the cursor
             self.waiting.append(item)
 
+    def end_turn(self) -> None:
+        self.has_prompt_event = self.is_working = False
+        self.spare_reply_events, self.released = 0, []
+
     def note_tool_call(self) -> None:
         self.has_prompt_event, self.is_working = False, True
 
