@@ -13,27 +13,19 @@ from crystal_mcp.redact.names import Credential, credential_named
 from crystal_mcp.redact.rule import Secret, reads_as_words
 from crystal_mcp.redact.values import LINE_END, QUOTE, Value, pattern
 
-_FOLLOWERS = (
-    *"=:\"'`\\*：\t(>_%&\x1b",
-    " =",
-    " :",
-    " ?",
-    " |",
-    "  ",
-    " is ",
-    " '",
-    ' "',
-    "是",
-    "为",
-)
+_RARE_WORDS = """passw passphrase passcode pswd senha secret credential api_key apikey key-data key1
+    key2 sessid sid= sessionid= sessionid" session_cookie securestring sensitive" masterauth token-
+    token. 密码 口令 密钥 秘钥 令牌""".split()
+# The other words are too common to look at unless a value may follow.
+_COMMON_WORDS = ("key", "token", "auth", "pass", "pwd", "pw", "psk")
+_FOLLOWERS = [*"=:\"'`\\*：\t(>_%&\x1b是为", " =", " :", " ?", " |", "  ", " is ", " '", ' "']
 KEYWORDS = (
-    *("passw", "passphrase", "passcode", "pswd", "secret", "credential", "api_key", "apikey"),
-    *("sessid", "sessionid=", "connect.sid", "session_cookie", "securestring", 'sensitive"'),
-    *("密码", "口令", "密钥", "秘钥", "令牌", "key-data", "key1", "key2", "api key", "masterauth"),
-    *map("".join, product(("key", "token", "auth", "pass", "pwd", "pw", "psk"), _FOLLOWERS)),
+    *_RARE_WORDS,
+    *map("".join, product(_COMMON_WORDS, _FOLLOWERS)),
     *map("".join, product(("_pat", "salt", "pepper", "creds"), ("=", ":", " =", '"', "'"))),
-    *map("".join, product(("-", "_"), ("key ", "token ", "pass ", "pwd ", "pw ", "auth "))),
-    *("storepass ", "keypass ", "requirepass ", "authtoken ", "authkey ", "token-", "token."),
+    *map("".join, product("-_", _COMMON_WORDS, " ")),
+    *("api key", "bindpw ", "rootpw ", ".token ", "authtoken ", "authkey "),
+    *("storepass ", "keypass ", "requirepass "),
 )
 LONGEST_NAME = 64
 
@@ -55,13 +47,15 @@ _JOINT = pattern(
     rf"|, (?:[^\n()]{{0,60}}, )?default(?:_?[vV]alue)? ?[=:] ?)(?!`)(?={QUOTE}))"
     # A YAML block, whose first line is the value.
     rf"|(?P<block>: [>|][+-]?{_NEXT_LINE})"
+    rf"|(?P<below>{_CLOSE}[:=] ?{_NEXT_LINE}(?=[^\s:=]{{6,200}}=*{LINE_END}))"
     rf"|(?P<comparison>{_CLOSE}[=!]==? ?(?={QUOTE}))"
-    rf"|(?P<equals>{_CLOSE}{_TYPE}?(?:=>|[:?]?=(?!=)|<-|%3[Dd]|\\u003d){_SPACE}{_WRAPPER})"
+    rf"|(?P<equals>{_CLOSE}{_TYPE}?(?:=>|[:?\\]?=(?!=)|<-|%3[Dd]|\\u003d){_SPACE}{_WRAPPER})"
     rf"|(?P<colon>{_CLOSE}(?::(?!:)|：|%3[Aa])(?:\*\*)?{_SPACE}{_WRAPPER})"
     rf"|(?P<element>{QUOTE}?>(?:<!\[CDATA\[|\s{{0,40}}<(?:value|string)>"
     r"|(?=[^<\s]{1,200}</))|</key>\s{0,40}<string>)"
     rf"|(?P<argument>(?:{QUOTE}, ?|\(|{QUOTE}\)\.(?:fill|type|send_?[kK]eys)\()(?=b?{QUOTE}))"
-    r"|(?P<sentence>(?: for \S{1,40})?(?: (?:is|was|to):? |(?<=\S): )| ?(?:是|为)(?::|：)? ?)"
+    r"|(?P<sentence>(?:(?: is generated)? for \S{1,40})?(?: (?:is|was|to):? |(?<=\S): )"
+    r"| ?(?:是|为)(?::|：)? ?)"
     rf"|(?P<space>[\"']?[ \t]{{1,40}}(?:(?:\||│)[ \t]{{1,40}})?)"
 )
 # Matched against reversed text. It stops at an escape: `%3F`, a colour code or `\n`.
@@ -76,6 +70,10 @@ _RECORD_VALUE = pattern(
     rf"(?is)(?:(?!\b(?:parameter)?(?:name|key){QUOTE}? ?[:=]|\}}|\n\n|/>).){{0,240}}?"
     rf"(?:\b(?:parameter|string)?(?:value|default){QUOTE}?(?: {{0,20}}[:=] ?|>)"
     r"| --(?:value|body)[ =]| -b )"
+)
+
+_VALUE_BEFORE_NAME = pattern(
+    rf"(?i)[{{-]\s*{QUOTE}?value{QUOTE}?: ?(?=\S+\s*{QUOTE}?(?:name|key){QUOTE}?: ?{QUOTE}?\Z)"
 )
 
 _STARTS_LINE = pattern(r"(?:\A|\n|\\n|\d(?:→|\t|:))[ \t+#>*-]*(?:export )?\Z")
@@ -95,7 +93,11 @@ _EXPRESSION = re.compile(
     r"[!&*@$:-]{0,2}(?P<root>[A-Za-z_]\w*)(?P<members>(?:(?:[?!]?\.|::|->)[A-Za-z_]\w*)*)"
     r"(?P<call>!?[(\[<].*|[!?])?"
 )
-_NAMES_CREDENTIAL = re.compile(r"(?i)pass(?:w|ph|\b|_)|pwd|\bpw\b|secret|token|hash|cred|key")
+_NAMES_CREDENTIAL = re.compile(
+    r"(?i:pass(?:w|ph|\b|_)|pwd|(?:\b|_)pw\b|secret|token|hash|cred|key)|Input|Value|Field"
+    r"|_(?:input|value|field)"
+)
+_NAMED_AFTER_CREDENTIAL = re.compile(r"[A-Za-z_]*(?:Password|Key|Secret)[A-Za-z_]*")
 _OBJECTS = re.compile(
     r"(?i)self|this|cls|ctx|req|request|config|conf|cfg|settings|process|import|os|env|args|opts"
     r"|options|params|props|state|form|data|body|user|var|local|module|each|values?|e|z|yup|joi"
@@ -109,7 +111,7 @@ _USUAL_WORDS = """again alone always argument ascii await better blank boolean b
     strong taken takes there unicode unsafe unset valid value varchar written wrong""".split()
 _NOT_A_PASSWORD = re.compile(
     r"(?i)^(?:pass|pwd|secret|hash|crypt|cred|token)[a-z_]*$|^(?:en|de)crypt"
-    r"|^[a-z_]*(?:pass|passw(?:or)?d|pwd|secret|hash|token)$"
+    r"|^(?:[a-z_]*_|new|old|raw|user|db|plain|hashed)(?:pass|passw(?:or)?d|pwd?|secret|hash|token)$"
     rf"|^(?:un|in)?(?:{'|'.join(_USUAL_WORDS)})s?$"
 )
 _DESCRIPTION = re.compile(r"(?:ed|ing|ly|[ai]ble|ful|less|ous|ive|ary|ory|[ae]nt|ion)$")
@@ -141,6 +143,8 @@ def find(data: bytes, position: int) -> list[Secret]:
         return []
     is_record = _RECORD_NAME.search(before[-20:]) or _RECORD_OPENING.match(data, end)
     joint = _RECORD_VALUE.match(data, end) if is_record else None
+    if is_record and not joint:
+        joint = _VALUE_BEFORE_NAME.search(data, max(start - 200, 0), start)
     if not joint and name not in _RECORD_FLAGS:
         joint = _JOINT.match(data, end)
     value = values.read(data, joint.end()) if joint else None
@@ -152,7 +156,12 @@ def find(data: bytes, position: int) -> list[Secret]:
     if not assignment.holds(credential):
         return []
     rule_id = "password" if re.search("(?i)pass|pw|密码|口令", name) else "generic-secret"
-    return [Secret(*values.full_span(data, assignment.value), rule_id)]
+    secrets = [Secret(*values.full_span(data, assignment.value), rule_id)]
+    # A plan of changes shows the old value and the new one.
+    if data.startswith(b'" -> "', value.end):
+        new = values.read(data, value.end + len('" -> '))
+        secrets += [Secret(new.start, new.end, rule_id)] if new and new.text else []
+    return secrets
 
 
 @dataclass
@@ -171,8 +180,10 @@ class _Assignment:
             return False
         if self.joint == b"(" and not credential_named(self.name.rpartition(".")[2]):
             return False  # as in `password.encode("latin1")`
-        if self.form == "space" and self.name == "pass":
+        if self.form == "space" and self.name in ("pass", "passwd"):
             return False
+        if self.joint == b"=" and self._next() == "`" and self.value.is_quoted and " " in text:
+            return False  # a command that prints it
         if self._is_variable() and credential is Credential.SECRET:
             credential = Credential.PASSWORD
         if credential in (Credential.PASSWORD, Credential.SECRET) and not self._may_be_words():
@@ -203,7 +214,9 @@ class _Assignment:
         if self.form == "space":
             is_option = self.name.startswith("-") and not self.value.text.startswith("-")
             return is_option or bool(_SETS_VARIABLE.search(self.before))
-        is_tight = self.joint in (b"=", b": ") or self.form == "shell_default"
+        is_setting = self.value.is_quoted or _ENDS_LINE.match(self.data, self.value.end)
+        is_yaml = self.joint == b": " and bool(is_setting)
+        is_tight = self.joint == b"=" or is_yaml or self.form == "shell_default"
         return is_tight and bool(_VARIABLE.fullmatch(self.name) or self.name.startswith("-"))
 
     def _is_part_of_an_address(self) -> bool:
@@ -213,13 +226,15 @@ class _Assignment:
     def _may_be_words(self) -> bool:
         """Whether a value here is a password even if it is a plain word or a phrase."""
         text = self.value.text
+        if self.form == "below":
+            return False
         if self.form == "argument":  # it may as well be the next name in a list
             is_setter = self.joint == b"(" and re.search(r"(?:^|\.)(?:[sS]et|with)", self.name)
             is_default = self.before.endswith((b'("', b"('")) and _VARIABLE.fullmatch(self.name)
             return bool(is_setter or is_default) and not _VARIABLE.fullmatch(text)
         if self.value.is_quoted:
             is_name = _VARIABLE.fullmatch(text) and "_" in text
-            is_message_key = "." in text and text.islower() and _NAMES_CREDENTIAL.search(text)
+            is_message_key = "." in text and text.islower() and "password" in text
             if is_name or (is_message_key and not self._is_variable()):
                 return False
             if self.form == "space":
@@ -266,15 +281,14 @@ class _Assignment:
         if not expression:
             return is_spaced and bool(re.fullmatch(r"[a-z_.]+(?:[*+/%-][a-z_.]+|[*+/%-]\d)+", text))
         root, members, call = expression.group("root", "members", "call")
-        if not self._is_variable() and re.fullmatch(
-            r"(?i)[a-z_]*(?:password|key|secret)[a-z_]*", text
-        ):
+        if not self._is_variable() and _NAMED_AFTER_CREDENTIAL.fullmatch(text):
             return True
         if values.is_more_than_words(root) and not reads_as_words(root.encode()):
             return False
         if call and len(call) > 1 and re.match(r"!?[(\[<]", call):
             is_closed = call[-1] in ")]>" or self._next() in ("'", '"', "\\", "`", ",")
-            return is_closed or "_" in text or bool(members) or not self._is_variable()
+            goes_on = not self._is_variable() and not _ENDS_LINE.match(self.data, self.value.end)
+            return is_closed or goes_on or bool(re.search(r"_|[)\]][.!?]", text))
         if call in ("(", "[", "!("):
             return True
         if members and _OBJECTS.fullmatch(root):

@@ -24,7 +24,7 @@ def _words(text: str) -> frozenset[str]:
 
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[^ -~]+")
 _PASSWORD = re.compile(
-    r"(?:pass(?:word|wd|phrase|code|wort)|pwd|pswd|密码|口令)$|^(?:db)?pw$|^psk$"
+    r"(?:pass(?:word|wd|phrase|code|wort)|pwd|pswd|(?<!get)pw|密码|口令)$|^(?:psk|senha)$"
 )
 _ENDS_IN_PASS = re.compile(
     r"(?:by|com|sur|over|under|tres|low|high|band|multi|render|sub|ask|get|last|ssh|kee|one)pass$"
@@ -32,7 +32,9 @@ _ENDS_IN_PASS = re.compile(
 _TOKEN = re.compile(
     r"(?:token|credentials?|密钥|秘钥|令牌)$|^(?:o?auth|masterauth|creds?|secrets|pat|salt|pepper)$"
 )
-_SESSION_COOKIE = re.compile(r"sessionid|(?:PHP|J)SESS(?:ION)?ID|connect\.sid|\w*SESSION_COOKIE")
+_SESSION_COOKIE = re.compile(
+    r"sessionid|sid|(?:PHP|J)SESS(?:ION)?ID|connect\.sid|\w*SESSION_COOKIE"
+)
 _SECRET_KEYS = _words(
     """access account admin api app application auth client consumer crypto decryption deploy enc
     encrypt encryption hmac jwt licence license master preshared priv private root secret service
@@ -40,7 +42,7 @@ _SECRET_KEYS = _words(
 )
 _PUBLIC_KEYS = _words(
     """cache cancellation continuation design foreign gpg host idempotency key next object page
-    pagination partition primary pub public publishable resume row site sort sync"""
+    pagination partition pub public publishable resume row site sort sync"""
 )
 # `first_pass` is a round of work.
 _ROUNDS = _words(
@@ -56,17 +58,19 @@ _ACTIONS = _words(
 )
 # `PASSWORD_FILE` and `tokenUrl` say something about a credential, and do not hold one.
 _ATTRIBUTES = _words(
-    """address age alg algo algorithm alias arn at attempts attr backend budget button bytes chars
+    """address age alg algo algorithm alias arn at attempts attr budget button bytes chars
     charset checksum class cmd code column command count created date description digest dir
-    domain enabled encoder encoding endpoint env err error expiration expires expiry field file
-    filename fingerprint flag form format func hash hashed hasher header help helper hint host
+    enabled encoder encoding endpoint env err error expiration expires expiry field file
+    filename fingerprint flag form format func hash hashed hasher help helper hint
     icon id ids index input issuer iterations kind label len length lifetime limit link list
-    location manager max message method min mode model msg name names namespace page param path
-    pattern placeholder policy port prefix prompt provider re ref regex regexp region required
-    reset rounds route rule rules scheme scope selector server service sha size source state
-    status stdin store strategy strength suffix template time timeout title ttl type uri url usage
-    user username uuid validation validator var variable version"""
+    location max message method min mode model msg name names namespace page param path
+    pattern placeholder policy port prefix prompt re ref regex regexp required
+    reset rounds route rule rules scheme scope selector sha size source state
+    status stdin strategy strength suffix template time timeout title ttl type uri url usage
+    username uuid validation validator var variable version"""
 )
+# `PASSWORD_USER` may hold a user's password, or the user's name. Only a random value tells.
+_OWNERS = _words("backend domain header host manager provider region server service store user")
 _FILE_NAME = re.compile(
     r"\.(?:[cm]?[jt]sx?|py|go|rs|rb|php|java|kt|swift|cs|cpp|[ch]|sh|sql|vue|html|css|md|rst|txt"
     r"|json|ya?ml|toml|xml|ini|conf|pem|log)$|etc/passwd$"
@@ -91,10 +95,12 @@ def credential_named(name: str) -> Credential | None:
         credential = _credential(words[index], before[-1] if before else "", name.isupper())
         if not credential:
             continue
+        if name.lower().endswith("secret_id"):  # Vault's word for the password of a role
+            return Credential.TOKEN
         if after & _ATTRIBUTES:
             return None
         if credential in (Credential.PASSWORD, Credential.SECRET):
-            if _ACTIONS.intersection(before[-2:]):
+            if _ACTIONS.intersection(before[-2:]) or after & _OWNERS:
                 return Credential.TOKEN
             return Credential.TYPED if after else credential
         if after and credential is Credential.TYPED:
@@ -116,6 +122,8 @@ def _credential(word: str, previous: str, is_upper_case: bool) -> Credential | N
         qualifier = word.removesuffix("key") or previous
         if qualifier in _PUBLIC_KEYS:
             return None
+        if qualifier in ("primary", "secondary"):
+            return Credential.KEY
         if qualifier == "secret":
             return Credential.SECRET
         if qualifier.endswith("api"):

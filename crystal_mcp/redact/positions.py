@@ -16,9 +16,11 @@ _ARGUMENT = r"[^,()\n]{1,120}, ?"
 _USER = rf"{QUOTE}?[^\s:\"']{{0,100}}"
 _ECHO = r"(?:echo(?: -[ne]{1,2})?|printf(?: ['\"]?%s(?:\\n)?['\"]?)?) "
 _READS_PASSWORD = (
-    r"(?:--password-stdin|--with-token|--passphrase-fd|sudo -\w?S|passwd --stdin|kinit|cryptsetup"
+    r"(?:--password-stdin|--with-token|--passphrase-fd|sudo -\w?S|\bpasswd |kinit|cryptsetup"
     r"|secrets? (?:create|put|set|versions add))"
 )
+# Options of `find`, `rsync` and `docker`, in a command that only mentions one of the tools.
+_OTHER_OPTION = re.compile(rb" -p(?:rint[0f]?|erm|rune|ath|rogress)\Z| -u \d+:\d+\Z")
 _PORTS = re.compile(r"(?:[\d.]+:)?\d{2,5}(?::\d{2,5})?(?:/\w+)?")
 
 
@@ -50,6 +52,8 @@ class Position:
         may_be_port = lead[0].endswith((b"-p", b"-p ")) and b" -u" not in lead[0]
         if may_be_port and _PORTS.fullmatch(value.text):
             return []
+        if _OTHER_OPTION.search(data[position : value.end]):
+            return []
         if not values.could_be(self.credential, value.text):
             return []
         return [Secret(*values.full_span(data, value), self.rule_id)]
@@ -72,7 +76,8 @@ def _argument(calls: str, others: int) -> Position:
 POSITIONS = (
     _option("mysql,mariadb,7z ,7za ,rar ,unrar ", "-p"),
     _option("mongo,login -,cqlsh,cypher-shell,twine ,useradd,usermod,rdesktop", "-p +"),
-    _option("docker login,podman login,registry login,oc login,oras login,skopeo login", "-p +"),
+    _option("docker login,podman login,registry login,oc login,oras login,skopeo login", "-p ?"),
+    _option("secret set ,secrets set ", "-b +|--(?:body|value)[ =]"),
     _option("unlock-keychain,create-keychain,iscsiadm,influx ,couchbase-cli", "-p +"),
     _option("sqlcmd,bcp ,osql ,isql ,ipmitool,mosquitto_,zip ,unzip ,security import", "-P ?"),
     _option("ldap,add-generic-password,add-internet-password", "-w +"),
@@ -85,6 +90,8 @@ POSITIONS = (
     _option("http -,https -,xh -", rf"(?:-a|--auth)[ =]{_USER}:"),
     _option("smbclient,rpcclient", rf"(?:-U ?|--user[ =]){_USER}%"),
     _option("lftp", rf"-u {_USER},"),
+    Position(("mysql",), rf"\w+{_OPTIONS}-p ", Credential.TOKEN),  # or it is the database's name
+    Position(("net use ",), rf"net use{_OPTIONS}/user:{_WORD}", Credential.TYPED),
     Position(("sshpass",), r"sshpass -p ?"),
     Position(("vault login", "operator unseal"), r"\w+ \w+ ", Credential.TOKEN),
     Position(("htpasswd -",), rf"htpasswd -\w{{0,4}}(?:nb|bn|Bbn|nBb)\w{{0,2}} {_WORD}"),
@@ -109,6 +116,8 @@ POSITIONS = (
     ),
     Position(("--password-stdin", "--with-token", "sudo -s"), rf"\S+ (?:{_OPTIONS})?<<< ?"),
     Position(("chpasswd <<<",), rf"chpasswd <<< ?{_USER}:"),
+    _argument("bcrypt.hash(,hashsync(,hashpw(,password_hash(,make_password(", 0),
+    _argument("db.auth(", 1),
     _argument("basicauth(,basic_auth(,digestauth(,auth=(,auth = (,auth: [,login(,authenticate(", 1),
     _argument("credential(,credentials(,jwt.sign(,jwt.verify(,jwt.encode(,jwt.decode(", 1),
     _argument("createhmac(,passwordauthentication(,authenticationtoken(", 1),
@@ -124,6 +133,11 @@ POSITIONS = (
         ("create user", "alter user", "create role", "alter role", "create login", "grant "),
         r"(?i)[^;]{10,200}?\s(?:identified (?:with \w+ )?by|password) (?=['\"]\S)",
         rule_id="password",
+    ),
+    Position(("set password for",), r"(?i)set password for \S{1,100} ?= ?(?:password\()?"),
+    Position(("basic ",), r"Basic ", Credential.TOKEN, "authorization-header"),
+    Position(
+        (":$6$", ":$5$", ":$y$", ":$1$", ":$apr1$"), r":(\$[\w$./=]{20,200})", rule_id="password"
     ),
     Position(("identified by",), r"(?i)identified by ", Credential.TYPED, "password"),
     Position(

@@ -21,7 +21,7 @@ _QUOTED = pattern(rf"[bur@NL]?(?:\"\"(?=\"\w))?({QUOTE})((?:(?!\1)(?:\\.|.)){{0,
 # Up to a space or a quote, or to the next field of a query or a connection string. Accented
 # letters belong to it, and Chinese text after it does not.
 _BARE_CHARACTER = (
-    r"(?![;&,][A-Za-z_][\w .]{1,30}=|</|&quot;|%26|&&)"
+    r"(?![;&,][A-Za-z_][\w .]{1,30}=|&[a-z]=|</|&quot;|%26|&&)"
     r"(?:[!#-&(-\[\]-_a-~]|[\xc3-\xd3][\x80-\xbf]|(?<=\w)'(?=\w\w))"
 )
 _BARE = pattern(rf"{QUOTE}?((?:{_BARE_CHARACTER}){{1,{LONGEST_JUDGED}}})")
@@ -30,7 +30,7 @@ _REST_OF_BARE = pattern(rf"(?:{_BARE_CHARACTER})*+")
 _STAND_IN = re.compile(
     rf"(?i:{PLACEHOLDER.removeprefix('(?i)')})|{TEMPLATE}"
     # Paths, and addresses in a secret store.
-    r"|^(?:~|\.{1,2})/|^/(?:[a-z][\w.-]*|Users)(?:/|$)[\w./-]*$|^[A-Z]:\\|^[a-z][a-z+]*://"
+    r"|^(?:~|\.{1,2})/|^/(?:[a-z][a-z\d_.-]*|Users)(?:/[\w./-]*)?$|^[A-Z]:\\|^[a-z][a-z+]*://"
     r"|^(?:arn|vault|ssm|env|file|secret|ref|keyring|classpath|os\.environ)[:/+]|^ENC[\[(]"
     r"|(?:^|/)secrets?/|^[\w./-]+\.(?:txt|json|ya?ml|pem|key|env|py|[jt]sx?|html|png|svg|md)$"
     # Public ids, hashes of passwords and the types of keys.
@@ -40,6 +40,9 @@ _STAND_IN = re.compile(
     r"|^[a-z_]+(?::[\w,.]+)?(?:[|,][a-z_]+(?:[:=][\w,.]+)?)+$|^(?:min|max)[:=]\d+$"
     r"|^/?\^.*\$/?$|\(\?[=:!i]|\[(?:a-z|A-Z|0-9|\^)|\\[dwsS][+*{]|\.[*+]\)"
     r"|^[#.][a-z]+(?:[A-Z][a-z]+|[_-]+[a-z]+)*$|^[a-z]*\[[\w-]+=|^//\w+\[|^v-[a-z]+[=:]"
+    r"|^(?:input|form|div)[#.][a-z_-]+$|^[#.][a-z-]+ |^(?:fa[sr]?|mdi|bi|icon)[ -][a-z -]+$"
+    # YAML aliases, column types and the scripts of a package.
+    r"|^[*&][a-z_-]+$|^(?i:n?(?:var)?char)\(|^(?:npm|pnpm|yarn|node|python3?) "
     r"|^[~^<>=]*v?\d+\.\d+(?:\.[\dx]+(?:-[\w.]+)?)?$|^\d{4}-\d\d-\d\d"
     r"|^(?:\\x\w\w|\\[nrt0])+$|^(?:string|str|value)\??$"
     # The code between two strings, as in `"password=" + typed + "&"`.
@@ -48,16 +51,19 @@ _STAND_IN = re.compile(
 _LABEL = re.compile(
     r"(?i)^(?:passwort|kennwort|senha|wachtwoord|salasana|parola|heslo|adgangskode|passord|clave"
     r"|contrasena|lozinka|geslo|sifre|hidden|masked|invalid|missing|unset|text|sensitive|nullable"
-    r"|filtered|secure|encrypted|hashed|include|omit|same-origin|write.?only|md5|scram-sha-256):?$"
-    r"|mot de passe|palavra.passe|kata sandi|contraseña| passwort|passwort |[ ].*[.:?]$"
+    r"|filtered|secure|encrypted|hashed|include|omit|same-origin|write.?only"
+    r"|lock|[bs]crypt|md5|scram-sha-256):?$|mot de passe|palavra.passe|kata sandi|contraseña"
+    r"|(?:pass|kenn)wort | (?:pass|kenn)wort|[ ].*[.:?]$"
     r"|^(?=.* ).*\b(?:at least|can(?:'t|not)|characters?|choose|confirm|do(?:es)?n't|enter|error"
-    r"|failed|forgot|incorrect|invalid|missing|must|not|optional|please|required|should|string"
-    r"|too|used?|wrong|your)\b|^(?:\S+ ){0,2}passwords?(?: \S+)?$|^(?:the|an?) .*password"
+    r"|failed|forgot|incorrect|invalid|missing|must|not|optional|please|repeat|required"
+    r"|retype|should|string|too|used?|wrong|your)\b"
+    r"|^(?:\S+ ){0,2}passwords?(?: \S+)?$|^(?:the|an?) .*password"
 )
 # Words that have a digit in them without being anybody's password.
 _TECHNICAL = re.compile(
     r"(?i)md5|sha-?\d+|base\d\d|b64|utf-?\d+|oauth2|argon2(?:id?)?|pbkdf2|aes-?\d+|[hre]s256|x509"
-    r"|ed25519|u?int\d+|(?<![a-z0-9])(?:v\d|s3|ec2|k8s|i18n|2fa|u8)(?![a-z0-9])"
+    r"|ed25519|(?:u?int|bytes|rfc)\d+|^s3(?=[a-z]{4,}$)(?!cr)|(?<=^[a-z]{4})2(?=[a-z]{4}$)"
+    r"|(?<![a-z0-9])(?:v\d|s3|ec2|k8s|i18n|2fa|u8)(?![a-z0-9])"
 )
 _NUMBERED_NAME = re.compile(
     r"(?i)(?:[a-z]+_)*(?:\w*(?:password|passwd|pwd)|pass|pw|secret|token|key|value|val|arg|param"
@@ -123,7 +129,7 @@ def is_more_than_words(text: str) -> bool:
     if len(text) < 6 or " " in text or _NUMBERED_NAME.match(text) or _NAME_OF_WORDS.fullmatch(text):
         return False
     rest = _TECHNICAL.sub("", text)
-    if not re.search("[A-Za-z]{2}|[A-Za-z].*[A-Za-z]", rest):
+    if not re.search("[A-Za-z].*[A-Za-z]", rest):
         return False
     if re.search(r"\d|[A-Za-z][!@#$%^&*+?]+[A-Za-z]", rest):
         return True
@@ -137,6 +143,6 @@ def _is_label(text: str) -> bool:
 
 
 def _is_random(text: str, bits: float) -> bool:
-    if not _RANDOM.fullmatch(text) or _NAME_OF_WORDS.fullmatch(text):
+    if not _RANDOM.fullmatch(text) or _NAME_OF_WORDS.fullmatch(_TECHNICAL.sub("x", text)):
         return False
     return entropy(text.encode()) >= bits and not reads_as_words(text.encode())
