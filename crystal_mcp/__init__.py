@@ -9,7 +9,7 @@ The names here are the public ones. Each loads on first use, so that commands st
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _NAMES_BY_MODULE = {
     "api": "Crystal",

@@ -12,6 +12,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
+from crystal_mcp.api import upgrade
 from crystal_mcp.api.limits import LONGEST_PAGE, MOST_HITS, bounded
 from crystal_mcp.config import Config
 from crystal_mcp.errors import InvalidInput, StoreError
@@ -30,7 +31,7 @@ from crystal_mcp.models.forgetting import ForgetPlan
 from crystal_mcp.sources import enabled_sources, source_named
 from crystal_mcp.sources.base import Source
 from crystal_mcp.store import unscrubbed
-from crystal_mcp.store.db import Connection, set_fact
+from crystal_mcp.store.db import FILE_NAME, Connection, is_cleaned, set_fact, transaction
 from crystal_mcp.store.filters import Filters
 from crystal_mcp.store.pool import Store
 from crystal_mcp.system import caller, channel, pauses, threads
@@ -57,6 +58,16 @@ HANDOVER_TRIES = 40
 HANDOVER_PAUSE_SECONDS = 0.05
 
 
+def _clean_stored_text(db: Connection) -> None:
+    """After an upgrade, before anything reads what earlier rules let in."""
+    with transaction(db, write=False):
+        if is_cleaned(db):
+            return
+    from crystal_mcp.maintenance import recleaning
+
+    recleaning.run(db)
+
+
 class Crystal:
     """One data folder, by default the one that the `crystal` command uses.
 
@@ -67,7 +78,7 @@ class Crystal:
         self, folder: str | os.PathLike[str] | Config | None = None, *, serving: bool = False
     ) -> None:
         self.config = folder if isinstance(folder, Config) else Config(folder)
-        self.store = Store(self.config.folder, self.config)
+        self.store = Store(self.config.folder, self.config, prepare=_clean_stored_text)
         self.serving = serving
         self.leading = False
         self.troubles: dict[str, str] = {}
@@ -168,6 +179,8 @@ class Crystal:
         ):
             return found
         notices = await self.store.read(self.notices)
+        if not await self.has_server():
+            notices += await upgrade.earlier_server(self.config.folder)
         found = await self.searcher.search(query, filters, limit, expand)
         return Found(found.hits, notices + found.notices)
 
@@ -306,6 +319,8 @@ class Crystal:
         path = caller.absolute(Path(target)) if target else None
         if path and str(target).endswith(("/", os.sep)) and not path.is_dir():
             raise backups.no_folder(path)  # or the backup would be a file with the folder's name
+        if (self.config.folder / FILE_NAME).exists():
+            await self.scrub_leftovers()  # or the copy would hold what was erased
         return await threads.stoppable(backups.create, self.config.folder, path)
 
     async def restore(self, backup: str | os.PathLike[str]) -> "Restored":
@@ -401,4 +416,8 @@ class Crystal:
 
         report = await self.store.read(status.report, self.config, server=await self.has_server())
         dashboard = self.dashboard or await self.ask_leader("dashboard", Dashboard)
-        return replace(report, dashboard=dashboard)
+        return replace(report, dashboard=dashboard, warnings=await self.upgrade_warnings())
+
+    async def upgrade_warnings(self) -> list[str]:
+        """What an upgrade has left for the user to do."""
+        return await upgrade.warnings(self.store)

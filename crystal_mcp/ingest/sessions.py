@@ -75,7 +75,9 @@ def save(db: Connection, excerpt: Prepared, reading: Reading) -> int | None:
         excerpt, reading.path = excerpt.masked(mask), mask(reading.path)
         reading.barred |= excerpt.session != session
         session = excerpt.session
-    if one(db, "SELECT 1 FROM sessions WHERE uid = ? AND as_of > ?", session.id, session.as_of):
+    # A stored copy that is dated in the future would otherwise bar every real one.
+    newer = "SELECT 1 FROM sessions WHERE uid = ? AND as_of > ? AND as_of < ?"
+    if one(db, newer, session.id, session.as_of, times.now() + times.DAY):
         return None
     known = one(db, "SELECT id, title, cwd FROM sessions WHERE uid = ?", session.id)
     if not known and not excerpt.rows and not session.title:

@@ -14,10 +14,12 @@ from crystal_mcp.errors import InvalidInput
 from crystal_mcp.store import copies, integrity, unscrubbed, witness
 from crystal_mcp.store.db import (
     BACKUPS,
+    CLEANED_BY,
     FILE_NAME,
     Connection,
     connect,
     copy_to,
+    fact,
     one,
     transaction,
 )
@@ -27,6 +29,7 @@ from crystal_mcp.text import times
 DAILY_KEPT = 2
 # Until then the transcripts are still there, and a copy would compete with the first embedding.
 FIRST_AFTER = times.DAY // 24
+CLOCK_TOLERANCE = 60_000
 
 
 @dataclass(frozen=True)
@@ -68,12 +71,14 @@ def create_daily(folder: Path, stop: threading.Event | None = None) -> Backup | 
         # A copy would keep what was forgotten and is yet to be scrubbed.
         since = unscrubbed.first(db) is None and one(db, oldest)
     earlier = _newest_first(folder, "auto")
-    last = int(earlier[0].stat().st_mtime * 1000) if earlier else 0
-    if not since or times.now() < max(since + FIRST_AFTER, last + times.DAY):
+    now, last = times.now(), _made_at(earlier[0]) if earlier else 0
+    # A date in the future comes from a wrong clock, and is no reason to wait.
+    if not since or since <= now < since + FIRST_AFTER or now < last + times.DAY:
         return None
     if (witness.read(folder) or 1) < last or not has_room(folder):
         return None
     made = create(folder, new_file(folder / BACKUPS, "auto"), stop)
+    os.utime(made.path, (now / 1000, now / 1000))  # a file server's clock may run ahead
     for file in earlier[DAILY_KEPT - 1 :]:
         file.unlink(missing_ok=True)
     return made
@@ -89,6 +94,23 @@ def restorable(folder: Path) -> list[Path]:
     return _newest_first(folder, "auto", "format", "crystal")
 
 
+def cleaned_before(folder: Path, version: int) -> list[Path]:
+    """The copies, here or elsewhere, with text that this version of the rules has not seen."""
+
+    def is_older(file: Path) -> bool:
+        flags = apsw.SQLITE_OPEN_READONLY | apsw.SQLITE_OPEN_URI
+        try:
+            # As immutable, or SQLite would leave a log beside it.
+            with closing(Connection(f"{file.absolute().as_uri()}?immutable=1", flags)) as db:
+                # Until the scrub, the old text is in free pages, and a backup copies those too.
+                return (fact(db, CLEANED_BY) or 0) < version or bool(unscrubbed.first(db))
+        except apsw.Error:
+            return True
+
+    files = {*(folder / BACKUPS).glob("*.db*"), *copies.remembered(folder, "backups")}
+    return sorted(file for file in files if file.is_file() and is_older(file))
+
+
 def no_folder(folder: Path) -> InvalidInput:
     return InvalidInput(f"There is no folder {folder}. Create it first.")
 
@@ -102,7 +124,13 @@ def described(file: Path) -> Backup:
 
 def _newest_first(folder: Path, *kinds: str) -> list[Path]:
     files = (file for kind in kinds for file in (folder / BACKUPS).glob(f"{kind}-*.db"))
-    return sorted(files, key=lambda file: -file.stat().st_mtime_ns)
+    return sorted(files, key=lambda file: (_made_at(file), file.stat().st_mtime_ns), reverse=True)
+
+
+def _made_at(file: Path) -> int:
+    """0 if it is dated in the future, so that it counts as the oldest."""
+    modified = file.stat().st_mtime_ns // 1_000_000
+    return modified if modified <= times.now() + CLOCK_TOLERANCE else 0
 
 
 def open_file(file: Path, flags: int = apsw.SQLITE_OPEN_READWRITE) -> Connection:

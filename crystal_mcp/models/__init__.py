@@ -220,3 +220,5 @@ class Status:
     dashboard: Dashboard | None = None
     paused: tuple[str, ...] = ()
     """Of `import` and `embedding`, what the user has cancelled."""
+    warnings: list[str] = field(default_factory=list)
+    """What an upgrade has left for the user to do."""

@@ -24,6 +24,12 @@ MIGRATIONS = {
 }
 """A folder of scripts for each format. The first makes a new store, and each later one upgrades."""
 LAST_THINKABLE_FORMAT = 999
+CLEANING_VERSION = 1
+"""Of the rules that text passes on its way in. Raise it when they change, and every store takes
+its text through them again."""
+CLEANED_BY = "cleaning_version"
+SECRETS_FOUND_BY = "secrets_found_by"
+"""The fact that holds the last cleaning version that found a secret in text already stored."""
 BACKUPS = "backups"
 PAGE_SIZE = 16384
 """Of a new store. One that was made with half of it keeps that."""
@@ -149,6 +155,11 @@ def set_fact(db: Connection, name: str, value: str | int | None) -> None:
         db.execute("INSERT OR REPLACE INTO facts VALUES (?, ?)", (name, value))
 
 
+def is_cleaned(db: Connection) -> bool:
+    """Whether all stored text has passed today's rules."""
+    return bool(fact(db, CLEANED_BY) == CLEANING_VERSION)
+
+
 def _format(db: Connection) -> int:
     version: int = db.pragma("user_version")
     if version and not min(MIGRATIONS) <= version <= LAST_THINKABLE_FORMAT:
@@ -158,6 +169,8 @@ def _format(db: Connection) -> int:
             f"{db.filename} has format {version}, and this crystal reads up to "
             f"{max(MIGRATIONS)}. Upgrade crystal and restart it."
         )
+    if version and (fact(db, CLEANED_BY) or 0) > CLEANING_VERSION:
+        raise TooNew(f"A newer crystal has redacted {db.filename}. Upgrade crystal and restart it.")
     return version
 
 
@@ -187,6 +200,8 @@ def _migrate(db: Connection, path: Path) -> None:
                     db.execute(script.read_text("utf-8")).fetchall()
             # Now, while the folders are most likely to be as the earlier version saw them.
             projects.catch_up(db, is_upgrade=True)
+            if not version:
+                set_fact(db, CLEANED_BY, CLEANING_VERSION)
             db.pragma("user_version", max(MIGRATIONS))
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
@@ -49,8 +50,15 @@ class _Thread(aiosqlite.Connection):
 class Store:
     """Runs a function as one transaction, on a connection that no other task is using."""
 
-    def __init__(self, folder: Path, config: Config | None = None) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        config: Config | None = None,
+        prepare: Callable[[Connection], None] = lambda _: None,
+    ) -> None:
+        """Each new connection is given to `prepare` before any other work."""
         self.folder = folder
+        self._prepare = prepare
         self._config = config or Config(folder)
         self._idle: list[_Thread] = []
         self._closed = False
@@ -93,5 +101,9 @@ class Store:
 
     def _connect(self) -> Any:
         db = connect(self.folder)
-        load_vector_functions(db)
+        with ExitStack() as on_failure:
+            on_failure.callback(db.close)
+            load_vector_functions(db)
+            self._prepare(db)
+            on_failure.pop_all()
         return db

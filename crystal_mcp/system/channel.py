@@ -25,7 +25,10 @@ from crystal_mcp.system.files import write_private
 T = TypeVar("T")
 Operation = Callable[..., Awaitable[object]]
 
-LEADER = "leader.json"
+LEADER = "lead.json"
+LEADER_LOCK = "lead.lock"
+# A leader of version 0.1 keeps its lock after an upgrade, so later ones use other files.
+LEADER_OF_0_1 = "leader.json"
 SERVE = "serve.json"
 LONGEST_MESSAGE = 16 << 20
 GREETING_SECONDS = 2
@@ -90,6 +93,14 @@ async def listening(file: Path, operations: Mapping[str, Operation]) -> AsyncIte
     finally:
         file.unlink(missing_ok=True)
         server.close()
+
+
+def is_this_version(file: Path) -> bool:
+    """Whether the server that announced itself in the file runs the same code."""
+    try:
+        return json.decode(file.read_bytes(), type=_Address).version == __version__
+    except (OSError, ValueError):
+        return False
 
 
 async def pid_behind(file: Path) -> int | None:

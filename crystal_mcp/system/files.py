@@ -65,5 +65,5 @@ def sweep(folder: Path) -> None:
     """Remove the drafts that killed processes left, anywhere in the folder."""
     for draft in list(folder.rglob(".*.tmp*")):
         with suppress(FileNotFoundError):
-            if time.time() - draft.stat().st_mtime > ABANDONED_SECONDS:
+            if abs(time.time() - draft.stat().st_mtime) > ABANDONED_SECONDS:
                 shutil.rmtree(draft) if draft.is_dir() else draft.unlink()

@@ -221,7 +221,7 @@ def test_writeback(trial):
 
 def test_hand_over(trial, home):
     """The leader is killed, and then its successor, while that is catching up."""
-    trial, announcement = trial(20), Config().folder / "leader.json"
+    trial, announcement = trial(20), Config().folder / "lead.json"
     needle = material.words(trial.random, 1)
 
     def round():

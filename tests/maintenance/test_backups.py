@@ -72,7 +72,7 @@ async def test_restoring_is_refused_while_the_store_is_in_use(cli, crystal, save
         assert "in use" in cli("restore", saved, "--yes", fails=True).stderr
     with Server() as server:
         server.open()
-        wait_until((crystal.config.folder / "leader.json").exists)
+        wait_until((crystal.config.folder / "lead.json").exists)
         assert "in use" in cli("restore", saved, "--yes", fails=True).stderr
         assert cli("backup")["notes"] == 2
     assert titles(crystal) == ["after", "before"]

@@ -81,7 +81,8 @@ def recover(db: Connection) -> None:
 
 
 def claim(db: Connection, count: int) -> list[Job]:
-    if (fact(db, "queue_resumes") or 0) > times.now():
+    # A pause that begins in the future was set under a wrong clock.
+    if (fact(db, "queue_paused_at") or 0) <= times.now() < (fact(db, "queue_resumes") or 0):
         return []
     resume(db)
     take = """UPDATE jobs SET status = 'processing', started_at = ? WHERE id IN (
@@ -142,6 +143,7 @@ def pause(db: Connection, reason: str, seconds: float) -> None:
     """The whole queue waits: the next job would meet the same service."""
     until = max(times.now() + math.ceil(seconds * 1000), fact(db, "queue_resumes") or 0)
     set_fact(db, "queue_pause", reason)
+    set_fact(db, "queue_paused_at", times.now())
     set_fact(db, "queue_resumes", until)
 
 

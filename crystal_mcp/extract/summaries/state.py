@@ -38,11 +38,13 @@ def failed(db: Connection) -> list[int]:
 def gone_quiet(db: Connection, quiet_minutes: float, *, new_too: bool) -> list[int]:
     """The conversations whose notes are behind, and that nobody has added to for a while."""
     now = times.now()
-    due = f"""{_GROWN} AND c.updated_at <= ?
+    due = f"""{_GROWN} AND c.updated_at NOT BETWEEN ? AND ?
         AND (m.note_id OR m.status = 'filtered' OR ? AND c.last_at > ?)"""
     due += " AND c.file_path IS NOT ''"  # a synced copy is summarized where its transcript is
     recent = now - AUTOMATIC_DAYS * times.DAY
-    return column(db, _CONVERSATIONS.format(due), now - quiet_minutes * 60_000, new_too, recent)
+    # A change dated in the future was made under a wrong clock, and is no reason to wait.
+    lately = now - quiet_minutes * 60_000 + 1, now
+    return column(db, _CONVERSATIONS.format(due), *lately, new_too, recent)
 
 
 def note_of(db: Connection, session: int) -> int | None:

@@ -42,6 +42,8 @@ async def import_(crystal: Crystal, path: Path | None, source: str | None) -> No
     """
     report = await fill_store(crystal, path, source)
     present(report, lambda views: views.archive.import_report(report))
+    for warning in await crystal.upgrade_warnings():
+        notify(warning)
     if not await crystal.has_server():
         await crystal.back_up_if_due()
     if path and path.is_file() and report.problems:

@@ -109,8 +109,13 @@ async def store(crystal: Crystal) -> AsyncIterator[Finding]:
     if status.indexing and not status.server:
         yield Finding("Store", "warning", "An import is unfinished.", "Run `crystal import`.")
     if await crystal.store.read(unscrubbed.first) is not None:
-        detail = "Forgotten text is still in the store's files."
+        detail = "Forgotten or redacted text is still in the store's files."
         yield Finding("Store", "warning", detail, "Run `crystal forget`.")
+
+
+async def upgrade(crystal: Crystal) -> AsyncIterator[Finding]:
+    for warning in await crystal.upgrade_warnings():
+        yield Finding("Upgrade", "warning", warning)
 
 
 async def backup_copies(crystal: Crystal) -> AsyncIterator[Finding]:
@@ -218,7 +223,7 @@ async def last_hook_failure(crystal: Crystal) -> AsyncIterator[Finding]:
     except (OSError, ValueError):
         return
     at = times.recorded(dig(failure, "at"))
-    if at and times.now() - at < RECENT_DAYS * times.DAY:
+    if at and abs(times.now() - at) < RECENT_DAYS * times.DAY:
         detail = f"It last failed at {times.row_time(at)} UTC: {dig(failure, 'error')}"
         yield Finding("Hook", "warning", detail, f"Mend any fault above, then delete {file}.")
 
@@ -228,6 +233,7 @@ CHECKS: list[Callable[[Crystal], AsyncIterator[Finding]]] = [
     settings,
     data_folder,
     store,
+    upgrade,
     backup_copies,
     sources,
     embedding_model,

@@ -45,7 +45,7 @@ async def run(config: Config, ready: Callable[[], Awaitable[None]]) -> None:
             await crystal.status()  # a store that cannot be used is reported now, not in the log
             async with (
                 channel.listening(config.folder / channel.SERVE, {"stop": stop}),
-                duties.candidacy(crystal),
+                duties.candidacy(crystal, when_outdated=stopping.set),
             ):
                 await ready()
                 await stopping.wait()
@@ -56,6 +56,9 @@ async def run(config: Config, ready: Callable[[], Awaitable[None]]) -> None:
 
 
 async def start_detached(config: Config) -> int:
+    """In place of a server of another version, if one is running."""
+    if not channel.is_this_version(config.folder / channel.SERVE):
+        await stop(config)
     if running := await pid(config):
         return running
     make_private_folder(config.folder)

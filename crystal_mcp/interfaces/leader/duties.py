@@ -7,9 +7,11 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from operator import attrgetter
+from pathlib import Path
 
+import crystal_mcp
 from crystal_mcp.api import Crystal
-from crystal_mcp.errors import CrystalError, ModelError, StoreError
+from crystal_mcp.errors import CrystalError, ModelError, StoreError, TooNew
 from crystal_mcp.interfaces.dashboard.hosting import Host
 from crystal_mcp.interfaces.leader.activity import Activity
 from crystal_mcp.interfaces.leader.watcher import Watcher
@@ -26,6 +28,11 @@ CAP_RETRY_SECONDS = 300
 SCRUB_RETRY_SECONDS = 120
 REFRESH_SECONDS = 5
 BACKUP_LOOK_SECONDS = 3600
+UPGRADE_LOOK_SECONDS = 2
+OUTDATED = (
+    "crystal was upgraded while this server ran, so it has stopped importing. "
+    "Restart the coding agent, or run `crystal serve -d`."
+)
 
 Teller = Callable[[Exception | None], None]
 
@@ -33,15 +40,55 @@ log = logging.getLogger(__name__)
 
 
 @asynccontextmanager
-async def candidacy(crystal: Crystal) -> AsyncIterator[None]:
+async def candidacy(
+    crystal: Crystal, when_outdated: Callable[[], None] = lambda: None
+) -> AsyncIterator[None]:
     gc.set_threshold(20_000)  # a server, unlike a command, lives long enough to gather garbage
-    task = asyncio.create_task(_persist(lambda: _lead(crystal)))
+    task = asyncio.create_task(_stand_until_outdated(crystal, when_outdated))
     try:
         yield
     finally:
-        task.cancel()
-        with suppress(asyncio.CancelledError):
-            await task
+        await _cancel(task)
+
+
+async def _stand_until_outdated(crystal: Crystal, when_outdated: Callable[[], None]) -> None:
+    """After an upgrade this process gives up the lead for good, so that a newer one can take it."""
+    installed = _installation()
+    leading = asyncio.create_task(_persist(lambda: _lead(crystal)))
+    try:
+        while True:
+            await asyncio.sleep(UPGRADE_LOOK_SECONDS)
+            if _installation() != installed or await _is_store_newer(crystal):
+                break
+    finally:
+        await _cancel(leading)
+        crystal.leading, crystal.dashboard = False, None
+    log.warning("%s", OUTDATED)
+    crystal.troubles = {OUTDATED: OUTDATED}
+    when_outdated()
+
+
+def _installation() -> tuple[int, int] | None:
+    """Changes when the package is installed again, or its version is raised in a clone."""
+    try:
+        found = Path(crystal_mcp.__file__).stat()
+    except FileNotFoundError:
+        return None
+    return found.st_ino, found.st_mtime_ns
+
+
+async def _is_store_newer(crystal: Crystal) -> bool:
+    try:
+        if crystal.leading:
+            await crystal.store.read(lambda _: None)  # every transaction checks the format
+    except CrystalError as error:
+        return isinstance(error, TooNew)
+    return False
+
+
+async def _cancel(task: asyncio.Task[None]) -> None:
+    task.cancel()
+    await asyncio.wait([task])
 
 
 async def _lead(crystal: Crystal) -> None:
@@ -49,7 +96,7 @@ async def _lead(crystal: Crystal) -> None:
     operations = {each.name: attrgetter(each.name)(crystal) for each in OPERATIONS}
     operations |= {"dashboard": host.address, "link": host.link}
     async with (
-        holding(folder / "leader.lock", retry_seconds=HANDOVER_SECONDS),
+        holding(folder / channel.LEADER_LOCK, retry_seconds=HANDOVER_SECONDS),
         channel.listening(folder / channel.LEADER, operations),
         asyncio.TaskGroup() as tasks,
     ):

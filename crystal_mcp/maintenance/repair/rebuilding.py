@@ -13,7 +13,17 @@ from crystal_mcp.maintenance.repair import mending, restoring, salvage
 from crystal_mcp.maintenance.repair.pages import Pages
 from crystal_mcp.maintenance.repair.salvage import Copy
 from crystal_mcp.store import integrity, witness
-from crystal_mcp.store.db import FILE_NAME, MIGRATIONS, Connection, connect, one, rows, transaction
+from crystal_mcp.store.db import (
+    CLEANED_BY,
+    FILE_NAME,
+    MIGRATIONS,
+    Connection,
+    connect,
+    one,
+    rows,
+    set_fact,
+    transaction,
+)
 
 
 @dataclass(frozen=True)
@@ -58,6 +68,8 @@ def run(folder: Path) -> Rebuilt | None:
                 used = salvage.fill(db, copies := _copies(folder, files))
                 lengths = dict(rows(db, "SELECT id, length FROM documents"))
                 mending.reconcile(db)
+                if any(Path(name).name != FILE_NAME for name in used):
+                    set_fact(db, CLEANED_BY, 0)  # a backup may be older than today's rules
             knows_all = bool(copies) and _knows_all(copies[0], folder)
             has_all_notes = knows_all and copies[0].has_whole("notes")
         with closing(connect(workshop)) as db, transaction(db, write=True):

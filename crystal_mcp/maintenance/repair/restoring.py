@@ -25,9 +25,10 @@ from crystal_mcp.store.db import (
     transaction,
     witnessed,
 )
+from crystal_mcp.system.channel import LEADER_LOCK
 from crystal_mcp.system.files import draft_of, make_private_folder
 
-_LOCKS = ("leader.lock", "import.lock", "sync.lock")
+_LOCKS = (LEADER_LOCK, "import.lock", "sync.lock")
 _IN_USE = (
     "The store is in use, so nothing was changed. Close your coding agents, run "
     "`crystal serve stop`, and try again."

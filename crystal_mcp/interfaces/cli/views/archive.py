@@ -142,6 +142,8 @@ def status(report: Status) -> None:
     for work in report.paused:
         command = "import" if work == "import" else "embed"
         console.print(f"The {work} is paused. `crystal {command}` resumes it.", style="yellow")
+    for warning in report.warnings:
+        console.print(plain(warning, "yellow"), soft_wrap=True)
     if report.dashboard and report.dashboard.problem:
         console.print(plain(report.dashboard.problem, "yellow"))
     console.print()
