@@ -66,6 +66,8 @@ class Conversation:
     note_id: int | None
     resume: str | None
     """The shell command that reopens it."""
+    scripted: bool
+    """A program ran it, and no person typed in it."""
 
 
 @dataclass(frozen=True)
@@ -89,6 +91,8 @@ class Message:
     files: list[str]
     failed: bool
     exit_code: int | None
+    abandoned: bool = False
+    """It is on a branch that a rewind left behind."""
 
 
 @dataclass(frozen=True)
@@ -124,6 +128,9 @@ class Hit:
     subagent_id: str | None
     """Set when that message is a subagent's. Read it by this id."""
     resume: str | None
+    abandoned: bool = False
+    """The message is on a branch that a rewind left behind."""
+    scripted: bool = False
 
 
 @dataclass(frozen=True)

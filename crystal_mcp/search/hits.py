@@ -40,20 +40,22 @@ def describe(db: Connection, match: Match, query: Query) -> Hit:
         position=position,
         subagent_id=one(db, subagent, document),
         resume=conversation.resume,
+        abandoned=match.place.index_name == "abandoned",
+        scripted=conversation.scripted,
     )
 
 
 def expanded(ranker: Ranker, hits: list[Hit], allowed: Mask, limit: int) -> list[Hit]:
     """With the notes that are one relation away, where that scores them higher."""
     db, query = ranker.db, ranker.query
-    best = {hit.note_id or hit.conversation_id: hit for hit in hits}
+    best = {hit.note_id or (hit.conversation_id, hit.abandoned): hit for hit in hits}
     for hit in hits:
         for id, type, confidence in relations.neighbours(db, hit.note_id or 0):
             score = hit.score * THROUGH_A_RELATION * confidence
             document = one(db, "SELECT document_id FROM notes WHERE id = ?", id)
             if allowed[document] and (id not in best or best[id].score < score):
                 best[id] = _note_hit(db, id, score, query, None, type)
-    return sorted(best.values(), key=lambda hit: -hit.score)[:limit]
+    return sorted(best.values(), key=lambda hit: (hit.abandoned, -hit.score))[:limit]
 
 
 def _note_hit(

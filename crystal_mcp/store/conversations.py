@@ -8,9 +8,10 @@ from typing import Any
 from crystal_mcp.errors import InvalidInput, NotFound
 from crystal_mcp.models import Conversation, Message, Page, Subagent, Transcript
 from crystal_mcp.sources import find_source
+from crystal_mcp.sources.base import NAMESAKE_MARK
 from crystal_mcp.store import projects
 from crystal_mcp.store.db import Connection, column, one, rows
-from crystal_mcp.store.encoding import LAST_POSITION, span, unpack
+from crystal_mcp.store.encoding import LAST_POSITION, row_id, span, unpack
 from crystal_mcp.store.filters import Filters
 from crystal_mcp.text import powershell, times
 
@@ -30,7 +31,7 @@ _SELECT = f"""SELECT {_STATUS}, iif(m.status = 'forgotten', 'Its note was forgot
     m.note_id, uid, title, opening, source, cwd,
     {projects.shown_name("c")}, {projects.shown_key("c")}, branch,
     message_count, first_at, last_at, file_path, file_size, file_mtime, created_at, updated_at,
-    parent_uid {_FROM}"""
+    parent_uid, scripted {_FROM}"""
 
 
 def resolve(db: Connection, uid: str, *, with_excluded: bool = False) -> int:
@@ -92,19 +93,27 @@ def page(
 
 
 def transcript(
-    db: Connection, uid: str, position: int = 0, before: int = 0, limit: int | None = None
+    db: Connection, uid: str, position: int | None = None, before: int = 0, limit: int | None = None
 ) -> Transcript:
-    """`limit` messages, starting `before` messages ahead of `position`."""
+    """`limit` messages, starting `before` messages ahead of `position`.
+
+    Abandoned messages are among them only if the one at `position` is.
+    """
     id = resolve(db, uid)
     conversation = by_id(db, id)
-    position = min(position, LAST_POSITION)
-    live = "FROM messages WHERE id BETWEEN ? AND ? AND hidden IS NULL ORDER BY id"
-    earlier = column(db, f"SELECT position {live} DESC LIMIT ?", *span(id, 0, position), before + 1)
+    state = "SELECT hidden FROM messages WHERE id = ?"
+    is_asked_for, position = position is not None, min(position or 0, LAST_POSITION)
+    is_on_branch = is_asked_for and one(db, state, row_id(id, position)) == "abandoned"
+    wanted = "hidden IS NOT 'replaced'" if is_on_branch else "hidden IS NULL"
+    shown = f"FROM messages WHERE id BETWEEN ? AND ? AND {wanted} ORDER BY id"
+    earlier = column(
+        db, f"SELECT position {shown} DESC LIMIT ?", *span(id, 0, position), before + 1
+    )
     first = earlier[-1] if before and earlier else position
     found = rows(
         db,
-        f"""SELECT position, role, body, at, tool, call, action, files, failed, exit_code
-        {live} LIMIT ?""",
+        f"""SELECT position, role, body, at, tool, call, action, files, failed, exit_code, hidden
+        {shown} LIMIT ?""",
         *span(id, first),
         -1 if limit is None else limit + 1,
     )
@@ -135,7 +144,17 @@ def _widened(db: Connection, filters: Filters) -> Filters:
 def _conversation(row: tuple[Any, ...]) -> Conversation:
     status, reason, note_id, *rest = row
     uid, title, opening, source, cwd, project_name, project_key, branch, count, *rest = rest
-    first_at, last_at, file_path, file_size, file_mtime, created_at, updated_at, parent = rest
+    (
+        first_at,
+        last_at,
+        file_path,
+        file_size,
+        file_mtime,
+        created_at,
+        updated_at,
+        parent,
+        scripted,
+    ) = rest
     return Conversation(
         id=uid,
         slug=_title(title, opening),
@@ -159,6 +178,7 @@ def _conversation(row: tuple[Any, ...]) -> Conversation:
         updated_at=times.row_time(updated_at),
         note_id=note_id,
         resume=None if parent else _resume(source, uid, cwd),
+        scripted=bool(scripted),
     )
 
 
@@ -169,7 +189,7 @@ def _title(title: str | None, opening: str | None) -> str:
 
 def _resume(source: str, uid: str, cwd: str | None) -> str | None:
     tool = find_source(source)
-    command = tool and tool.resume_command(uid)
+    command = tool and tool.resume_command(uid.partition(NAMESAKE_MARK)[0])
     if not command or uid.startswith("-"):
         return None
     if os.name == "nt":
@@ -179,7 +199,7 @@ def _resume(source: str, uid: str, cwd: str | None) -> str | None:
 
 
 def _message(conversation_id: str, row: tuple[Any, ...]) -> Message:
-    position, kind, body, at, tool, call, action, files, failed, exit_code = row
+    position, kind, body, at, tool, call, action, files, failed, exit_code, hidden = row
     text = unpack(body)
     return Message(
         id=f"{conversation_id}:{position}",
@@ -199,4 +219,5 @@ def _message(conversation_id: str, row: tuple[Any, ...]) -> Message:
         files=files.split("\n") if files else [],
         failed=bool(failed),
         exit_code=exit_code,
+        abandoned=bool(hidden),
     )

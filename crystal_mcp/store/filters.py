@@ -16,6 +16,7 @@ from crystal_mcp.text.values import well_formed
 
 KINDS = ("conversation", "note")
 OUTCOMES: tuple[OutcomeType, ...] = get_args(OutcomeType)
+RUNS = ("typed", "scripted")
 SCOPES = ("project", "global")
 
 When = str | date | timedelta | int
@@ -32,6 +33,7 @@ _ON_CONVERSATIONS = {
     "keys": _HAS_KEY.format("c"),
     "scope": ":scope = 'project'",
     "source": "c.source = :source",
+    "runs": "c.scripted = (:runs = 'scripted')",
     "since": "c.last_at >= :since",
     "until": "c.first_at <= :until",
     "tag": "false",
@@ -44,6 +46,7 @@ _ON_NOTES = {
     "keys": _HAS_KEY.format("n"),
     "scope": "n.scope = :scope",
     "source": "n.source_agent = replace(:source, 'claude-code', 'claude')",
+    "runs": ":runs = 'typed'",
     "since": "n.at >= :since",
     "until": "n.at <= :until",
     "tag": "n.id IN (SELECT note_id FROM note_tags JOIN tags ON id = tag_id WHERE name = :tag)",
@@ -66,6 +69,8 @@ class Filters:
     file: str | None = None
     scope: str | None = None
     outcome: str | None = None
+    runs: str | None = None
+    """Only sessions that a person typed in, or only those that a program ran."""
     with_excluded: bool = False
     """Only forgetting reaches into excluded projects."""
 
@@ -82,6 +87,7 @@ class Filters:
         file: str | PathLike[str] | None = None,
         scope: str | None = None,
         outcome: str | None = None,
+        runs: str | None = None,
         with_excluded: bool = False,
     ) -> None:
         """Takes values as a person types them. A relative project folder is the caller's."""
@@ -105,6 +111,7 @@ class Filters:
             file=file and file.replace("\\", "/").removeprefix("./"),
             scope=_one_of(SCOPES, "scope", scope),
             outcome=_one_of(OUTCOMES, "kind", outcome),
+            runs=_one_of(RUNS, "kind of run", runs and runs.strip().lower()),
             with_excluded=with_excluded,
         )
 
@@ -119,9 +126,19 @@ class Filters:
         until: str | None = None,
         tag: str | None = None,
         file: str | None = None,
+        runs: str | None = None,
     ) -> "Filters":
         """From the words of a request, which may say no more than these."""
-        return cls(project, source=source, kind=kind, since=since, until=until, tag=tag, file=file)
+        return cls(
+            project,
+            source=source,
+            kind=kind,
+            since=since,
+            until=until,
+            tag=tag,
+            file=file,
+            runs=runs,
+        )
 
     def on_conversations(self) -> str:
         """An SQL condition on the sessions row `c`, to run with `values`."""

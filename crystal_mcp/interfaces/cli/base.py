@@ -42,6 +42,9 @@ def source_option(command: F) -> F:
 
 def filter_options(command: F) -> F:
     for option in (
+        click.option(
+            "--runs", metavar="[typed|scripted]", help="Only typed sessions, or only a script's."
+        ),
         click.option("--file", help="Only work that read or edited this path."),
         click.option("--until", help="Up to this date or age."),
         click.option("--since", help="From this date (2026-03-31, 2026-03) or age (3d, 2w)."),

@@ -155,6 +155,7 @@ def _excerpt(message: Message, size: int, query: Query | None, start: int) -> di
         "type": message.type,
         "timestamp": message.timestamp,
         "tool": message.tool,
+        "abandoned": message.abandoned or None,
         "failed": message.failed or None,
         "exit_code": message.exit_code,
         "offset": start or None,

@@ -35,8 +35,10 @@ def hits(found: list[Hit], query: str) -> None:
         console.print(Text.assemble((f"{number}. ", "dim"), plain(hit.title, "bold")))
         kind = f"note {hit.note_id}" if hit.note_id else None
         via = hit.via_relation and f"via {hit.via_relation}"
+        branch = "abandoned branch" if hit.abandoned else None
+        run = "scripted" if hit.scripted else None
         source = None if hit.source == "unknown" else hit.source
-        about = facts(kind, via, hit.project_name, source, day(hit.date))
+        about = facts(kind, via, branch, run, hit.project_name, source, day(hit.date))
         snippet = plain(hit.snippet)
         for start, stop in highlights(snippet.plain, Query(query)):
             snippet.stylize("bold yellow", start, stop)
@@ -79,9 +81,8 @@ def transcript(shown: Transcript, *, full: bool) -> None:
             hidden = f"… {counted(len(lines) - TOOL_LINES, 'more line')} (--full shows them)"
             lines[TOOL_LINES // 2 : -TOOL_LINES // 2] = [hidden]
         if message.type != "tool_result":
-            console.print(
-                Text.assemble("\n", plain(label, style), (f" #{message.sort_order}", "dim"))
-            )
+            place = f" #{message.sort_order}" + (" (abandoned branch)" if message.abandoned else "")
+            console.print(Text.assemble("\n", plain(label, style), (place, "dim")))
         elif message.failed:
             lines.insert(
                 0, f"failed with exit code {message.exit_code}" if message.exit_code else "failed"
