@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from crystal_mcp.api import upgrade
 from crystal_mcp.api.limits import LONGEST_PAGE, MOST_HITS, bounded
-from crystal_mcp.config import Config
+from crystal_mcp.config import PREFIX, VARIABLES, Config
 from crystal_mcp.errors import InvalidInput, StoreError
 from crystal_mcp.models import (
     Conversation,
@@ -27,7 +27,7 @@ from crystal_mcp.models import (
     Transcript,
     Vectors,
 )
-from crystal_mcp.models.forgetting import ForgetPlan
+from crystal_mcp.models.forgetting import ForgetPlan, Forgotten
 from crystal_mcp.sources import enabled_sources, source_named
 from crystal_mcp.sources.base import Source
 from crystal_mcp.store import unscrubbed
@@ -149,6 +149,8 @@ class Crystal:
             if self.leading:
                 break
             try:
+                if operation != "dashboard" and not await self._leader_excludes_as_much(file):
+                    break
                 return await channel.ask(file, operation, arguments, answer)
             except channel.Absent:
                 if self.serving:
@@ -156,6 +158,13 @@ class Crystal:
             except channel.Unreachable:
                 break
         return None
+
+    async def _leader_excludes_as_much(self, file: Path) -> bool:
+        """A variable may exclude a project in this process, and not in the leader's."""
+        if not self.config.environ.get(PREFIX + VARIABLES["excludedProjects"]):
+            return True
+        theirs = await channel.ask(file, "settings", {}, dict[str, Any])
+        return set(self.config.load().excluded_projects) <= set(theirs["excludedProjects"])
 
     async def has_server(self) -> bool:
         return self.serving or bool(await channel.pid_behind(self.config.folder / channel.LEADER))
@@ -344,24 +353,35 @@ class Crystal:
         since: str | None = None,
         until: str | None = None,
         text: str | None = None,
+        excluded: bool = False,
     ) -> ForgetPlan:
-        """Dates narrow `project`, if both are given. The result does not repeat `text`."""
+        """Dates narrow `project`, if both are given. The result does not repeat `text`.
+
+        `excluded` stands for all that is stored of the excluded projects.
+        """
         from crystal_mcp.forgetting import preview
 
         if "" in (project, since, until):  # an unset shell variable must not widen the request
             raise InvalidInput("A project or date is empty. Give it a value, or leave it out.")
         within = Filters.parse(project=project, since=since, until=until)
         ids, text = list(map(well_formed, conversations)), text and well_formed(text)
-        return await self.store.read(preview.of, self.config.folder, notes, ids, within, text)
+        return await self.store.read(
+            preview.of, self.config.folder, notes, ids, within, text, excluded
+        )
 
-    async def forget(self, doomed: ForgetPlan) -> None:
+    async def forget(self, plan: ForgetPlan) -> Forgotten:
         """Erase what `would_forget` showed. No import or sync brings it back."""
         from crystal_mcp.forgetting import erasing
 
-        await self.store.write(erasing.carry_out, doomed)
-        # A server's leader scrubs in the background, but only the scrub replaces a string.
-        if doomed.leak or not await self.has_server():
-            await self.scrub()
+        await self.store.write(erasing.carry_out, plan)
+        # The scrub takes as long for one note as for a year's work. So a running server does it
+        # in the background after a note, and after whatever it was itself asked to erase. A
+        # string always waits, since only the scrub replaces it.
+        can_wait = not plan.leak and (self.serving or not plan.conversations)
+        if can_wait and await self.has_server():
+            return Forgotten(scrubbed=False)
+        await self.scrub()
+        return Forgotten(scrubbed=True)
 
     async def scrub(self) -> bool:
         """Returns once all that was erased is out of the files too. False if it was already."""

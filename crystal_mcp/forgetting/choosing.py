@@ -1,25 +1,44 @@
-"""Works out which conversations and notes a request covers."""
+"""Works out which conversations and notes a request covers, and where else their text stands."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 from msgspec import json
 
 from crystal_mcp.errors import InvalidInput, NotFound
+from crystal_mcp.extract import findings
+from crystal_mcp.forgetting import echoes
 from crystal_mcp.models.forgetting import ForgetPlan
-from crystal_mcp.notes import reading
-from crystal_mcp.store import conversations, projects
+from crystal_mcp.models.notes import decode
+from crystal_mcp.notes import reading, removal
+from crystal_mcp.store import conversations, exclusions, projects
 from crystal_mcp.store.db import Connection, column, named, one, rows
+from crystal_mcp.store.encoding import split_id
 from crystal_mcp.store.filters import Filters
+from crystal_mcp.text.quotations import Span
 
 AMONG = "IN (SELECT value FROM json_each(?1))"
 MOST_TITLES = 5
 
 
+@dataclass
+class _Selection:
+    """What a project, dates or the exclusions cover."""
+
+    conversations: list[str] = field(default_factory=list)
+    notes: list[int] = field(default_factory=list)
+    straddling: list[str] = field(default_factory=list)
+    project: str | None = None
+
+
 def chosen(
-    db: Connection, notes: Sequence[int], conversation_ids: Sequence[str], within: Filters
+    db: Connection,
+    notes: Sequence[int],
+    conversation_ids: Sequence[str],
+    within: Filters,
+    excluded: bool,
 ) -> ForgetPlan:
-    """A conversation goes with its subagents, its copies and the notes drawn from it."""
+    """A conversation goes with its subagents, its copies and the notes that only it gave."""
     for id in notes:
         reading.content(db, id)
     uid = "SELECT uid FROM sessions WHERE id = ?"
@@ -27,26 +46,36 @@ def chosen(
         one(db, uid, conversations.whole(db, typed, with_excluded=True))
         for typed in conversation_ids
     ]
-    keys = tuple(projects.one(db, within.project)) if within.project else None
-    inside, straddling, its_notes = (
-        _within(db, within, keys) if within != Filters() else ([], [], [])
-    )
-    roots = list(dict.fromkeys(asked + inside))
-    doomed = sorted({*notes, *its_notes, *drawn_from(db, members(db, roots).values())})
+    if excluded and within != Filters():
+        raise InvalidInput("Forget the excluded projects by themselves, with no project or dates.")
+    selected = _excluded(db) if excluded else _within(db, within)
+    roots = list(dict.fromkeys(asked + selected.conversations))
+    sessions = members(db, roots)
+    supported = _supported_by_others(db, sessions)
+    drawn = drawn_from(db, sessions.values())
+    erased = sorted({*notes, *drawn, *(set(selected.notes) - supported)})
+
     shown = filter(None, (conversations.holding(db, root) for root in roots[:MOST_TITLES]))
     titles = [conversations.by_id(db, id).slug for id in shown]
-    titles += [reading.content(db, id).title for id in doomed[:MOST_TITLES]]
+    titles += [reading.content(db, id).title for id in erased[:MOST_TITLES]]
     is_dated = within.since is not None or within.until is not None
-    lengths = {root: length(db, root) for root in inside if is_dated}
-    straddling = [root for root in straddling if root not in asked]
-    project = (projects.label_of(db, list(keys)) or within.project) if keys else None
-    return ForgetPlan(roots, doomed, titles, straddling, lengths, project)
+    return ForgetPlan(
+        conversations=roots,
+        notes=erased,
+        titles=titles,
+        straddling=[root for root in selected.straddling if root not in asked],
+        lengths={root: _length(db, root) for root in selected.conversations if is_dated},
+        project=selected.project,
+        named_notes=list(notes),
+        continuing=[root for root in selected.conversations if root not in asked],
+        rewritten_notes=sorted(_found_in(db, sessions) - set(erased)),
+    )
 
 
-def refuse_growth(db: Connection, doomed: ForgetPlan) -> None:
+def refuse_growth(db: Connection, plan: ForgetPlan) -> None:
     """What a conversation has gained since the preview may lie outside the dates."""
-    for root, before in doomed.lengths.items():
-        if length(db, root) > before:
+    for root, before in plan.lengths.items():
+        if _length(db, root) > before:
             raise InvalidInput(
                 f"Conversation {root} has grown since the preview, so nothing was erased. "
                 "Run the command again."
@@ -60,30 +89,61 @@ def members(db: Connection, roots: Collection[str]) -> dict[int, str]:
     return dict(rows(db, select, listed(roots)))
 
 
-def length(db: Connection, root: str) -> int:
-    total = f"SELECT total(length) FROM documents WHERE id {AMONG}"
-    return int(one(db, total, listed(members(db, [root]))))
-
-
 def drawn_from(db: Connection, uids: Collection[str]) -> list[int]:
-    """A fix card's earlier revision may tell of a conversation that its latest does not."""
-    select = f"""SELECT id FROM notes WHERE conversation_uid {AMONG}
-        OR source_type = 'extracted-fix' AND EXISTS (
-            SELECT 1 FROM note_revisions r, json_each(r.content, '$.evidence') quoted
-            WHERE r.note_id = notes.id AND quoted.value ->> 'conversation_id' {AMONG})"""
-    return column(db, select, listed(uids)) if uids else []
+    """The notes that go with these sessions: summaries, and what was extracted from no other."""
+    sessions = column(db, f"SELECT id FROM sessions WHERE uid {AMONG}", listed(uids))
+    return sorted({*removal.summaries_of(db, uids), *findings.only_from(db, sessions)})
+
+
+def echoes_of(
+    db: Connection, sessions: Collection[int], notes: Collection[int]
+) -> dict[int, list[Span]]:
+    """Where conversations that stay repeat the notes, or what the sessions gave to other notes."""
+    rewritten = _found_in(db, sessions) - set(notes)
+    parts = f"""SELECT f.content, session_id {AMONG} FROM findings f JOIN notes n USING (uuid)
+        WHERE f.content IS NOT NULL AND n.id IN (SELECT value FROM json_each(?2))"""
+    found = rows(db, parts, listed(sessions), listed(rewritten))
+    forgotten = removal.every_revision(db, notes)
+    forgotten += [decode(saved) for saved, is_forgotten in found if is_forgotten]
+    if not forgotten:
+        return {}
+    kept = removal.all_but(db, {*notes, *rewritten})
+    kept += [decode(saved) for saved, is_forgotten in found if not is_forgotten]
+    repeats = echoes.find(db, forgotten, kept)
+    return {id: spans for id, spans in repeats.items() if split_id(id)[0] not in sessions}
 
 
 def listed(values: Collection[object]) -> str:
     return json.encode(list(values)).decode()
 
 
-def _within(
-    db: Connection, filters: Filters, keys: tuple[str, ...] | None
-) -> tuple[list[str], list[str], list[int]]:
-    """The conversations wholly within, those partly within, and the notes."""
-    typed = filters.project
-    filters = replace(filters, project=None, keys=keys, with_excluded=True)
+def _length(db: Connection, root: str) -> int:
+    total = f"SELECT total(length) FROM documents WHERE id {AMONG}"
+    return int(one(db, total, listed(members(db, [root]))))
+
+
+def _found_in(db: Connection, sessions: Collection[int]) -> set[int]:
+    select = f"SELECT id FROM findings JOIN notes USING (uuid) WHERE session_id {AMONG}"
+    return set(column(db, select, listed(sessions)))
+
+
+def _supported_by_others(db: Connection, sessions: Collection[int]) -> set[int]:
+    select = f"SELECT id FROM findings JOIN notes USING (uuid) WHERE session_id NOT {AMONG}"
+    return set(column(db, select, listed(sessions)))
+
+
+def _excluded(db: Connection) -> _Selection:
+    selected = _Selection(*exclusions.stored(db))
+    if not selected.conversations and not selected.notes:
+        raise NotFound("Nothing is stored of any excluded project.")
+    return selected
+
+
+def _within(db: Connection, asked: Filters) -> _Selection:
+    if asked == Filters():
+        return _Selection()
+    keys = tuple(projects.one(db, asked.project)) if asked.project else None
+    filters = replace(asked, project=None, keys=keys, with_excluded=True)
     # A session with nothing to show may still have a title and tool output.
     select = f"""WITH spans AS (
             SELECT ifnull(conversation_id, id) AS id, min(first_at) AS first, max(last_at) AS last
@@ -93,12 +153,14 @@ def _within(
         WHERE {replace(filters, since=None, until=None).on_conversations()}
             AND (:since IS NULL OR last >= :since) AND (:until IS NULL OR first <= :until)
         ORDER BY id"""
-    found = named(db, select, filters.values())
-    select = f"SELECT id FROM notes n WHERE {filters.on_notes()}"
-    notes = [id for (id,) in named(db, select, filters.values())]
+    found, notes = named(db, select, filters.values()), removal.matching(db, filters)
     if not found and not notes:
         if filters.since is None and filters.until is None:
-            raise NotFound(f"Nothing is stored for the project {typed!r}. Check its name.")
+            raise NotFound(f"Nothing is stored for the project {asked.project!r}. Check its name.")
         raise NotFound("Nothing is stored for those dates. `crystal conversations` shows what is.")
-    inside = [uid for uid, is_inside in found if is_inside]
-    return inside, [uid for uid, is_inside in found if not is_inside], notes
+    return _Selection(
+        conversations=[uid for uid, is_inside in found if is_inside],
+        notes=notes,
+        straddling=[uid for uid, is_inside in found if not is_inside],
+        project=(projects.label_of(db, list(keys)) or asked.project) if keys else None,
+    )

@@ -11,8 +11,9 @@ from crystal_mcp.errors import StoreError
 from crystal_mcp.forgetting import choosing, occurrences
 from crystal_mcp.forgetting.choosing import AMONG, listed
 from crystal_mcp.models.forgetting import Copy, ForgetPlan
+from crystal_mcp.notes import removal
 from crystal_mcp.store.copies import remembered
-from crystal_mcp.store.db import Connection, column, one
+from crystal_mcp.store.db import Connection, one
 from crystal_mcp.store.leaks import Mask
 from crystal_mcp.text.needles import find_known
 from crystal_mcp.text.values import well_formed
@@ -39,12 +40,10 @@ def backups_with_text(folder: Path, known: Sequence[bytes]) -> list[Copy]:
     return _backups(folder, holds)
 
 
-def backups_with_rows(db: Connection, folder: Path, doomed: ForgetPlan) -> list[Copy]:
+def backups_with_rows(db: Connection, folder: Path, plan: ForgetPlan) -> list[Copy]:
     uids = {
-        ("sessions", "uid"): list(choosing.members(db, doomed.conversations).values()),
-        ("notes", "uuid"): column(
-            db, f"SELECT uuid FROM notes WHERE id {AMONG}", listed(doomed.notes)
-        ),
+        ("sessions", "uid"): list(choosing.members(db, plan.conversations).values()),
+        ("notes", "uuid"): removal.uuids(db, plan.notes),
     }
 
     def holds(file: Path) -> bool:

@@ -1,59 +1,55 @@
 """Deletes rows, and leaves tombstones so that they stay deleted."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 
 from crystal_mcp.errors import InvalidInput
-from crystal_mcp.forgetting import choosing, cursors, echoes
+from crystal_mcp.extract import findings
+from crystal_mcp.forgetting import choosing, continuing, echoes
 from crystal_mcp.forgetting.choosing import AMONG, listed
 from crystal_mcp.models.forgetting import ForgetPlan
-from crystal_mcp.notes import writing
+from crystal_mcp.notes import removal
 from crystal_mcp.sources.base import Session
-from crystal_mcp.store import (
-    documents,
-    drift,
-    families,
-    index,
-    leaks,
-    messages,
-    projects,
-    tombstones,
-    unscrubbed,
-)
-from crystal_mcp.store.db import Connection, column, one, rows
-from crystal_mcp.store.encoding import span, split_id
-from crystal_mcp.store.rows import Row, blanked
+from crystal_mcp.store import drift, families, index, leaks, projects, tombstones, unscrubbed
+from crystal_mcp.store.db import Connection, column, rows
+from crystal_mcp.store.encoding import span
 from crystal_mcp.text import times
 from crystal_mcp.text.needles import Needle
 
+LAPSED = "lapsed"
+"""The kind of tombstone for a note that nobody named. Its subject may get a note again."""
+_INHERITED = ("note", "conversation", "lineage", "message", LAPSED, *continuing.TOMBSTONES)
 
-def carry_out(db: Connection, doomed: ForgetPlan) -> None:
-    choosing.refuse_growth(db, doomed)
-    erase(db, doomed.conversations, doomed.notes)
-    if doomed.leak:
+
+drop_notes = removal.erase
+
+
+def carry_out(db: Connection, plan: ForgetPlan) -> None:
+    choosing.refuse_growth(db, plan)
+    sessions = choosing.members(db, plan.conversations)
+    going_on = choosing.members(db, plan.continuing).keys() & sessions.keys()
+    continuing.allow(db, going_on)
+    continuing.end(db, sessions.keys() - going_on)
+    _erase(db, sessions, plan.notes, named=plan.named_notes)
+    if plan.leak:
         unscrubbed.add(db, text=True)
         try:
-            for needle in doomed.leak.needles:
+            for needle in plan.leak.needles:
                 erase_text(db, Needle.parse(needle))
         except ValueError:
             raise InvalidInput("That is not what the preview gave. Pass it on unchanged.") from None
 
 
 def erase(db: Connection, conversations: Collection[str] = (), notes: Collection[int] = ()) -> None:
-    """Also takes the notes that were drawn from the conversations since any preview."""
-    _erase(db, choosing.members(db, conversations), notes)
-
-
-def drop_notes(db: Connection, notes: Collection[int]) -> None:
-    """Leaves what conversations say of them."""
-    for id in notes:
-        _erase_note(db, id)
-    writing.drop_unused_tags(db)
+    """For what was forgotten earlier or elsewhere. New work in a continuing session stays."""
+    forgotten = [uid for uid in conversations if not continuing.is_new_work(db, uid)]
+    _erase(db, choosing.members(db, forgotten), notes, named=notes)
 
 
 def erase_text(db: Connection, needle: Needle) -> bool:
     """Bars it from now on. The scrub replaces it in what is stored. False if it was barred."""
-    if is_news := tombstones.add(db, "text", str(needle)):
+    is_news = tombstones.add(db, "text", str(needle))
+    if is_news:
         unscrubbed.add(db, text=True)
         tell = """INSERT INTO sync_outbox (kind, uid) SELECT 'forgotten text', ?
             WHERE EXISTS (SELECT 1 FROM sync_projects)"""
@@ -67,43 +63,35 @@ def inherit(db: Connection, buried: Iterable[tuple[str, str]]) -> None:
         if kind == "text":
             with suppress(ValueError):  # garbled, with the rest of that store
                 erase_text(db, Needle.parse(uid))
-        elif kind in ("note", "conversation", "lineage", "message"):
+        elif kind in _INHERITED:
             tombstones.add(db, kind, uid)
     erase_again(db)
 
 
 def erase_again(db: Connection) -> None:
     """For a store that has been given rows from a backup."""
-    buried = "IN (SELECT uid FROM tombstones WHERE kind = ?)"
-    sessions = dict(rows(db, f"SELECT id, uid FROM sessions WHERE uid {buried}", "conversation"))
+    buried = """SELECT id, uid FROM sessions
+        WHERE uid IN (SELECT uid FROM tombstones WHERE kind = 'conversation')"""
+    sessions = {id: uid for id, uid in rows(db, buried) if not continuing.is_new_work(db, uid)}
     # What was only a copy when the backup was made may have gone its own way since.
     spared = choosing.members(db, sessions.values()).keys() - sessions
-    _erase(db, sessions, column(db, f"SELECT id FROM notes WHERE uuid {buried}", "note"))
+    notes = removal.already_forgotten(db)
+    _erase(db, sessions, notes, named=notes)
     for session in spared:
         families.link(db, session)
     if leaks.needles_of(db):
         unscrubbed.add(db, text=True)
 
 
-def without_echoes(db: Connection, session: str, incoming: Sequence[Row]) -> list[Row]:
-    """Less the text of those that were erased with a note."""
-    return [
-        blanked(row)
-        if row.action == "memory"
-        and any(tombstones.has(db, "message", name) for name in _names(session, row))
-        else row
-        for row in incoming
-    ]
-
-
 def bars(db: Connection, session: Session) -> bool:
     """Whether import must pass over a session: a forgotten one, its subagent or a later fork."""
-    if tombstones.has(db, "conversation", session.id):
+
+    def is_gone(kind: str, uid: str | None) -> bool:
+        return continuing.forgotten_until(db, kind, uid) == continuing.FOR_EVER
+
+    if is_gone("conversation", session.id):
         return True
-    if not (
-        tombstones.has(db, "conversation", session.parent_id)
-        or tombstones.has(db, "lineage", session.lineage)
-    ):
+    if not (is_gone("conversation", session.parent_id) or is_gone("lineage", session.lineage)):
         return False
     # Its first prompt or its subagents may have been stored before anything showed what it is.
     erase(db, column(db, "SELECT uid FROM sessions WHERE uid = ?1 OR parent_uid = ?1", session.id))
@@ -111,34 +99,46 @@ def bars(db: Connection, session: Session) -> bool:
     return True
 
 
-def _erase(db: Connection, sessions: dict[int, str], notes: Collection[int]) -> None:
+def drop_cursors(db: Connection, sessions: Collection[int]) -> None:
+    """A cursor may hold a title or a queued prompt, and a parser's error may quote a line.
+
+    The transcripts are read from the start when they next change.
+    """
+    ids, drop = listed(sessions), "UPDATE transcripts SET cursor = NULL, problem = NULL WHERE "
+    db.execute(
+        f"""{drop} (source, key) IN (SELECT source, key FROM source_files
+            WHERE CAST(path AS TEXT) IN (SELECT file_path FROM sessions WHERE id {AMONG}))""",
+        (ids,),
+    )
+    # A session's other files have its id in their key, and a renamed copy has it in its cursor.
+    uids = column(db, f"SELECT CAST(uid AS BLOB) FROM sessions WHERE id {AMONG}", ids)
+    others = """SELECT source, key, CAST(key || ifnull(cursor, '') AS BLOB) FROM transcripts
+        WHERE cursor IS NOT NULL OR problem IS NOT NULL"""
+    for *transcript, kept in rows(db, others):
+        if any(uid in kept for uid in uids):
+            db.execute(drop + "(source, key) = (?, ?)", transcript)
+
+
+def _erase(
+    db: Connection, sessions: dict[int, str], notes: Collection[int], named: Collection[int]
+) -> None:
+    """Also takes the notes that were drawn from the sessions since any preview."""
     notes = {*notes, *choosing.drawn_from(db, sessions.values())}
-    for message in echoes.of(db, notes):
-        _erase_message(db, message)
-    drop_notes(db, notes)
+    echoes.erase(db, choosing.echoes_of(db, sessions, notes))
+    tombstones.add_all(db, LAPSED, removal.uuids(db, notes - set(named)))
+    removal.erase(db, notes)
     if sessions:
+        findings.withdraw(db, sessions)
         _erase_sessions(db, sessions)
     projects.drop_unused(db)
-
-
-def _erase_message(db: Connection, id: int) -> None:
-    session, position = split_id(id)
-    uid = one(db, "SELECT uid FROM sessions WHERE id = ?", session)
-    for name in _names(uid, messages.blank(db, id)):
-        tombstones.add(db, "message", name)
-    documents.mark_stale(db, session, position, documents.length(db, session))
-
-
-def _names(session: str, row: Row) -> tuple[str, str]:
-    """A fork has the same text, and another parser gives the same id."""
-    return str(row.digest), f"{session} {row.key}"
 
 
 def _erase_sessions(db: Connection, sessions: dict[int, str]) -> None:
     ids = listed(sessions)
     # Its lineage too, or a later fork would bring it back; but not if a kept fork shares that.
+    # A session that went on has its tombstone already, and replacing it runs the triggers again.
     db.execute(
-        f"""INSERT OR IGNORE INTO tombstones
+        f"""REPLACE INTO tombstones
         SELECT 'conversation', uid, ?2 FROM sessions WHERE id {AMONG} UNION
         SELECT 'lineage', lineage, ?2 FROM sessions GROUP BY lineage
         HAVING lineage IS NOT NULL AND min(id {AMONG})""",
@@ -147,23 +147,8 @@ def _erase_sessions(db: Connection, sessions: dict[int, str]) -> None:
     db.execute(f"DELETE FROM jobs WHERE kind != 'relate' AND target {AMONG}", (ids,))
     for source in column(db, f"SELECT DISTINCT source FROM sessions WHERE id {AMONG}", ids):
         drift.excuse(db, source)
-    cursors.drop(db, sessions)
+    drop_cursors(db, sessions)
     for session in sessions:
         db.execute("DELETE FROM messages WHERE id BETWEEN ? AND ?", span(session))
         index.delete_document(db, session)
     unscrubbed.add(db)
-
-
-def _erase_note(db: Connection, id: int) -> None:
-    if found := one(db, "SELECT uuid, document_id FROM notes WHERE id = ?", id):
-        uuid, document = found
-        tombstones.add(db, "note", uuid)
-        mark = """UPDATE summaries SET status = 'forgotten', reason = NULL WHERE note_id = ?
-            RETURNING session_id"""
-        for session in column(db, mark, id):
-            db.execute("DELETE FROM jobs WHERE kind != 'relate' AND target = ?", (session,))
-        db.execute("DELETE FROM jobs WHERE kind = 'relate' AND target = ?", (id,))
-        for outdated in column(db, "SELECT id FROM notes WHERE superseded_by = ?", id):
-            writing.retire(db, outdated)  # or it would pass for current again
-        index.delete_document(db, document)
-        unscrubbed.add(db)

@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 
 from crystal_mcp.store.db import Connection, column, rows
 from crystal_mcp.store.encoding import split_id, unpack_utf8
-from crystal_mcp.store.leaks import IDS, Mask
+from crystal_mcp.store.leaks import CUT_SHORT, IDS, Mask
 
 MESSAGES_AT_ONCE = 64
+VALUES_AT_ONCE = 256
 # Messages are compressed, tags follow their notes, and the others hold only ids and numbers.
 _PASSED_OVER = {"messages", "tags", "tombstones", "sync_projects", "vectors", "centres"}
 _JSON = {"content", "problem", "skipped"}
@@ -54,4 +55,8 @@ def sessions_of(messages: list[int]) -> set[int]:
 def in_column(db: Connection, place: Column, mask: Mask) -> dict[Any, Any]:
     """Each value that holds it, with what is to stand there instead."""
     values = column(db, f"SELECT DISTINCT {place.name} FROM {place.table}")
-    return {old: new for old in values if (new := place.masked(old, mask)) != old}
+    if place.name not in CUT_SHORT | _JSON:  # those may hold only its start
+        groups = (values[at : at + VALUES_AT_ONCE] for at in range(0, len(values), VALUES_AT_ONCE))
+        values = [value for group in groups if mask.holds(group) for value in group]
+    masked = {old: place.masked(old, mask) for old in values}
+    return {old: new for old, new in masked.items() if new != old}

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 from crystal_mcp.errors import InvalidInput
-from crystal_mcp.forgetting import cursors, elsewhere, occurrences
+from crystal_mcp.forgetting import elsewhere, erasing, occurrences
 from crystal_mcp.forgetting.choosing import AMONG, listed
 from crystal_mcp.forgetting.occurrences import Column
 from crystal_mcp.models import OutcomeType
@@ -27,7 +27,13 @@ _OWN_WORDS = [leaks.MARKER, *BUILT_IN, *(word for kind in _KINDS for word in get
 _OWN_WORDS += """abandoned replaced summarized filtered cancelled processing completed failed
     queued created merged skipped relate vectors""".split()
 _OF_NOTES = {Column("notes", "content"): "id", Column("note_revisions", "content"): "note_id"}
-_COUNTED_ELSEWHERE = ("touched_files", "note_signatures", "source_files")
+_COUNTED_ELSEWHERE = (
+    "findings",
+    "session_folders",
+    "touched_files",
+    "note_signatures",
+    "source_files",
+)
 
 
 def spellings(db: Connection, text: str) -> list[bytes]:
@@ -52,7 +58,7 @@ def preview(db: Connection, known: list[bytes], folder: Path) -> tuple[Leak, lis
     _refuse_ids(db, mask)
     said = list(occurrences.in_messages(db, mask))
     found = _in_columns(db, mask)
-    notes = {id for place in _OF_NOTES for id in _holders(db, place, _OF_NOTES[place], found)}
+    notes = _notes_holding(db, found)
     sessions = occurrences.sessions_of(said) | set(_retitled(db, found))
     select = f"""SELECT coalesce(title, opening, uid) FROM sessions WHERE id IN (
         SELECT ifnull(conversation_id, id) FROM sessions WHERE id {AMONG})"""
@@ -79,17 +85,14 @@ def sweep(db: Connection) -> None:
     with transaction(db, write=True):
         changed = {session: messages.mask(db, session, mask) for session in sessions}
         changed = dict.fromkeys(_retitled(db, found)) | changed
-        notes = _holders(db, Column("notes", "content"), "id", found)
-        cursors.drop(db, changed)
+        erasing.drop_cursors(db, changed)
+        for note in _notes_holding(db, found):
+            writing.rewrite_history(db, note, mask)
+        writing.drop_unused_tags(db)
         for place, values in found.items():
             _replace(db, place, values)
         for session, position in changed.items():
             _reindex_session(db, session, position)
-        for id in notes:
-            document = one(db, "SELECT document_id FROM notes WHERE id = ?", id)
-            writing.mark_changed(db, id, document, reading.content(db, id))
-            _drop_centre(db, document)
-        writing.drop_unused_tags(db)
 
 
 def _refuse_ids(db: Connection, mask: Mask) -> None:
@@ -115,6 +118,10 @@ def _holders(
     return column(db, select, listed(found.get(place, ())))
 
 
+def _notes_holding(db: Connection, found: dict[Column, dict[Any, Any]]) -> set[int]:
+    return {note for place, id in _OF_NOTES.items() for note in _holders(db, place, id, found)}
+
+
 def _retitled(db: Connection, found: dict[Column, dict[Any, Any]]) -> Iterable[int]:
     return _holders(db, Column("sessions", "title"), "id", found)
 
@@ -132,9 +139,4 @@ def _reindex_session(db: Connection, session: int, position: int | None) -> None
         return
     documents.mark_stale(db, session, length if position is None else position, length)
     families.link(db, session)
-    _drop_centre(db, session)
-
-
-def _drop_centre(db: Connection, document: int) -> None:
-    db.execute("DELETE FROM centres WHERE document_id = ?", (document,))
-    db.execute("UPDATE documents SET embedded = (passages = 0) WHERE id = ?", (document,))
+    documents.drop_centre(db, session)

@@ -4,16 +4,18 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from msgspec import structs
+
 from crystal_mcp import projects
-from crystal_mcp.forgetting import erasing
+from crystal_mcp.forgetting import continuing, echoes, erasing
 from crystal_mcp.ingest.exclusions import folders_of
 from crystal_mcp.redact import redact
-from crystal_mcp.sources.base import Excerpt, Session
+from crystal_mcp.sources.base import Excerpt, Message, Session
 from crystal_mcp.sources.thread import LONGEST_TITLE, as_title
 from crystal_mcp.store import documents, drift, exclusions, families, leaks
 from crystal_mcp.store import projects as stored_projects
 from crystal_mcp.store.db import Connection, column, one
-from crystal_mcp.store.encoding import span
+from crystal_mcp.store.encoding import span, unpack
 from crystal_mcp.store.leaks import Mask
 from crystal_mcp.store.messages import Merge
 from crystal_mcp.store.rows import Row, masked, to_row
@@ -40,6 +42,17 @@ class Prepared(NamedTuple):
         rows = list(map(to_row, excerpt.messages))
         folders = folders_of(session, excerpt.messages)
         return cls(session, rows, excerpt.abandoned, project, excerpt.whole, folders)
+
+    def narrowed_to(self, rows: Sequence[Row]) -> "Prepared":
+        """Without the title, or the folders that only the other rows named."""
+        session = structs.replace(self.session, title=None)
+        calls = (
+            Message("", r.role, unpack(r.body), action=r.action, files=(r.files or "").splitlines())
+            for r in rows
+            if r.role == "tool_call"
+        )
+        folders = folders_of(session, calls)
+        return self._replace(session=session, rows=rows, folders=folders)
 
     def masked(self, mask: Mask) -> "Prepared":
         rows = [masked(row, mask) for row in self.rows]  # first, as a title may be cut from one
@@ -75,6 +88,10 @@ def save(db: Connection, excerpt: Prepared, reading: Reading) -> int | None:
         excerpt, reading.path = excerpt.masked(mask), mask(reading.path)
         reading.barred |= excerpt.session != session
         session = excerpt.session
+    new_rows = continuing.new_rows(db, session, excerpt.rows)
+    if new_rows is not None:
+        excerpt, reading.barred = excerpt.narrowed_to(new_rows), True
+        session = excerpt.session
     # A stored copy that is dated in the future would otherwise bar every real one.
     newer = "SELECT 1 FROM sessions WHERE uid = ? AND as_of > ? AND as_of < ?"
     if one(db, newer, session.id, session.as_of, times.now() + times.DAY):
@@ -87,7 +104,7 @@ def save(db: Connection, excerpt: Prepared, reading: Reading) -> int | None:
     length = documents.length(db, id)
     unread_from = reading.unread_from.get(id, 0 if reading.from_start else length)
     merge = Merge(db, id, length, unread_from, reading.reparsed, reading.met.setdefault(id, set()))
-    merge.add(erasing.without_echoes(db, session.id, excerpt.rows), excerpt.abandoned)
+    merge.add(echoes.kept_out(db, session.id, excerpt.rows), excerpt.abandoned)
     for first, last in excerpt.abandoned:
         merge.abandon(first, last)
     if excerpt.whole and length:

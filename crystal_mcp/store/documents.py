@@ -27,6 +27,12 @@ def stale(db: Connection) -> list[int]:
     return column(db, "SELECT id FROM documents WHERE stale_from IS NOT NULL ORDER BY id")
 
 
+def drop_centre(db: Connection, id: int) -> None:
+    """After text was taken out: the mean of its vectors still tells of that text."""
+    db.execute("DELETE FROM centres WHERE document_id = ?", (id,))
+    db.execute("UPDATE documents SET embedded = (passages = 0) WHERE id = ?", (id,))
+
+
 def void_cached_vectors(db: Connection) -> None:
     """So that every server drops its copy of the vectors."""
     set_fact(db, "vector_epoch", os.urandom(8).hex())

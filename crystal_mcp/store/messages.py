@@ -9,9 +9,9 @@ from msgspec import json
 from crystal_mcp.errors import InvalidInput
 from crystal_mcp.store.alignment import Stored, align
 from crystal_mcp.store.db import Connection, one, rows
-from crystal_mcp.store.encoding import LAST_POSITION, row_id, span, split_id, unpack
+from crystal_mcp.store.encoding import LAST_POSITION, row_id, span, unpack
 from crystal_mcp.store.leaks import Mask
-from crystal_mcp.store.rows import Row, blanked, masked
+from crystal_mcp.store.rows import Row, masked
 from crystal_mcp.text.fingerprints import key_of
 
 _COLUMNS = ", ".join(Row._fields)
@@ -152,10 +152,7 @@ class Merge:
         return not old.startswith(text)
 
     def _replace(self, position: int, row: Row) -> None:
-        self.db.execute(
-            f"UPDATE messages SET ({_COLUMNS}) = ({_VALUES}) WHERE id = ?",
-            (*row, row_id(self.session, position)),
-        )
+        overwrite(self.db, row_id(self.session, position), row)
         self._changed(position)
 
     def _insert(self, placed: list[tuple[int, Row]]) -> None:
@@ -195,12 +192,12 @@ def mask(db: Connection, session: int, forgotten: Mask) -> int | None:
     return merge.changed_from
 
 
-def blank(db: Connection, id: int) -> Row:
-    """Put a marker in place of a message's text. Returns what was there."""
-    session, position = split_id(id)
-    row = Row(*one(db, f"SELECT {_COLUMNS} FROM messages WHERE id = ?", id))
-    Merge(db, session, 0, 0, reparsed=False)._replace(position, blanked(row))
-    return row
+def stored_row(db: Connection, id: int) -> Row:
+    return Row(*one(db, f"SELECT {_COLUMNS} FROM messages WHERE id = ?", id))
+
+
+def overwrite(db: Connection, id: int, row: Row) -> None:
+    db.execute(f"UPDATE messages SET ({_COLUMNS}) = ({_VALUES}) WHERE id = ?", (*row, id))
 
 
 def _within(incoming: Sequence[Row], branches: Sequence[tuple[str, str]]) -> set[int]:

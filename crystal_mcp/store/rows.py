@@ -5,7 +5,7 @@ from typing import NamedTuple
 from crystal_mcp.sources.base import Action, Message, Role
 from crystal_mcp.sources.reading.outputs import cleaned, shortened
 from crystal_mcp.store.encoding import pack, unpack_utf8
-from crystal_mcp.store.leaks import MARKER, Mask
+from crystal_mcp.store.leaks import Mask
 from crystal_mcp.text.fingerprints import fingerprint, key_of
 
 # Left as plain text, so that SQL can read it.
@@ -47,8 +47,8 @@ def cleaned_again(row: Row) -> Row:
     return row._replace(digest=digest, body=body)
 
 
-def blanked(row: Row) -> Row:
-    digest, body = _stored(row.role, MARKER, MARKER.encode())
+def with_text(row: Row, text: str) -> Row:
+    digest, body = _stored(row.role, text, text.encode())
     return row._replace(digest=digest, body=body)
 
 

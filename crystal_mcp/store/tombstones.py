@@ -1,6 +1,8 @@
 """Marks of what was removed on purpose, so that no import, model or sync brings it back."""
 
-from crystal_mcp.store.db import Connection, one
+from collections.abc import Iterable
+
+from crystal_mcp.store.db import Connection, column, one
 from crystal_mcp.text import times
 
 
@@ -12,6 +14,19 @@ def add(db: Connection, kind: str, uid: str | None) -> bool:
     """False if it was there already."""
     db.execute("INSERT OR IGNORE INTO tombstones VALUES (?, ?, ?)", (kind, uid, times.now()))
     return bool(db.changes())
+
+
+def add_all(db: Connection, kind: str, uids: Iterable[str]) -> None:
+    now = times.now()
+    insert = "INSERT OR IGNORE INTO tombstones VALUES (?, ?, ?)"
+    db.executemany(insert, [(kind, uid, now) for uid in uids])
+
+
+def endings(db: Connection, kind: str, start: str) -> list[str]:
+    """The rest of each uid that starts so, for tombstones that carry a value."""
+    select = """SELECT substr(uid, length(?2) + 1) FROM tombstones
+        WHERE kind = ?1 AND uid > ?2 AND uid < ?2 || char(1114111)"""
+    return column(db, select, kind, start)
 
 
 def remove(db: Connection, kind: str, uid: str | None) -> None:

@@ -256,7 +256,7 @@ async def test_a_memory_goes_from_the_calls_that_wrote_and_read_it(crystal, home
     before = await texts(crystal, session.id)
     doomed = await crystal.would_forget([note])
     await crystal.forget(doomed)
-    after = [before[0], MARKER, *before[2:4], MARKER]
+    after = [re.sub("Quokkas.*?alles|Feed the.*?twice", MARKER, text) for text in before]
     assert (doomed.echoes, await texts(crystal, session.id)) == (2, after)
 
     monkeypatch.setattr(type(source_named("claude-code")), "version", 999)

@@ -1,22 +1,129 @@
+"""What is stored of an excluded project reaches no agent and no service, until that is lifted."""
+
+import json
+import re
+
+import httpx
 import pytest
+from starlette.applications import Starlette
 
 from crystal_mcp.errors import NotFound
-from crystal_mcp.interfaces.demo.transcripts import ClaudeSession
+from crystal_mcp.interfaces.dashboard import pages
+from tests.helpers.remembered import REFUSED, fixed, recall, write
+from tests.helpers.stored import archived, listed
+from tests.helpers.summarizing import create, debugging, drained, notes_of, summarize_all
+
+BANK = "/home/dev/clients/bank"
 
 
-async def test_what_is_stored_is_hidden_for_as_long_as_it_is_excluded(crystal, home):
-    session = ClaudeSession(home, cwd="/home/dev/clients/bank").user("Zebra plans.")
+@pytest.fixture
+async def bank(crystal, home):
+    """A conversation, its fix card and a global memory, all of which speak of zebras."""
+    session = fixed(home, BANK, said="The cause is that the zebra worker dials the wrong host.")
+    session.user("Always feed the zebra_ledger first.")
+    debugging(home)
     await crystal.import_conversations()
-    assert (await crystal.search("zebra")).hits
-    saved = crystal.config.draft({})
+    await write(crystal, BANK, given={"scope": "global"}, title="Zebra pool", tags=["zebra"])
+    return session
 
-    crystal.config.save(crystal.config.draft({"excludedProjects": "/home/dev/clients"}))
 
-    assert not (await crystal.search("zebra")).hits
-    assert not (await crystal.conversations()).items
+def by_hand(crystal, monkeypatch, patterns):
+    crystal.config.file.write_text(json.dumps({"excludedProjects": patterns}))
+
+
+def by_variable(crystal, monkeypatch, patterns):
+    monkeypatch.setenv("CRYSTAL_EXCLUDED_PROJECTS", ",".join(patterns))
+
+
+async def all_that_is_told(crystal):
+    return repr(
+        [
+            (await crystal.search("zebra worker pool")).hits,
+            await recall(crystal, "worker pool", BANK, related_files=["worker.py"]),
+            await recall(crystal, "worker", mode="debug", error_signatures=[REFUSED]),
+            await crystal.conversations(),
+            await crystal.notes.page(),
+            await crystal.notes.tags(),
+            await crystal.notes.graph(),
+            await crystal.status(),
+        ]
+    ).lower()
+
+
+@pytest.mark.parametrize("exclude", [by_hand, by_variable])
+async def test_it_is_hidden_for_as_long_as_it_is_excluded(crystal, bank, monkeypatch, exclude):
+    theirs = [note.id for note in await notes_of(crystal)]
+    other = await create(crystal, "Another note")
+    await crystal.notes.link(other, theirs[0], "extends", "As with the zebra")
+    before = await notes_of(crystal)
+    assert "zebra" in await all_that_is_told(crystal)
+
+    exclude(crystal, monkeypatch, ["/home/dev/clients"])
+
+    assert "zebra" not in await all_that_is_told(crystal)
+    assert await crystal.notes.relations(other) == []
+    for ask in crystal.conversation(bank.id), *map(crystal.notes.get, theirs):
+        with pytest.raises(NotFound):
+            await ask
+
+    exclude(crystal, monkeypatch, [])
+
+    assert await notes_of(crystal) == before
+    assert bank.id in await listed(crystal)
+
+
+async def test_settings_that_cannot_be_read_lift_nothing(crystal, bank):
+    await crystal.change_settings({"excludedProjects": "bank"})
+    crystal.config.file.write_text("{")
+    assert (await crystal.conversations()).total == 1
+
+
+async def test_no_model_is_sent_any_of_it(crystal, model, bank, monkeypatch):
+    monkeypatch.setenv("CRYSTAL_EMBEDDING_PROVIDER", "custom")
+    monkeypatch.setenv("CRYSTAL_EMBEDDING_BASE_URL", model.url)
+    monkeypatch.setenv("CRYSTAL_EMBEDDING_MODEL", "e")
+    await create(crystal, "Connection pool of the worker", summary="The pool ran dry under load")
+    await crystal.summaries.request_all()
+    await crystal.summaries.request_relations()
+    changes = {"excludedProjects": "bank", "llm.autoSummarize": "true", "llm.quietMinutes": "0"}
+    await crystal.change_settings(changes)
+
+    await drained(crystal)
+    await crystal.summaries.request_due()
+    await crystal.summaries.request_relations()
+    await summarize_all(crystal)
+    await crystal.embed()
     with pytest.raises(NotFound):
-        await crystal.conversation(session.id)
+        await crystal.summaries.request(bank.id)
 
-    crystal.config.save(saved)
+    assert "checkout" in str(model.requests) and "zebra" not in str(model.requests).lower()
+    await crystal.change_settings({"excludedProjects": None})
+    await summarize_all(crystal)
+    assert "zebra" in str(model.requests)
 
-    assert (await crystal.search("zebra")).hits
+
+async def test_the_command_says_what_is_stored_and_forgets_it(crystal, bank, cli):
+    [notice] = await crystal.change_settings({"excludedProjects": "bank"})
+    assert notice.startswith("1 conversation(s) and ") and "crystal forget --excluded" in notice
+
+    assert cli("forget", "--excluded", "--yes")["conversations"] == [bank.id]
+
+    assert "zebra" not in str(archived(crystal))
+    assert "Nothing is stored" in cli("forget", "--excluded", fails=True).stderr
+
+
+async def test_the_page_says_what_is_stored_and_forgets_it(crystal, bank):
+    transport = httpx.ASGITransport(Starlette(routes=pages.routes(crystal)))
+    async with httpx.AsyncClient(transport=transport, base_url="http://pages") as site:
+        typed = f"{BANK}\r\n/gone/Smith, Jones"
+        saved = await site.post("/settings", data={"excludedProjects": typed})
+        shown = await site.get("/settings")
+        assert all('href="/settings/forget"' in page.text for page in (saved, shown))
+        assert "/gone/Smith, Jones</textarea>" in shown.text
+
+        preview = await site.get("/settings/forget")
+        await site.post("/settings/forget/7/7")
+        assert "zebra" in str(archived(crystal))
+        await site.post(re.search(r"/settings/forget/\d+/\d+", preview.text)[0])
+
+    assert "zebra" not in str(archived(crystal))

@@ -29,6 +29,7 @@ MOST_LISTED = 10
 @click.option("--project", help="All of a project, by name or folder.")
 @click.option("--since", help="All from this date (2026-03-31, 2026-03) or age (3d, 2w).")
 @click.option("--until", help="All up to this date or age.")
+@click.option("--excluded", is_flag=True, help="All that is stored of the excluded projects.")
 @click.option("--text", is_flag=True, help="A leaked string, which is asked for or piped in.")
 @click.option("--remove-backups", is_flag=True, help="Also the automatic backups that hold it.")
 @yes_option
@@ -40,6 +41,7 @@ async def forget(
     project: str | None,
     since: str | None,
     until: str | None,
+    excluded: bool,
     text: bool,
     remove_backups: bool,
     yes: bool,
@@ -53,44 +55,56 @@ async def forget(
             "Only the options in `crystal forget --help` may follow. For a leaked string, give "
             "--text alone and type or pipe it in, which keeps it out of your shell's history."
         )
-    if not any((notes, conversations, project, since, until, text)) and await crystal.scrub():
+    if (
+        not any((notes, conversations, project, since, until, excluded, text))
+        and await crystal.scrub()
+    ):
         present_line({"scrubbed": True}, "Finished scrubbing what was forgotten earlier.")
         return
     secret = _secret() if text else None
-    doomed = await crystal.would_forget(notes, conversations, project, since, until, secret)
+    plan = await crystal.would_forget(notes, conversations, project, since, until, secret, excluded)
+    await carry_out(crystal, plan, yes=yes, remove_backups=remove_backups)
+
+
+async def carry_out(
+    crystal: Crystal, plan: ForgetPlan, *, yes: bool = False, remove_backups: bool = False
+) -> None:
+    """Show the plan and ask, unless `yes`. Then erase, and say what remains."""
     if not yes:
-        notify("\n".join(_preview(doomed)))
+        notify("\n".join(_preview(plan)))
         confirm("Erase for good?")
-    # The scrub takes as long for one note as for a year's work, so a server can see to that.
-    waits = bool(doomed.conversations or doomed.leak) or not await crystal.has_server()
-    if waits and is_interactive():
-        notify("Erasing, and rewriting the store without it…")
+    if is_interactive():
+        notify("Erasing…")
     try:
-        await crystal.forget(doomed)
-        if waits:
-            await crystal.scrub()
+        scrubbed = (await crystal.forget(plan)).scrubbed
     except StoreError:  # what is erased cannot be previewed again
-        for line in _remains(doomed, []) if yes else ():
+        for line in _remains(plan, []) if yes else ():
             notify(line)
         raise
 
-    automatic = [copy.path for copy in doomed.backups if copy.automatic]
+    automatic = [copy.path for copy in plan.backups if copy.automatic]
     is_wanted = automatic and (remove_backups or (not yes and _agrees(automatic)))
     removed = await crystal.remove_backups(automatic) if is_wanted else []
-    kept = [copy for copy in doomed.backups if copy.path not in removed]
+    kept = [copy for copy in plan.backups if copy.path not in removed]
     result = {
-        "conversations": doomed.conversations,
-        "notes": doomed.notes,
-        "echoes": doomed.echoes,
-        "straddling": doomed.straddling,
-        "text": doomed.leak and {k: v for k, v in vars(doomed.leak).items() if k != "needles"},
-        "scrubbed": waits,
+        "conversations": plan.conversations,
+        "notes": plan.notes,
+        "echoes": plan.echoes,
+        "shown_echoes": plan.shown_echoes,
+        "rewritten_notes": plan.rewritten_notes,
+        "straddling": plan.straddling,
+        "text": plan.leak and {k: v for k, v in vars(plan.leak).items() if k != "needles"},
+        "scrubbed": scrubbed,
         "backups": kept,
         "removed_backups": removed,
     }
-    lines = [f"Erased {_summary(doomed)}." + " The server is scrubbing the files." * (not waits)]
+    lines = [f"Erased {_summary(plan)}."]
+    if not scrubbed:
+        lines[0] += " The server is scrubbing the files."
+    if yes:  # there was no preview
+        lines += _echoes(plan)
     lines += _listed("Removed these backups:", removed)
-    present_line(result, "\n".join(lines + _remains(doomed, removed)))
+    present_line(result, "\n".join(lines + _remains(plan, removed)))
 
 
 @interruptible()
@@ -105,24 +119,36 @@ def _agrees(automatic: list[str]) -> bool:
     return click.confirm(f"Remove the {len(automatic):,} automatic backup(s) too?", err=True)
 
 
-def _preview(doomed: ForgetPlan) -> list[str]:
-    titles = [f"  {' '.join(title.split())[:100]}" for title in doomed.titles]
-    count = len(doomed.conversations) + len(doomed.notes)
-    count += doomed.leak.conversations + doomed.leak.notes if doomed.leak else 0
-    titles += [f"  and {count - len(titles):,} more"] * (count > len(titles))
-    return [f"This erases {_summary(doomed)}.", *titles, *_remains(doomed, [])]
+def _preview(plan: ForgetPlan) -> list[str]:
+    titles = [f"  {_one_line(title, 100)}" for title in plan.titles]
+    count = len(plan.conversations) + len(plan.notes)
+    count += plan.leak.conversations + plan.leak.notes if plan.leak else 0
+    if count > len(titles):
+        titles.append(f"  and {count - len(titles):,} more")
+    return [f"This erases {_summary(plan)}.", *titles, *_echoes(plan), *_remains(plan, [])]
 
 
-def _summary(doomed: ForgetPlan) -> str:
+def _echoes(plan: ForgetPlan) -> list[str]:
+    places = [
+        f"{_one_line(echo.title, 40)} ({echo.conversation_id}): “{_one_line(echo.erased[0], 60)}”"
+        for echo in plan.shown_echoes
+    ]
+    return _listed("Conversations that lose only that text:", places)
+
+
+def _one_line(text: str, width: int) -> str:
+    line = " ".join(text.split())
+    return line if len(line) <= width else line[: width - 1] + "…"
+
+
+def _summary(plan: ForgetPlan) -> str:
     parts = []
-    if doomed.conversations or doomed.notes or not doomed.leak:
-        parts += [
-            f"{len(doomed.conversations):,} conversation(s) and {len(doomed.notes):,} note(s)"
-        ]
-        parts[0] += f" (project {doomed.project})" if doomed.project else ""
-    if doomed.echoes:
-        parts += [f"{doomed.echoes:,} call(s) to crystal or result(s) that repeat the notes"]
-    if leak := doomed.leak:
+    if plan.conversations or plan.notes or not plan.leak:
+        parts += [f"{len(plan.conversations):,} conversation(s) and {len(plan.notes):,} note(s)"]
+        parts[0] += f" (project {plan.project})" if plan.project else ""
+    if plan.echoes:
+        parts += [f"the notes' own text from {plan.echoes:,} call(s) to crystal or result(s)"]
+    if leak := plan.leak:
         parts += [
             f"the string from {leak.messages:,} message(s) in {leak.conversations:,} "
             f"conversation(s), {leak.notes:,} note(s) and {leak.labels:,} title(s) or path(s)"
@@ -130,16 +156,20 @@ def _summary(doomed: ForgetPlan) -> str:
     return ", and ".join(parts)
 
 
-def _remains(doomed: ForgetPlan, removed: list[str]) -> list[str]:
+def _remains(plan: ForgetPlan, removed: list[str]) -> list[str]:
     backups = [
         copy.path + "  (automatic)" * copy.automatic + "  (cannot be read)" * (not copy.readable)
-        for copy in doomed.backups
+        for copy in plan.backups
         if copy.path not in removed
     ]
-    files = doomed.leak.files if doomed.leak else []
+    files = plan.leak.files if plan.leak else []
     return [
-        *[f"From now on it is stored as {MARKER}."] * bool(doomed.leak),
-        *_listed("Only partly within the dates, and so kept whole:", doomed.straddling),
+        *_listed(
+            "Notes that stay for other conversations or your edits, less what these gave them:",
+            [f"note {id}" for id in plan.rewritten_notes],
+        ),
+        *[f"From now on it is stored as {MARKER}."] * bool(plan.leak),
+        *_listed("Only partly within the dates, and so kept whole:", plan.straddling),
         *_listed("Backups that still hold it:", backups),
         *_listed("Files that still hold it, which crystal does not change:", files),
     ]

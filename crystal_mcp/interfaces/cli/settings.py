@@ -5,7 +5,14 @@ from click.shell_completion import get_completion_class
 
 from crystal_mcp.api import Crystal, settings
 from crystal_mcp.config import VARIABLES
-from crystal_mcp.interfaces.cli.base import interruptible, notify, operation, present, present_line
+from crystal_mcp.interfaces.cli.base import (
+    interruptible,
+    is_interactive,
+    notify,
+    operation,
+    present,
+    present_line,
+)
 
 _key = click.argument(
     "key", shell_complete=lambda _, __, typed: [key for key in VARIABLES if key.startswith(typed)]
@@ -44,6 +51,8 @@ async def set_(crystal: Crystal, key: str, value: str | None, confirm: bool) -> 
         with interruptible():
             value = click.prompt(settings.known_key(key), hide_input="key" in key.lower(), err=True)
     await _change(crystal, key, value, confirm)
+    if settings.known_key(key) == "excludedProjects" and is_interactive():
+        await _offer_to_forget(crystal)
 
 
 @config.command()
@@ -71,6 +80,17 @@ async def _change(crystal: Crystal, key: str, value: str | None, confirm: bool) 
     present_line(await crystal.settings(), f"Saved {settings.known_key(key)}.")
     for notice in notices:
         notify(notice)
+
+
+async def _offer_to_forget(crystal: Crystal) -> None:
+    if not any((await crystal.settings())["excludedButStored"].values()):
+        return
+    with interruptible():
+        is_wanted = click.confirm("Forget them now?", err=True)
+    if is_wanted:
+        from crystal_mcp.interfaces.cli import forgetting
+
+        await forgetting.carry_out(crystal, await crystal.would_forget(excluded=True))
 
 
 @click.command()

@@ -24,6 +24,8 @@ async def show(visit: Visit) -> Response:
         "settings.html",
         values={key: value for key, value, _ in listed},
         variables={key: variable for key, _, variable in listed},
+        excluded=view["excludedProjects"],
+        stored=view["excludedButStored"],
         providers=PROVIDERS.values(),
         sources={source.name: source for source in view["sources"]},
         usage=usage,
@@ -43,7 +45,13 @@ async def save(visit: Visit) -> Response:
     if tested in settings.SERVICES and not warnings:
         await asyncio.to_thread(import_module, "crystal_mcp.api.check")  # takes seconds
         check = getattr(await crystal.test_models(), tested)
-    return await visit.show("settings_saved.html", notices=notices, warnings=warnings, check=check)
+    stored = None
+    if "excludedProjects" in visit.fields:  # the page says it in its own language, with a button
+        stored = (await crystal.settings())["excludedButStored"]
+        notices = [text for text in notices if text != settings.ALREADY_STORED.format_map(stored)]
+    return await visit.show(
+        "settings_saved.html", notices=notices, warnings=warnings, check=check, stored=stored
+    )
 
 
 async def prefer(visit: Visit) -> Response:
@@ -65,6 +73,8 @@ async def _changes(visit: Visit) -> dict[str, str | None]:
         if f"{service}.provider" in changes:  # which would reset these two
             kept = f"{service}.baseURL", f"{service}.model"
             changes |= {key: typed.get(key) or None for key in kept}
+    if typed.get("excludedProjects"):  # as lines, so that a path with a comma stays whole
+        changes["excludedProjects"] = typed["excludedProjects"] + "\n"
     if "enabledSources" in typed:
         names = [name for name in visit.fields.getlist("enabledSources") if name]
         every = all(source.name in names for source in all_sources())

@@ -1,0 +1,68 @@
+"""What forgetting needs of notes. Excluded ones count here as any other."""
+
+from collections.abc import Collection, Iterable
+
+from msgspec import json
+
+from crystal_mcp.models.notes import WRITTEN_KINDS, Content, decode
+from crystal_mcp.notes import writing
+from crystal_mcp.store import index, tombstones, unscrubbed
+from crystal_mcp.store.db import Connection, column, one
+from crystal_mcp.store.filters import Filters
+
+_AMONG = "IN (SELECT value FROM json_each(?))"
+
+
+def matching(db: Connection, filters: Filters) -> list[int]:
+    select = f"SELECT id FROM notes n WHERE {filters.on_notes()}"
+    return [id for (id,) in db.execute(select, filters.values())]
+
+
+def summaries_of(db: Connection, conversations: Collection[str]) -> list[int]:
+    select = f"""SELECT id FROM notes WHERE conversation_uid {_AMONG}
+        AND (source_type = 'imported-conversation' OR source_type {_AMONG})"""
+    return column(db, select, _listed(conversations), _listed(WRITTEN_KINDS))
+
+
+def uuids(db: Connection, notes: Collection[int]) -> list[str]:
+    return column(db, f"SELECT uuid FROM notes WHERE id {_AMONG}", _listed(notes))
+
+
+def already_forgotten(db: Connection) -> list[int]:
+    """Those that came back from a backup."""
+    buried = "SELECT uid FROM tombstones WHERE kind = 'note'"
+    return column(db, f"SELECT id FROM notes WHERE uuid IN ({buried})")
+
+
+def every_revision(db: Connection, notes: Collection[int]) -> list[Content]:
+    select = f"SELECT DISTINCT content FROM note_revisions WHERE note_id {_AMONG}"
+    return list(map(decode, column(db, select, _listed(notes))))
+
+
+def all_but(db: Connection, notes: Collection[int]) -> list[Content]:
+    select = f"SELECT content FROM notes WHERE id NOT {_AMONG}"
+    return list(map(decode, column(db, select, _listed(notes))))
+
+
+def erase(db: Connection, notes: Collection[int]) -> None:
+    """With their revisions, tags, links and vectors. What conversations say of them stays."""
+    for id in notes:
+        found = one(db, "SELECT uuid, document_id FROM notes WHERE id = ?", id)
+        if not found:
+            continue
+        uuid, document = found
+        tombstones.add(db, "note", uuid)
+        mark = """UPDATE summaries SET status = 'forgotten', reason = NULL WHERE note_id = ?
+            RETURNING session_id"""
+        for session in column(db, mark, id):
+            db.execute("DELETE FROM jobs WHERE kind != 'relate' AND target = ?", (session,))
+        db.execute("DELETE FROM jobs WHERE kind = 'relate' AND target = ?", (id,))
+        for outdated in column(db, "SELECT id FROM notes WHERE superseded_by = ?", id):
+            writing.retire(db, outdated)  # or it would pass for current again
+        index.delete_document(db, document)
+        unscrubbed.add(db)
+    writing.drop_unused_tags(db)
+
+
+def _listed(values: Iterable[object]) -> str:
+    return json.encode(list(values)).decode()
