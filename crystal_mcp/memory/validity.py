@@ -1,23 +1,31 @@
-"""Checks a fix or a memory against the repository as it is now."""
+"""Checks a fix or a memory against the repository as it is now.
+
+It goes by content: a fix's own lines, a snapshot of the file, or the file in the commit that was
+checked out at the time. Dates serve only where none of those is known, and may leave it unknown.
+"""
 
 import asyncio
 import time
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from crystal_mcp.memory import checkout
+from crystal_mcp.memory import checkout, file_history
 from crystal_mcp.memory.checkout import WorkingFile
+from crystal_mcp.memory.file_history import Commit
+from crystal_mcp.memory.snapshots import MOST_FILES, digest
 from crystal_mcp.models.memory import State, Validity
-from crystal_mcp.projects import repository_of
-from crystal_mcp.system.git import Commit, Git, OutOfTime, Unreadable
+from crystal_mcp.projects import head_at, repository_of
+from crystal_mcp.system.git import Git, OutOfTime, Unreadable
 from crystal_mcp.text.diffs import Change, Hunk, hunks
 from crystal_mcp.text.trimming import squeezed
 
-MOST_FILES = 12
-# With no diff to look for, a file's first commit within this time is taken to record the work.
-RECORDING_SECONDS = 24 * 3600
+# A file's only change within this time may be the very work that a note tells of: committed
+# afterwards, or, for a note from another checkout, merged afterwards.
+COMMITTING_SECONDS = 24 * 3600
+MERGING_SECONDS = 14 * 24 * 3600
 # A file system's clock and the transcript's need not agree exactly.
 SLACK_MILLISECONDS = 2000
 
@@ -29,6 +37,8 @@ class Claim:
     cwd: str | None
     at: int
     changes: Sequence[Change] = ()
+    snapshots: Mapping[str, int] = field(default_factory=dict)
+    """The digest that each of `files` had, where that is known."""
 
 
 class _Finding(NamedTuple):
@@ -36,124 +46,232 @@ class _Finding(NamedTuple):
     clause: str
 
 
-class _History(NamedTuple):
-    """One file in git."""
+class _Base(NamedTuple):
+    """The commit that a note was written on."""
 
+    commit: str
+    is_certain: bool
+    """False if only the dates of this branch suggest it."""
+
+
+class _History(NamedTuple):
     commits: list[Commit]
-    """Newest first."""
+    """Those that changed a file since the claim, newest first."""
     at_head: bytes | None
     before_last_commit: bytes | None
+    base: _Base | None
+    at_base: bytes | None
+
+
+@dataclass
+class _File:
+    """One file of one claim."""
+
+    claim: Claim
+    recorded: str
+    names: list[str]
+    """From the repository's top: the name that it had, then any that it was given."""
+    working: WorkingFile
+    history: _History | None = None
+    """None if it was not needed, or git did not answer in time."""
+
+    @property
+    def label(self) -> str:
+        first, *later = self.names
+        return f"{later[-1]} (renamed from {first})" if later else first
+
+    @property
+    def snapshot(self) -> int | None:
+        return self.claim.snapshots.get(self.recorded)
+
+    @property
+    def fix(self) -> list[Hunk]:
+        diffs = (text for path, text in self.claim.changes if path == self.recorded)
+        found = (hunk for diff in diffs for hunk in hunks(diff, self.recorded))
+        return [hunk for hunk in found if hunk.added or hunk.removed]
 
 
 async def check(repository: Path, claims: Sequence[Claim], seconds: float) -> list[Validity]:
-    """The state of each claim in the working tree that holds `repository`. Runs git twice."""
+    """The state of each claim in the working tree that holds `repository`."""
     return await asyncio.to_thread(_check, repository, claims, time.monotonic() + seconds)
 
 
 def _check(repository: Path, claims: Sequence[Claim], deadline: float) -> list[Validity]:
-    if (top := repository_of(repository)) is None:
+    top = repository_of(repository)
+    if top is None:
         return [_unchecked("the folder is not in a git repository")] * len(claims)
-    top = top.resolve()
-    places = [_places(top, claim) for claim in claims]
-    paths = {path for place in places for path in place.values() if path}
-    working = {path: file for path in paths if (file := checkout.read(top, path))}
-    histories: dict[str, _History] = {}
+    git = Git(top.resolve(), deadline)
+    files = [_files(git.top, claim) for claim in claims]
+    # A file that is there and has a snapshot needs nothing of git.
+    doubtful = [
+        file
+        for its_files in files
+        for file in its_files
+        if file.snapshot is None or file.working.content is None
+    ]
     try:
-        if working:
-            since = min(claim.at for claim, place in zip(claims, places, strict=True) if place)
-            histories = _histories(Git(top, deadline), list(working), since // 1000)
+        for file in doubtful:
+            _follow_renames(git, file)
+        if doubtful:
+            _add_histories(git, doubtful)
     except Unreadable as error:
         return [_unchecked(str(error))] * len(claims)
     except OutOfTime:
         pass  # the working files can still tell whether a fix is there
     return [
-        _verdict(
-            [
-                _file(path, claim.at, _hunks(claim, recorded), working[path], histories.get(path))
-                for recorded, path in place.items()
-                if path is not None and path in working
-            ],
-            named=len(_files(claim)),
-        )
-        for claim, place in zip(claims, places, strict=True)
+        _verdict(list(map(_judge, its_files)), named=len(_recorded(claim)))
+        for claim, its_files in zip(claims, files, strict=True)
     ]
 
 
-def _files(claim: Claim) -> list[str]:
+def _recorded(claim: Claim) -> list[str]:
     return list(dict.fromkeys([*(path for path, _ in claim.changes if path), *claim.files]))
 
 
-def _places(top: Path, claim: Claim) -> dict[str, str | None]:
-    return {file: checkout.locate(top, file, claim.cwd) for file in _files(claim)[:MOST_FILES]}
+def _files(top: Path, claim: Claim) -> list[_File]:
+    """Those that can be read."""
+    found = []
+    for recorded in _recorded(claim)[:MOST_FILES]:
+        path = checkout.locate(top, recorded, claim.cwd)
+        working = checkout.read(top, path) if path else None
+        if path and working:
+            found.append(_File(claim, recorded, [path], working))
+    return found
 
 
-def _hunks(claim: Claim, file: str) -> list[Hunk]:
-    found = (hunk for path, text in claim.changes if path == file for hunk in hunks(text, file))
-    return [hunk for hunk in found if hunk.added or hunk.removed]
+def _follow_renames(git: Git, file: _File) -> None:
+    if file.working.content is not None:
+        return
+    names = list(file.names)
+    with suppress(Unreadable):  # a partial clone may lack the contents that show a rename
+        for name in file_history.later_names(git, names[0]):
+            names.append(name)
+            is_inside = checkout.locate(git.top, name, None) == name
+            working = checkout.read(git.top, name) if is_inside else None
+            if working and working.content is not None:
+                file.names, file.working = names, working
+                return
 
 
-def _histories(git: Git, paths: list[str], since_seconds: int) -> dict[str, _History]:
-    commits = git.commits(paths, since_seconds)
-    earlier = {path: commits[path][0].blob_before for path in paths if commits[path]}
-    blobs = git.objects([*(f"HEAD:{path}" for path in paths), *earlier.values()])
-    return {
-        path: _History(commits[path], blobs.get(f"HEAD:{path}"), blobs.get(earlier.get(path, "")))
-        for path in paths
-    }
+def _add_histories(git: Git, files: list[_File]) -> None:
+    since = min(file.claim.at for file in files) // 1000
+    commits = file_history.commits(git, {name for file in files for name in file.names}, since)
+    bases: dict[tuple[str | None, int], _Base | None] = {}
+    wanted = []
+    for file in files:
+        moment = file.claim.cwd, file.claim.at // 1000
+        if moment not in bases and not file.fix and file.snapshot is None:
+            bases[moment] = _base(git, *moment)
+        base, later = bases.get(moment), _changes(file, commits)
+        objects = [
+            *(f"HEAD:{name}" for name in file.names),
+            later[0].blob_before if later else "",
+            f"{base.commit}:{file.names[0]}" if base else "",
+        ]
+        wanted.append((file, later, base, objects))
+    found = git.objects(list({name for *_, objects in wanted for name in objects if name}))
+    for file, later, base, (*heads, before_last, at_base) in wanted:
+        at_head = next((found[name] for name in reversed(heads) if name in found), None)
+        file.history = _History(later, at_head, found.get(before_last), base, found.get(at_base))
 
 
-def _file(
-    path: str, at: int, fix: list[Hunk], file: WorkingFile, history: _History | None
-) -> _Finding:
-    if history:
-        later = [commit for commit in history.commits if commit.seconds >= at // 1000]
-        history = history._replace(commits=later)
-    if file.content is None:
-        if history and (history.commits or history.at_head is not None):
-            return _Finding("gone", f"{path} was removed or moved")
+def _changes(file: _File, commits: Mapping[str, list[Commit]]) -> list[Commit]:
+    """Since the claim, under any of the file's names. A rename by itself changes nothing."""
+    by_id: dict[str, Commit] = {}
+    for name in reversed(file.names):
+        for commit in commits[name]:
+            under_new_name = by_id.get(commit.id)
+            after = (under_new_name or commit).blob_after
+            by_id[commit.id] = commit._replace(blob_after=after)
+    return [
+        commit
+        for commit in by_id.values()
+        if commit.seconds >= file.claim.at // 1000 and commit.blob_before != commit.blob_after
+    ]
+
+
+def _base(git: Git, cwd: str | None, seconds: int) -> _Base | None:
+    origin = repository_of(Path(cwd)) if cwd and Path(cwd).is_dir() else None
+    commit = head_at(origin, seconds) if origin else None
+    if commit and git.objects([commit]):
+        return _Base(commit, is_certain=True)
+    commit = file_history.last_commit_by(git, seconds)
+    return _Base(commit, is_certain=False) if commit else None
+
+
+def _judge(file: _File) -> _Finding:
+    content, history, path = file.working.content, file.history, file.label
+    if content is None:
+        if history is None:
+            return _Finding("unknown", f"{path} is not there, and git did not answer in time")
+        was_here = history.at_head is not None or history.at_base is not None
+        if was_here or history.commits:
+            return _Finding("gone", f"{path} was removed")
         return _Finding("unknown", f"{path} is not in this checkout")
-    if fix and (state := _presence(fix, file.content)) != "present":
-        if state == "changed":
-            return _Finding(state, f"only part of the fix is in {path} as it was written")
-        if any(hunk.removed and _holds(file.content, hunk.before) for hunk in fix):
+    if file.fix:
+        return _judge_fix(file, content)
+    if file.snapshot == digest(content):
+        return _Finding("present", f"{path} is as it was when this was written")
+    if file.snapshot is not None:
+        return _Finding("changed", f"{path} is not as it was when this was written")
+    if history is None:
+        return _Finding("unknown", f"git did not answer in time about {path}")
+    return _judge_by_history(file, content, history)
+
+
+def _judge_fix(file: _File, content: bytes) -> _Finding:
+    fix, history, path = file.fix, file.history, file.label
+    state = _presence(fix, content)
+    if state == "changed":
+        return _Finding(state, f"only part of the fix is in {path} as it was written")
+    if state == "gone":
+        if any(hunk.removed and _holds(content, hunk.before) for hunk in fix):
             return _Finding(state, f"{path} has the old lines again: reverted, or not merged here")
         return _Finding(state, f"the fix's lines are not in {path}")
-    if history is None:
-        late = "git did not answer in time"
-        if fix:
-            return _Finding("present", f"the fix is in {path}, but {late} about later changes")
-        return _Finding("unknown", f"{late} about {path}")
-    edited = file.modified_at > at + SLACK_MILLISECONDS and _differ(file.content, history.at_head)
-    if fix:
-        return _since_the_fix(path, fix, history, edited)
-    return _since_the_note(path, at, history, edited)
-
-
-def _since_the_fix(path: str, fix: list[Hunk], history: _History, edited: bool) -> _Finding:
     there = f"the fix is in {path}"
+    if history is None:
+        return _Finding("present", f"{there}, but git did not answer in time about later changes")
     if _presence(fix, history.at_head) != "present":
         return _Finding("present", f"{there}, and is not committed yet")
     # The commit that brought the fix in is no change to it.
     if history.commits and _presence(fix, history.before_last_commit) == "present":
         return _Finding("changed", f"{there}, which changed later, {_last(history)}")
-    if edited:
+    if _was_edited(file, content, history):
         return _Finding("changed", f"{there}, which has uncommitted changes")
-    return _Finding("present", f"{there}, and no later commit changed that file")
+    return _Finding("present", f"{there}, and no later commit here changed that file")
 
 
-def _since_the_note(path: str, at: int, history: _History, edited: bool) -> _Finding:
+def _judge_by_history(file: _File, content: bytes, history: _History) -> _Finding:
+    """For a note with neither a diff nor a snapshot."""
+    path, base, at = file.label, history.base, file.claim.at // 1000
     if history.at_head is None:
         return _Finding("unknown", f"{path} exists, but git does not track it")
-    if edited:
+    if base is None:
+        return _Finding("unknown", f"the history of {path} here does not reach back that far")
+    if history.at_base is not None and digest(history.at_base) == digest(content):
+        return _Finding("present", f"{path} is as it was in {base.commit[:7]}, of that time")
+    if _was_edited(file, content, history):
         return _Finding("changed", f"{path} was edited since, and has uncommitted changes")
-    match history.commits:
-        case []:
-            return _Finding("present", f"no commit has changed {path} since")
-        case [first] if first.seconds - at // 1000 <= RECORDING_SECONDS:
-            return _Finding(
-                "present", f"{path} has one commit since, {first.id[:7]}, made within a day"
-            )
+    if not history.commits and digest(content) != digest(history.at_head):
+        return _Finding("present", f"{path} has not been edited since, and is not committed yet")
+    if not history.commits:  # another branch, or older commits that were pulled
+        return _Finding("changed", f"{path} is not as it was in {base.commit[:7]}, of that time")
+    first, *others = reversed(history.commits)
+    if base.is_certain:
+        is_later_work = not first.is_merge and first.authored_seconds >= at
+        may_be_the_work = is_later_work and first.seconds - at <= COMMITTING_SECONDS
+    else:
+        may_be_the_work = first.seconds - at <= MERGING_SECONDS
+    if may_be_the_work and not others:
+        return _Finding(
+            "unknown", f"{path} has one commit since, {first.id[:7]}, which may be this very work"
+        )
     return _Finding("changed", f"{path} changed since, {_last(history)}")
+
+
+def _was_edited(file: _File, content: bytes, history: _History) -> bool:
+    is_newer = file.working.modified_at > file.claim.at + SLACK_MILLISECONDS
+    return is_newer and digest(content) != digest(history.at_head or b"")
 
 
 def _last(history: _History) -> str:
@@ -183,10 +301,6 @@ def _hunk_presence(hunk: Hunk, text: str) -> State:
 
 def _holds(content: bytes, lines: str) -> bool:
     return squeezed(lines) in squeezed(content.decode(errors="replace"))
-
-
-def _differ(working: bytes, committed: bytes | None) -> bool:
-    return working.replace(b"\r\n", b"\n") != (committed or b"").replace(b"\r\n", b"\n")
 
 
 def _verdict(findings: list[_Finding], named: int) -> Validity:

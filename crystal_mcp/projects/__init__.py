@@ -18,6 +18,7 @@ __all__ = [
     "OnDisk",
     "Project",
     "comparable",
+    "head_at",
     "identify",
     "in_main_checkout",
     "inode_of",
@@ -32,6 +33,7 @@ _WINDOWS_PATH = re.compile(r"[A-Za-z]:[/\\]|\\\\")
 _LONG_PREFIX = re.compile(r"^[/\\]{2}[?.][/\\](UNC[/\\])?", re.I)
 _REMOTE = re.compile(r'^\s*\[remote "([^"]+)"\][^[]*?^\s*url\s*=\s*"?([^"\s]+)', re.M | re.I)
 _COMMIT = re.compile(r"[0-9a-f]{40,64}")
+_REFLOG_ENTRY = re.compile(r"^\w+ ([0-9a-f]{40,64}) [^>\n]*> (\d{1,12}) ", re.M)
 _INNER_WORKTREE = re.compile(r"/\.(?:claude/)?worktrees/.*")
 # Tools that keep worktrees away from the repository put its name in their path.
 _OUTER_WORKTREE = re.compile(
@@ -123,6 +125,12 @@ def worktree_owner(folder: str) -> str | None:
     return found[1] if found else None
 
 
+def head_at(top: Path, seconds: int) -> str | None:
+    """The commit that a working tree had checked out at that time, if its reflog reaches back."""
+    entries = _REFLOG_ENTRY.findall(_text(_git_folder(top) / "logs" / "HEAD"))
+    return next((commit for commit, at in reversed(entries) if int(at) <= seconds), None)
+
+
 def inode_of(folder: str) -> str | None:
     """None if there is no such folder on this machine."""
     try:
@@ -160,9 +168,13 @@ def _of_plain_folder(folder: str) -> Project:
     return Project(key, name, comparable(well_formed(realpath(folder))), disk=OnDisk(inode))
 
 
+def _git_folder(top: Path) -> Path:
+    return top / (_text(top / ".git").removeprefix("gitdir:").strip() or ".git")
+
+
 def _shared_folders(top: Path) -> tuple[Path, Path]:
     """The git folder that all worktrees share, and the folder that stands for them."""
-    git = top / (_text(top / ".git").removeprefix("gitdir:").strip() or ".git")
+    git = _git_folder(top)
     if common := _text(git / "commondir").strip():
         git = Path(realpath(git / common))
         # A bare repository is either hidden in the project's folder, or is that folder.

@@ -5,6 +5,7 @@ import time
 import pytest
 
 from crystal_mcp.memory.validity import Claim, Validity, check
+from tests.helpers.remembered import recall, write
 from crystal_mcp.text.diffs import Change
 
 AT = 1_700_000_000
@@ -60,7 +61,7 @@ async def test_a_fix_is_present_then_changed_then_reverted(shop):
     await expect("present", "the fix is in src/cart.py, and is not committed yet")
     commit(shop, FIXED, 100)
     fix = git(shop, "rev-parse", "HEAD")
-    await expect("present", "the fix is in src/cart.py, and no later commit changed that file")
+    await expect("present", "the fix is in src/cart.py, and no later commit here changed that file")
     (shop / "src/cart.py").write_text("import os\n" + FIXED)
     await expect("changed", "the fix is in src/cart.py, which has uncommitted changes")
     commit(shop, "import os\n" + FIXED, 101)
@@ -96,8 +97,8 @@ async def test_half_a_fix_is_changed(shop):
 async def test_a_memory_without_a_diff_follows_its_files(shop):
     assert await state(shop, diff=None) == "present"
     commit(shop, FIXED, 1)
-    assert await state(shop, diff=None) == "present"
-    commit(shop, BROKEN, 2)
+    assert await state(shop, diff=None) == "unknown"  # it may be what the memory tells of
+    commit(shop, FIXED + "TAX = 2\n", 2)
     assert await state(shop, diff=None) == "changed"
     git(shop, "rm", "src/cart.py")
     assert await state(shop, diff=None) == "gone"
@@ -106,7 +107,72 @@ async def test_a_memory_without_a_diff_follows_its_files(shop):
 
 async def test_a_first_commit_long_after_a_memory_is_a_change(shop):
     commit(shop, FIXED, 100)
-    assert await state(shop, diff=None) == "changed"
+    assert await state(shop, cwd=shop, diff=None) == "changed"
+
+
+def branch_from_before(shop):
+    """A rewrite of the file that was committed before the memory, on a branch of its own."""
+    git(shop, "checkout", "-b", "rewrite", hours=-30)
+    commit(shop, "def rate(code):\n    return fetch(code)\n", -24)
+    git(shop, "checkout", "-", hours=-23)
+
+
+@pytest.mark.parametrize(
+    "merge", [["merge", "--no-ff", "-m", "Merge"], ["merge", "--ff-only"], ["cherry-pick"]]
+)
+async def test_a_branch_from_before_a_memory_changes_it_when_it_is_merged(shop, merge):
+    branch_from_before(shop)
+    assert await state(shop, cwd=shop, diff=None) == "present"
+    git(shop, *merge, "rewrite", hours=1)
+    assert await state(shop, cwd=shop, diff=None) == "changed"
+
+
+async def test_a_merge_may_have_brought_in_the_work_of_a_memory_from_elsewhere(shop):
+    branch_from_before(shop)
+    git(shop, "merge", "--no-ff", "-m", "Merge", "rewrite", hours=1)
+    assert await state(shop, cwd="/gone/shop", diff=None) == "unknown"
+
+
+async def test_a_rebase_that_leaves_a_file_alone_is_no_change(shop):
+    git(shop, "commit", "--amend", "-m", "Reworded", hours=100)
+    assert await state(shop, cwd=shop, diff=None) == "present"
+
+
+async def test_a_shallow_clone_does_not_call_an_untouched_file_changed(shop, tmp_path):
+    commit(shop, "Read me", 1000, "README")
+    git(tmp_path, "clone", "--depth=1", shop.as_uri(), "shallow")
+    git(tmp_path, "clone", shop.as_uri(), "whole")
+    assert await state(tmp_path / "shallow", diff=None) == "unknown"
+    assert await state(tmp_path / "whole", diff=None) == "present"
+
+
+async def test_renames_are_followed(shop):
+    commit(shop, FIXED, -1)
+    git(shop, "mv", "src/cart.py", "src/basket.py")
+    git(shop, "commit", "-m", "Rename", hours=100)
+    git(shop, "mv", "src/basket.py", "trolley.py")
+    fix, memory = await check(shop, [claim(), claim(cwd=shop, diff=None)], 30)
+    assert (fix.state, memory.state) == ("present", "present")
+    assert "trolley.py (renamed from src/cart.py)" in memory.detail
+    commit(shop, FIXED + "TAX = 2\n", 101, "trolley.py")
+    assert await state(shop) == await state(shop, cwd=shop, diff=None) == "changed"
+
+
+async def test_a_written_memory_is_checked_by_content_alone(crystal, shop, tmp_path):
+    async def recalled(folder):
+        [item] = (await recall(crystal, "the connection pool ran dry", folder)).project_memories
+        return item.validity.state
+
+    git(shop, "remote", "add", "origin", "git@example.com:acme/shop.git")
+    (shop / "src/cart.py").write_text(FIXED)
+    await write(crystal, shop, files_touched=["src/cart.py"])
+    assert await recalled(shop) == "present"
+    commit(shop, FIXED, 10**5)
+    git(tmp_path, "clone", "--depth=1", shop.as_uri(), "shallow")
+    git(tmp_path / "shallow", "remote", "set-url", "origin", "https://example.com/acme/shop")
+    assert await recalled(shop) == await recalled(tmp_path / "shallow") == "present"
+    commit(shop, BROKEN, -1)
+    assert await recalled(shop) == "changed"
 
 
 async def test_files_are_found_from_any_checkout(shop):

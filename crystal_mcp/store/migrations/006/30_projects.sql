@@ -45,3 +45,11 @@ INSERT OR IGNORE INTO project_links
 SELECT min(alias, canonical), max(alias, canonical), 1, 0 FROM project_aliases;
 INSERT OR IGNORE INTO project_keys (key, first_seen) SELECT canonical, 0 FROM project_aliases;
 DROP TABLE project_aliases;
+
+-- A note's files as they were when it was written.
+CREATE TABLE file_snapshots (
+    note_id INTEGER NOT NULL REFERENCES notes ON DELETE CASCADE,
+    path_digest INTEGER NOT NULL,
+    digest INTEGER NOT NULL,
+    PRIMARY KEY (note_id, path_digest)
+) STRICT, WITHOUT ROWID;
