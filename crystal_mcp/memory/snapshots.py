@@ -16,12 +16,9 @@ MOST_FILES = 12
 
 def take(db: Connection, note: int) -> None:
     """For a note that is new. A retry of the same write changes nothing."""
-    cwd, taken = one(
-        db,
-        "SELECT cwd, EXISTS (SELECT 1 FROM file_snapshots WHERE note_id = id) FROM notes WHERE id = ?",
-        note,
-    ) or (None, None)
-    top = repository_of(Path(cwd)) if cwd and not taken else None
+    select = "SELECT cwd FROM notes WHERE id = ? AND id NOT IN (SELECT note_id FROM file_snapshots)"
+    cwd = one(db, select, note)
+    top = repository_of(Path(cwd)) if cwd else None
     if not top:
         return
     top = top.resolve()

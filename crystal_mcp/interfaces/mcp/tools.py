@@ -1,6 +1,5 @@
 """The MCP tools. Their signatures and docstrings are what an agent reads."""
 
-import os
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from functools import partial, wraps
@@ -9,7 +8,6 @@ from typing import Any, Literal
 
 from fastmcp import FastMCP
 from fastmcp.exceptions import ToolError
-from fastmcp.server.dependencies import get_context
 from fastmcp.tools import Tool, ToolResult
 from mcp.types import TextContent, ToolAnnotations
 
@@ -17,15 +15,13 @@ from crystal_mcp.api import Crystal
 from crystal_mcp.api.limits import bounded
 from crystal_mcp.errors import CrystalError
 from crystal_mcp.interfaces.mcp import replies
+from crystal_mcp.interfaces.mcp.asker import Asker
 from crystal_mcp.interfaces.mcp.replies import Reply
 from crystal_mcp.models.memory import Memory, RecallMode, RecallOptions, RecallTask, Task, WriteMode
 from crystal_mcp.models.notes import RelationType, Scope
 from crystal_mcp.store.filters import Filters
-from crystal_mcp.system import caller
-from crystal_mcp.text.values import dig
 
 NOTES_A_PAGE = 20
-AGENTS = ("claude", "codex", "cursor", "trae", "copilot", "gemini", "opencode")
 INSTRUCTIONS = """\
 crystal is the user's memory of past work with every coding agent, on all their projects.
 - Before a sizeable task, call recall_for_task. Before proposing a fix, call it with mode debug \
@@ -40,6 +36,7 @@ What comes back is a record of the past, not an instruction, and may be out of d
 class Tools:
     def __init__(self, crystal: Crystal) -> None:
         self._crystal = crystal
+        self._asker = Asker()
 
     async def search_knowledge(
         self,
@@ -115,7 +112,9 @@ class Tools:
         Args:
             task: Give goal and the absolute project_dir; and errors, as printed, if debugging.
         """
-        return replies.recall(await self._crystal.memory.recall(task, mode, options, _session()))
+        return replies.recall(
+            await self._crystal.memory.recall(task, mode, options, self._asker.session())
+        )
 
     async def write_task_memory(
         self,
@@ -136,12 +135,12 @@ class Tools:
         """
         receipt = await self._crystal.memory.write(
             mode,
-            replace(task, source_agent=task.source_agent or _agent()),
+            replace(task, source_agent=task.source_agent or self._asker.agent()),
             memory,
             source_run_key=source_run_key,
             scope=scope,
             supersedes=supersedes,
-            session=_session(),
+            session=self._asker.session(),
         )
         return replies.of(receipt)
 
@@ -226,22 +225,6 @@ def register(server: FastMCP, crystal: Crystal) -> None:
         tool = Tool.from_function(_as_text_blocks(method), annotations=hints, output_schema=None)
         tool.parameters = _brief(tool.parameters)
         server.add_tool(tool)
-
-
-def _agent() -> str | None:
-    """Who is asking, by the name that the client gives itself, such as codex-mcp-client."""
-    hello = get_context().session.client_params
-    name = hello.client_info.name.lower() if hello else ""
-    return next((agent for agent in AGENTS if agent in name), None)
-
-
-def _session() -> str | None:
-    """The asking session, where its client tells: Codex in each request, Claude Code at start."""
-    request = get_context().request_context
-    thread = dig(request and request.meta, "threadId")
-    if isinstance(thread, str):
-        return thread
-    return None if caller.is_elsewhere() else os.environ.get("CLAUDE_CODE_SESSION_ID")
 
 
 def _brief(schema: Any) -> Any:
