@@ -86,22 +86,44 @@ class Notes:
         id: int,
         changes: Mapping[str, object] | None = None,
         *,
+        based_on: int | None = None,
         add_tags: Sequence[str] = (),
         remove_tags: Sequence[str] = (),
         revert_to: int | None = None,
         retired: bool | None = None,
     ) -> Note:
-        """Edit, tag, revert, retire or restore. The earlier revision is always kept."""
+        """Edit, tag, revert, retire or restore. The earlier revision is always kept.
+
+        `based_on` is the revision that `changes` were made to. Later changes are merged with them,
+        and a field that was given two values is in the result's `conflicts`.
+        """
 
         def apply(db: Connection) -> Note:
+            reading.get(db, id)
             if revert_to is not None:
                 writing.revert(db, id, revert_to)
-            content = contents.changed(reading.content(db, id), changes or {})
-            unwanted = contents.tag_names(remove_tags)
-            tags = [tag for tag in content.tags if tag not in unwanted]
-            writing.edit(db, id, vars(content) | {"tags": [*tags, *add_tags]})
+            if changes:
+                writing.edit(db, id, changes, based_on)
+            if add_tags or remove_tags:
+                unwanted = contents.tag_names(remove_tags)
+                tags = [tag for tag in reading.content(db, id).tags if tag not in unwanted]
+                writing.edit(db, id, {"tags": [*tags, *add_tags]})
             if retired is not None:
                 (writing.retire if retired else writing.restore)(db, id)
+            return reading.get(db, id)
+
+        return await self._store.write(apply)
+
+    async def conflicts(self) -> list[Note]:
+        """The user's notes in which a field was given two values at once."""
+        return await self._store.read(reading.in_conflict)
+
+    async def settle(self, id: int, field: str, choice: int) -> Note:
+        """End a conflict. Choice 1 keeps the field's value, and 2 takes the first other one."""
+
+        def apply(db: Connection) -> Note:
+            reading.get(db, id)
+            writing.settle(db, id, field, choice)
             return reading.get(db, id)
 
         return await self._store.write(apply)

@@ -84,6 +84,8 @@ OPERATIONS = (
         "Edit, tag, revert, retire or restore a note",
         spread=("changes", _NOTE_CONTENT),
     ),
+    Operation("notes.conflicts", "GET /conflicts", "Notes with a field that has two values"),
+    Operation("notes.settle", "POST /notes/{id}/settle", "End a conflict in a note's field"),
     Operation("notes.history", "GET /notes/{id}/history", "A note's revisions"),
     Operation("notes.embed", "POST /notes/{id}/embed", "Finish a note's vectors"),
     Operation("notes.tags", "GET /tags", "Tags, the most used first"),

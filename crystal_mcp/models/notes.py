@@ -177,6 +177,7 @@ class Revision:
     reason: str
     created_at: str
     content: Content
+    conflicts: dict[str, list[Any]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

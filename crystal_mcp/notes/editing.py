@@ -3,7 +3,8 @@
 import re
 
 from crystal_mcp.errors import InvalidInput
-from crystal_mcp.models.notes import FIELDS, Content
+from crystal_mcp.models.notes import FIELDS, Content, Note
+from crystal_mcp.notes.content import as_stored
 
 TEXTS = {name: about.label for name, about in FIELDS.items() if about.shape == "text"}
 LISTS = {name: about.label for name, about in FIELDS.items() if about.shape in ("list", "set")}
@@ -22,6 +23,15 @@ def as_text(content: Content) -> str:
     return "\n".join(f"== {heading} ==\n{body}\n" for heading, body in bodies.items())
 
 
+def disputes(note: Note) -> dict[str, list[str]]:
+    """For each field in conflict, its values as plain text: the present one first."""
+    present = as_stored(note)
+    return {
+        name: [_plain(value) for value in (present[name], *rivals)]
+        for name, rivals in note.conflicts.items()
+    }
+
+
 def changes(shown: str, saved: str) -> dict[str, object]:
     """Only what was changed, since a model may have refreshed the rest in the meantime.
 
@@ -32,6 +42,13 @@ def changes(shown: str, saved: str) -> dict[str, object]:
             raise InvalidInput(f"There is no heading {line.strip()}. Use: {', '.join(_FIELDS)}.")
     before = _fields(shown)
     return {name: value for name, value in _fields(saved).items() if value != before[name]}
+
+
+def _plain(value: object) -> str:
+    if isinstance(value, list | dict):
+        items = value.values() if isinstance(value, dict) else value
+        return "\n".join(filter(None, map(_plain, items)))
+    return str(value or "")
 
 
 def _fields(text: str) -> dict[str, object]:

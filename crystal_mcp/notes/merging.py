@@ -25,14 +25,11 @@ class Version:
 def merge(base: Stored, ours: Version, theirs: Version) -> Stored:
     """`base` is empty if they have no past in common, as when two machines made one fix card."""
     merged = ours.values | theirs.values
-    conflicts = {}
+    conflicts: dict[str, list[Any]] = {}
     for name in sorted(merged.keys() - {CONFLICTS}):
-        merged[name], *rivals = merge_field(name, base, ours, theirs)
-        was, mine, other = (_rivals(side, name) for side in (base, ours.values, theirs.values))
-        # A rival that its own writer has since replaced is no longer in dispute.
-        replaced = [base[name]] if name in base and base[name] != merged[name] else []
-        rivals += [value for value in _merge_items(was, mine, other) if value not in replaced]
-        conflicts[name] = rivals
+        is_disputed = any(_rivals(side, name) for side in (base, ours.values, theirs.values))
+        merge_values = _merge_disputed if is_disputed else merge_field
+        merged[name], *conflicts[name] = merge_values(name, base, ours, theirs)
     return with_conflicts(merged, conflicts)
 
 
@@ -53,7 +50,9 @@ def merge_field(name: str, base: Stored, ours: Version, theirs: Version) -> list
         return [_merge_items(base.get(name, []), mine, other)]
     if len(people) == 1:
         return [people[0].values[name]]
-    changed = [side for side in (ours, theirs) if _has_changed(name, base, side.values)]
+    changed = [
+        side for side in (ours, theirs) if name not in base or side.values[name] != base[name]
+    ]
     if len(changed) == 1:
         return [changed[0].values[name]]
     if people and shape == "list" and not _reword_one_item(base.get(name, []), mine, other):
@@ -77,10 +76,20 @@ def _rivals(values: Stored, name: str) -> list[Any]:
     return list(values.get(CONFLICTS, {}).get(name, []))
 
 
-def _has_changed(name: str, base: Stored, values: Stored) -> bool:
-    """Settling a conflict in favour of the present value counts: it is a person's choice too."""
-    is_settled = bool(_rivals(base, name)) and not _rivals(values, name)
-    return name not in base or values[name] != base[name] or is_settled
+def _merge_disputed(name: str, base: Stored, ours: Version, theirs: Version) -> list[Any]:
+    """A field that is in conflict on some side keeps each value that nobody has overruled."""
+
+    def candidates(values: Stored) -> list[Any]:
+        return [values[name], *_rivals(values, name)] if name in values else []
+
+    sides = [
+        candidates(side.values if name in side.edited or _rivals(side.values, name) else base)
+        for side in (ours, theirs)
+    ]
+    in_use = [side.values[name] for side in (ours, theirs) if name in side.values]
+    # Nothing is left if two people settled it differently, and then the conflict stands.
+    standing = _longest_first(_merge_items(candidates(base), *sides) or in_use)
+    return sorted(standing, key=lambda value: (value not in in_use, value == base.get(name)))
 
 
 def _merge_items(base: list[Any], mine: list[Any], other: list[Any]) -> list[Any]:

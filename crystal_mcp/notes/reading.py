@@ -93,7 +93,7 @@ def history(db: Connection, id: int) -> list[Revision]:
     select = """SELECT number, reason, created_at, content FROM note_revisions
         WHERE note_id = ? ORDER BY number DESC"""
     return [
-        Revision(number, reason, times.row_time(at), decode(saved))
+        Revision(number, reason, times.row_time(at), decode(saved), _conflicts(saved))
         for number, reason, at, saved in rows(db, select, id)
     ]
 
@@ -127,10 +127,15 @@ def _found(db: Connection, select: str, id: int) -> Any:
     return row
 
 
+def _conflicts(saved: str) -> dict[str, list[Any]]:
+    found = json.decode(saved).get(CONFLICTS, {})
+    return {name: rivals for name, rivals in found.items() if name in FIELDS}
+
+
 def _note(row: tuple[Any, ...]) -> Note:
     raw, conversation, cwd, edited, embedded, retired, at, created_at, updated_at, *rest = row
     project_key, project_name, *stored = rest
-    saved, conflicts = decode(raw), json.decode(raw).get(CONFLICTS, {})
+    saved = decode(raw)
     return Note(
         **vars(saved),
         **dict(zip(_AS_STORED, stored, strict=True)),
@@ -146,5 +151,5 @@ def _note(row: tuple[Any, ...]) -> Note:
         created_at=times.row_time(created_at),
         updated_at=times.row_time(updated_at),
         retired=bool(retired),
-        conflicts={name: rivals for name, rivals in conflicts.items() if name in FIELDS},
+        conflicts=_conflicts(raw),
     )

@@ -24,8 +24,8 @@ _SYMMETRIC = ("SIMILAR_TO", "CONTRADICTS")
 
 _SELECT = """SELECT r.id, source_id, target_id, type, confidence, description, created_by,
     r.created_at, source.title, target.title FROM relations r
-    CROSS JOIN notes source ON source.id = source_id
-    CROSS JOIN notes target ON target.id = target_id"""
+    CROSS JOIN shown_notes source ON source.id = source_id
+    CROSS JOIN shown_notes target ON target.id = target_id"""
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ def link(db: Connection, source: int, target: int, type: str, description: str |
     if source == target:
         raise InvalidInput("A note cannot be linked to itself. Give two different ids.")
     for id in source, target:
-        reading.content(db, id)
+        reading.get(db, id)
     tombstones.remove(db, "relation", uid_of(db, source, target, type))
     if not (added := add(db, source, target, type, 1.0, description, "manual")):
         raise InvalidInput(f"Notes {source} and {target} are already linked by {type}.")
@@ -109,7 +109,8 @@ def add(
         ON CONFLICT DO NOTHING RETURNING id""",
         *(source, target, type, round(confidence, 3), description, by, times.now()),
     )
-    return _relation(one(db, _SELECT + " WHERE r.id = ?", id)) if id else None
+    added = one(db, _SELECT + " WHERE r.id = ?", id)
+    return _relation(added) if added else None
 
 
 def likenesses(db: Connection, documents: Sequence[int]) -> dict[int, dict[int, float]]:

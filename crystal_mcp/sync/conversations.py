@@ -95,7 +95,7 @@ def checked(entry: Entry, _: str) -> Received:
         label(run.lineage),
         label(run.title),
         outgoing.at_home(label(run.cwd)),
-        label(run.branch),
+        branch=label(run.branch),
     )
     messages = list(map(_message, run.messages))
     return Received(run, session, list(map(to_row, messages)), folders_of(session, messages))

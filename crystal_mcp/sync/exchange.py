@@ -28,7 +28,7 @@ from crystal_mcp.sync import (
 )
 from crystal_mcp.sync.address import Address
 from crystal_mcp.sync.entries import Arrival, Entry
-from crystal_mcp.sync.outbox import Change
+from crystal_mcp.sync.outbox import Pending
 from crystal_mcp.sync.postgres import Server, connected
 from crystal_mcp.sync.status import LOCK_NAME
 from crystal_mcp.text import times
@@ -159,7 +159,7 @@ class Exchange:
                 outbox.done(self.db, last)
         return sent
 
-    def _push_conversation(self, change: Change) -> bool:
+    def _push_conversation(self, change: Pending) -> bool:
         if change.kind != "conversation":
             return False
         runs = conversations.changed_runs(self.db, change.uid, change.position)
@@ -225,6 +225,8 @@ def _move(db: Connection, identity: str) -> None:
     """To another database or role, where the earlier team has no place."""
     with outbox.muted(db):
         pulling.drop_teammates(db)
-    db.execute("DELETE FROM sync_outbox; UPDATE sync_revisions SET author = NULL")
+    db.execute("DELETE FROM sync_outbox")
+    member = identity.partition(" ")[2]
+    db.execute("UPDATE sync_revisions SET author = ? WHERE author IS NOT NULL", (member,))
     _start_over(db)
     set_fact(db, "sync_identity", identity)

@@ -3,20 +3,23 @@
 The user's own machines get the needle. A teammate never does, and gets the masked entries instead.
 """
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from typing import Any
 
-from crystal_mcp.models.notes import decode
-from crystal_mcp.notes import content as contents
-from crystal_mcp.notes import writing
+from crystal_mcp.notes import reading, writing
+from crystal_mcp.notes.content import Stored
 from crystal_mcp.store import unscrubbed
 from crystal_mcp.store.db import Connection, one
 from crystal_mcp.store.leaks import MARKER, Mask
 from crystal_mcp.sync.entries import Arrival, Entry
 from crystal_mcp.sync.notes import Revision
+from crystal_mcp.text import needles
 
 KIND = "forgotten text"
+
+_MARKER = re.compile(re.escape(MARKER), re.I)  # a tag has it in lower case
 
 
 def masked(entry: Entry, mask: Mask) -> Entry:
@@ -40,29 +43,51 @@ def split(arrivals: Sequence[Arrival], mask: Mask, me: str) -> tuple[list[Arriva
 
 def take_masked(db: Connection, uuid: str, stamp: str, revision: Revision) -> bool:
     """A revision that is here already has come again. True if it now has markers that it lacked."""
-    select = """SELECT id, document_id, number, number = revision, r.content, project_name, branch
-        FROM notes JOIN sync_revisions ON note_id = id
-        JOIN note_revisions r USING (note_id, number) WHERE uuid = ? AND stamp = ?"""
-    if not (found := one(db, select, uuid, stamp)):
+    select = """SELECT id, number, revision, project_name, branch
+        FROM notes JOIN sync_revisions ON note_id = id WHERE uuid = ? AND stamp = ?"""
+    found = one(db, select, uuid, stamp)
+    if not found:
         return False
-    note, document, number, is_last, stored, *labels = found
-    content = replace(revision.content, evidence=decode(stored).evidence)
-    encoded, state = contents.encode(content), revision.state
+    note, number, last, *old_labels = found
+    old = reading.stored_revision(db, note, number)
+    new = old | revision.content | {"evidence": old["evidence"]}
     is_theirs = "@" in uuid  # no teammate moves a note of the user's
-    arrived = [encoded, *((state.project_name, state.branch) if is_theirs else labels)]
-    if _markers(arrived) <= _markers([stored, *labels]):
+    labels = [revision.state.project_name, revision.state.branch] if is_theirs else old_labels
+    if _markers([new, labels]) <= _markers([old, old_labels]):
         return False
-    rewrite = "UPDATE note_revisions SET content = ? WHERE note_id = ? AND number = ?"
-    db.execute(rewrite, (encoded, note, number))
-    if is_last:
-        rewrite = "UPDATE notes SET (content, project_name, branch) = (?, ?, ?) WHERE id = ?"
-        db.execute(rewrite, (*arrived, note))
-        writing.mark_changed(db, note, document, content)
-        writing.drop_unused_tags(db)
-        db.execute("DELETE FROM centres WHERE document_id = ?", (document,))
+    writing.rewrite_history(db, note, lambda _: new, range(number, number + 1))
+    writing.set_columns(db, note, {"project_name": labels[0], "branch": labels[1]})
+    # Revisions that were made here and never sent have inherited the string.
+    mask = Mask(known=[text.encode().lower() for text in _behind_markers(old, new)])
+
+    def inherit(values: Stored) -> Stored:
+        return mask(values) | {"tags": [tag.lower() for tag in mask(values["tags"])]}
+
+    writing.rewrite_history(db, note, inherit, range(1 if is_theirs else number, last + 1))
+    writing.drop_unused_tags(db)
     unscrubbed.add(db)
     return True
 
 
-def _markers(texts: Sequence[str | None]) -> int:
-    return sum(text.lower().count(MARKER.lower()) for text in texts if text)
+def _markers(values: object) -> int:
+    return len(_MARKER.findall(str(values)))
+
+
+def _behind_markers(old: Any, new: Any) -> Iterator[str]:
+    """The strings of `old` that `new` has markers in place of."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        for name in old.keys() & new.keys():
+            yield from _behind_markers(old[name], new[name])
+    elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        for pair in zip(old, new, strict=True):
+            yield from _behind_markers(*pair)
+    elif isinstance(old, str) and isinstance(new, str):
+        first, *pieces = _MARKER.split(new)
+        start = len(first) if old.startswith(first) else -1
+        for count, piece in enumerate(pieces, 1):
+            stop = old.rfind(piece) if count == len(pieces) else old.find(piece, start + 1)
+            if not 0 <= start < stop:
+                return
+            if stop - start >= needles.SHORTEST and not _MARKER.fullmatch(old[start:stop]):
+                yield old[start:stop]
+            start = stop + len(piece)

@@ -7,13 +7,15 @@ from typing import NamedTuple
 from crystal_mcp.store.db import Connection, one, rows
 
 
-class Change(NamedTuple):
+class Pending(NamedTuple):
+    """A note, link, conversation or erasure that waits to be sent."""
+
     kind: str
     uid: str
     position: int = 0
 
 
-def add(db: Connection, changes: Iterable[Change]) -> None:
+def add(db: Connection, changes: Iterable[Pending]) -> None:
     db.executemany("INSERT INTO sync_outbox (kind, uid, position) VALUES (?, ?, ?)", changes)
 
 
@@ -36,13 +38,13 @@ def add_project(db: Connection, key: str) -> None:
     )
 
 
-def oldest(db: Connection, limit: int = -1) -> tuple[list[Change], int]:
+def oldest(db: Connection, limit: int = -1) -> tuple[list[Pending], int]:
     """The first changes, notes ahead of their relations, and the number to give to `done`."""
     select = """SELECT kind, uid, min(position), max(number)
         FROM (SELECT * FROM sync_outbox ORDER BY number LIMIT ?)
         GROUP BY kind, uid ORDER BY kind, min(number)"""
     found = rows(db, select, limit)
-    return [Change(*row[:3]) for row in found], max((row[3] for row in found), default=0)
+    return [Pending(*row[:3]) for row in found], max((row[3] for row in found), default=0)
 
 
 def done(db: Connection, last: int) -> None:

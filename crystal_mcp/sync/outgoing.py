@@ -1,6 +1,7 @@
 """Makes text fit to leave the machine: redacted, and with `~` for the home folder."""
 
 import re
+from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -13,21 +14,26 @@ _HOME = re.compile(r"(?:/mnt/\w|[A-Za-z]:)?[/\\](?:home|Users)[/\\][^/\\]+")
 
 
 def encoded(value: object, cwd: str | None) -> str:
-    """As JSON. It is redacted again, since the rules may have grown since it was stored."""
-    # A transcript may come from another machine, with another home.
-    recorded = _HOME.match(cwd or "")
-    homes = _pattern(Path.home(), recorded[0] if recorded else "")
+    """As JSON, with every text in it made portable."""
 
-    def portable(value: Any) -> Any:
+    portable = portable_from(cwd)
+
+    def within(value: Any) -> Any:
         if isinstance(value, str):
-            return homes.sub("~", redact(value))
+            return portable(value)
         if isinstance(value, list | tuple):
-            return list(map(portable, value))
+            return list(map(within, value))
         if isinstance(value, dict):
-            return {name: portable(item) for name, item in value.items()}
+            return {name: within(item) for name, item in value.items()}
         return value
 
-    return msgspec.json.encode(portable(msgspec.to_builtins(value))).decode()
+    return msgspec.json.encode(within(msgspec.to_builtins(value))).decode()
+
+
+def portable_from(cwd: str | None) -> Callable[[str], str]:
+    """A text is redacted again, since the rules may have grown since it was stored."""
+    homes = _homes(Path.home(), cwd)
+    return lambda text: homes.sub("~", redact(text))
 
 
 def at_home(folder: str | None) -> str | None:
@@ -38,8 +44,10 @@ def at_home(folder: str | None) -> str | None:
 
 
 @lru_cache
-def _pattern(home: Path, recorded: str) -> re.Pattern[str]:
-    homes = {str(home), str(home.resolve()), recorded} - {"", "/"}
+def _homes(home: Path, cwd: str | None) -> re.Pattern[str]:
+    # A transcript may come from another machine, with another home.
+    recorded = _HOME.match(cwd or "")
+    homes = {str(home), str(home.resolve()), recorded[0] if recorded else ""} - {"", "/"}
     spellings = [
         r"(?:/|\\+)".join(map(re.escape, re.split(r"[/\\]", folder)))
         for folder in sorted(homes, key=len, reverse=True)

@@ -27,7 +27,9 @@ except ImportError:
         "`uv tool install --force '.[sync]'` or `pip install '.[sync]'`."
     ) from None
 
-SCHEMA = sorted(Path(__file__).with_name("schema").glob("*.sql"))
+SCHEMA = Path(__file__).with_name("schema.sql")
+VERSION = 2
+"""What `SCHEMA` sets. A client refuses a server with any other."""
 OLDEST_SERVER = 14
 ENTRIES_AT_ONCE = 2000
 BYTES_AT_ONCE = 16 << 20
@@ -50,15 +52,15 @@ class Server:
         self.member: str = self._value("SELECT session_user::text")
 
     def prepare(self, members: Sequence[str]) -> None:
-        """Create or upgrade the schema, and let roles in. It can be repeated."""
+        """Create the schema, and let roles in. It can be repeated."""
         if self._connection.info.server_version < OLDEST_SERVER * 10_000:
             raise SyncError(f"Sync needs PostgreSQL {OLDEST_SERVER} or later.")
         with self._connection.transaction():
             self._value("SELECT pg_advisory_xact_lock(hashtext('crystal schema'))")
-            exists = self._value("SELECT to_regclass('crystal.about')")
-            for step in SCHEMA[self._about()[1] if exists else 0 :]:
-                self._connection.execute(step.read_bytes())
-                self._connection.execute("UPDATE crystal.about SET version = version + 1")
+            if self._value("SELECT to_regclass('crystal.about')"):
+                self._database_id()
+            else:
+                self._connection.execute(SCHEMA.read_bytes())
             for member in members:
                 # The word `public` would let in every role there is.
                 if not self._value("SELECT 1 FROM pg_roles WHERE rolname = %s", member):
@@ -69,7 +71,7 @@ class Server:
     def identity(self) -> str:
         """Which database this is, and who is asking. Raises unless the versions agree."""
         try:
-            id, version = self._about()
+            id = self._database_id()
         except errors.UndefinedTable:
             raise SyncError("The database is not prepared. Run `crystal sync init URL`.") from None
         except errors.InsufficientPrivilege:
@@ -77,11 +79,6 @@ class Server:
                 f"The role {self.member} is not a member. The database's owner can add it with "
                 f"`crystal sync init URL --member {self.member}`."
             ) from None
-        if version < len(SCHEMA):
-            raise SyncError(
-                "The shared schema is older than this crystal. The database's owner can upgrade "
-                "it with `crystal sync init URL`."
-            )
         return f"{id} {self.member}"
 
     def last_commit(self) -> str | None:
@@ -102,7 +99,14 @@ class Server:
     def choose(self, choice: Choice) -> None:
         if choice.audience == "nobody":  # it may never have been shared
             choice = replace(choice, name="")
-        self._value("SELECT crystal.choose(%s, %s, %s, %s)", *vars(choice).values())
+        # The server would show the team every revision that it holds from the private days. So
+        # those are deleted first, in the same statement, and the notes are sent as they are now.
+        choose = """SELECT crystal.choose(%(key)s, %(name)s, %(audience)s, %(conversations)s) FROM (
+            SELECT count(crystal.choose(project, '', 'nobody', false)) FROM crystal.choices
+            WHERE (project, audience) = (%(key)s, 'private') AND member = session_user
+                AND %(audience)s = 'team'
+        ) emptied"""
+        self._connection.execute(choose, vars(choice))
 
     def after(self, position: int) -> list[Arrival]:
         # A scan for each reader, so that other members' private rows cost nothing.
@@ -143,14 +147,15 @@ class Server:
     def has_news(self, seconds: float) -> bool:
         return bool(list(self._connection.notifies(timeout=seconds, stop_after=1)))
 
-    def _about(self) -> tuple[str, int]:
+    def _database_id(self) -> str:
         [(id, version)] = self._connection.execute("SELECT id::text, version FROM crystal.about")
-        if version > len(SCHEMA):
+        if version != VERSION:
+            advice = "Upgrade crystal and restart it" if version > VERSION else "Use a new database"
             raise SyncError(
-                f"The shared schema has version {version}, and this crystal knows up to "
-                f"{len(SCHEMA)}. Upgrade crystal and restart it."
+                f"The shared schema has version {version}, and this crystal knows version "
+                f"{VERSION}. {advice}."
             )
-        return id, version
+        return str(id)
 
     def _value(self, query: str, *values: object) -> Any:
         row = self._connection.execute(query, values).fetchone()

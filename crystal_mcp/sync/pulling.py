@@ -10,9 +10,9 @@ from crystal_mcp.store import tombstones, unscrubbed
 from crystal_mcp.store.conversations import holding
 from crystal_mcp.store.db import Connection, column, fact, rows, set_fact
 from crystal_mcp.store.leaks import MARKER
-from crystal_mcp.sync import conversations, masking, notes, outbox, relations
+from crystal_mcp.sync import combining, conversations, masking, notes, outbox, relations
 from crystal_mcp.sync.entries import Arrival, Entry, local_uuid, shared_name
-from crystal_mcp.sync.outbox import Change
+from crystal_mcp.sync.outbox import Pending
 from crystal_mcp.text.needles import Needle
 
 
@@ -43,16 +43,17 @@ def merge(db: Connection, valid: Checked, me: str) -> int:
             kind = arrival.entry.kind
             uid = held.uuid if kind == "note" else arrival.entry.subject
             if kind in ("note", "conversation") and tombstones.has(db, kind, uid):
-                replies.append(Change(f"forgotten {kind}", uid))  # the server has yet to hear
+                replies.append(Pending(f"forgotten {kind}", uid))  # the server has yet to hear
                 continue
             if kind == "forgotten conversation":
                 replies += _notes_that_go_with(db, uid)
             if _KINDS[kind].merge(db, arrival, held, me) or _is_masked_anew(db, arrival, held, me):
                 news += 1
-                if kind == masking.KIND:  # this machine may have sent the string since
-                    replies.append(Change(kind, uid))
+                # This machine may have sent the string since, or merging has made a revision.
+                if kind == masking.KIND or (kind == "note" and notes.is_unsent(db, uid)):
+                    replies.append(Pending(kind, uid))
             elif kind == "note" and arrival.author != me and notes.offer_again(db, uid, me):
-                replies.append(Change(kind, uid))
+                replies.append(Pending(kind, uid))
     outbox.add(db, replies)
     return news
 
@@ -89,13 +90,13 @@ def _forget_note(db: Connection, _: Arrival, uuid: str, __: str) -> bool:
     return tombstones.add(db, "note", uuid) or bool(ids)
 
 
-def _notes_that_go_with(db: Connection, uid: str) -> list[Change]:
+def _notes_that_go_with(db: Connection, uid: str) -> list[Pending]:
     """This machine may have notes on it that the one which forgot it never saw."""
     if not holding(db, uid):
         return []
     ids = choosing.drawn_from(db, choosing.members(db, [uid]).values())
     shared = "SELECT uuid FROM notes JOIN sync_projects ON key = shared_under WHERE id = ?"
-    return [Change("forgotten note", uuid) for id in ids for uuid in column(db, shared, id)]
+    return [Pending("forgotten note", uuid) for id in ids for uuid in column(db, shared, id)]
 
 
 def _forget_conversation(db: Connection, _: Arrival, uid: str, __: str) -> bool:
@@ -134,7 +135,7 @@ def _subject(entry: Entry, _: str) -> str:
 
 
 _KINDS = {
-    "note": _Kind(notes.checked, notes.merge),
+    "note": _Kind(notes.checked, combining.merge),
     "relation": _Kind(relations.checked, relations.merge),
     "conversation": _Kind(conversations.checked, conversations.merge),
     "forgotten note": _Kind(

@@ -6,10 +6,10 @@ from crystal_mcp.models.sync import Outgoing
 from crystal_mcp.store.db import Connection, one
 from crystal_mcp.sync import choices, conversations, notes, outbox, relations
 from crystal_mcp.sync.entries import Entry, shared_name
-from crystal_mcp.sync.outbox import Change
+from crystal_mcp.sync.outbox import Pending
 
 
-def entries_for(db: Connection, change: Change, me: str) -> list[Entry]:
+def entries_for(db: Connection, change: Pending, me: str) -> list[Entry]:
     """None for a conversation, which is too large to hold, and is read run by run."""
     match change.kind:
         case "note":

@@ -1,69 +1,128 @@
-"""Puts a note's revisions in the same order on every machine, without asking any of them the time.
+"""Which of a note's revisions other machines know, and where two histories parted.
 
-A revision ranks after all that its writer had seen. Its stamp settles a tie, and the last one
-in that order is the note.
+A revision that is sent gets a stamp, its name on every machine, and carries its lineage: the
+stamps of all that its writer had seen. No machine's time of day is involved.
 """
 
-from hashlib import sha256
+import secrets
+from collections.abc import Collection
+from typing import NamedTuple
+
+from msgspec import json
 
 from crystal_mcp.store.db import Connection, column, one, rows
 
 
-def rank_new(db: Connection, note: int) -> None:
-    """Rank what was written here. A restored backup arrives at the same stamps again."""
-    select = """SELECT number, reason, created_at, content FROM note_revisions
-        WHERE note_id = ? AND number > ? ORDER BY number"""
-    known = "SELECT max(number), max(clock) FROM sync_revisions WHERE note_id = ?"
-    ranked, clock = (value or 0 for value in one(db, known, note))
-    for number, *written in rows(db, select, note, ranked):
-        clock += 1
-        stamp = sha256(" ".join(map(str, [clock, *written])).encode()).hexdigest()[:32]
-        _rank(db, note, number, clock, stamp, None)
-        db.execute("DELETE FROM sync_successors WHERE note_id = ?", (note,))
+class Stamped(NamedTuple):
+    number: int
+    """In this machine's history of the note."""
+    clock: int
+    """One more than that of any revision which its writer had seen."""
+    stamp: str
+    author: str | None
+    """The member who sent it. None if the server has not had it."""
+    sent: bool
+    retired: bool
+    successor: str | None
+    parents: list[int]
+    """The numbers of the revisions that it was made from."""
+
+
+_COLUMNS = ", ".join(Stamped._fields)
+
+
+def of(db: Connection, note: int) -> list[Stamped]:
+    """Oldest first."""
+    select = f"SELECT {_COLUMNS} FROM sync_revisions WHERE note_id = ? ORDER BY number"
+    return [Stamped._make([*row, json.decode(parents)]) for *row, parents in rows(db, select, note)]
+
+
+def add(db: Connection, note: int, revision: Stamped) -> None:
+    insert = f"INSERT INTO sync_revisions (note_id, {_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)"
+    db.execute(insert, (note, *revision[:-1], json.encode(revision.parents).decode()))
+
+
+def heads(among: list[Stamped]) -> list[Stamped]:
+    """Those that no other of them was made from. There are several if writers worked at once."""
+    parents = {number for revision in among for number in revision.parents}
+    return [revision for revision in among if revision.number not in parents]
+
+
+def ancestry(among: list[Stamped], latest: Stamped) -> set[int]:
+    """The numbers of a revision and of all that it has grown from."""
+    numbers = {latest.number}
+    for revision in reversed(among):
+        if revision.number in numbers:
+            numbers.update(revision.parents)
+    return numbers
+
+
+def stamp_latest(db: Connection, note: int, *, to_send: bool = True) -> Stamped:
+    """The note's present revision, which gets a stamp if it has none."""
+    known = of(db, note)
+    number, retired = one(db, "SELECT revision, retired FROM notes WHERE id = ?", note)
+    if known and known[-1].number == number:
+        return known[-1]
+    erased = one(db, "SELECT max(clock) FROM sync_ancestors WHERE note_id = ?", note) or 0
+    clock = max([erased, *(revision.clock for revision in known)]) + 1
+    stamp, successor = secrets.token_hex(8), successor_of(db, note)
+    parents = [head.number for head in heads(known)]
+    latest = Stamped(number, clock, stamp, None, not to_send, retired, successor, parents)
+    add(db, note, latest)
+    set_successor(db, note, successor)
+    return latest
+
+
+def has_unsent(db: Connection, note: int) -> bool:
+    """Whether the note holds a change, made here, that the server has not had."""
+    select = """SELECT 1 FROM notes JOIN sync_revisions ON (note_id, number) = (id, revision)
+        WHERE id = ? AND (sent OR sync_revisions.author IS NOT NULL)"""
+    return not one(db, select, note)
 
 
 def confirm(db: Connection, note: int, stamp: str, author: str) -> bool:
-    """Note that the server has a revision. False if this machine does not."""
+    """Record that the server has a revision. False if this machine does not."""
     update = "UPDATE sync_revisions SET sent = 1, author = ? WHERE note_id = ? AND stamp = ?"
     db.execute(update, (author, note, stamp))
     return bool(db.changes())
 
 
-def make_room(db: Connection, note: int, clock: int, stamp: str) -> int | None:
-    """The number that a revision takes among the others. None if it comes after them all."""
-    later = """SELECT number FROM sync_revisions WHERE note_id = ? AND (clock, stamp) > (?, ?)
-        ORDER BY number DESC"""
-    number = None
-    for number in column(db, later, note, clock, stamp):
-        move = "UPDATE note_revisions SET number = number + 1 WHERE note_id = ? AND number = ?"
-        db.execute(move, (note, number))
-    return number
+def lineage(db: Connection, note: int) -> set[str]:
+    select = """SELECT stamp FROM sync_revisions WHERE note_id = ?1
+        UNION SELECT stamp FROM sync_ancestors WHERE note_id = ?1"""
+    return set(column(db, select, note))
 
 
-def add(
-    db: Connection,
-    note: int,
-    number: int,
-    written: tuple[str, int, str],
-    rank: tuple[int, str],
-    author: str,
-) -> None:
-    """`written` is the reason, the time and the content."""
-    db.execute(
-        """INSERT INTO note_revisions (note_id, number, reason, created_at, content)
-        VALUES (?, ?, ?, ?, ?)""",
-        (note, number, *written),
-    )
-    _rank(db, note, number, *rank, author)
+def add_ancestors(db: Connection, note: int, stamps: Collection[str]) -> None:
+    unknown = set(stamps) - lineage(db, note) if stamps else ()
+    insert = "INSERT INTO sync_ancestors (note_id, stamp) VALUES (?, ?)"
+    db.executemany(insert, [(note, stamp) for stamp in unknown])
 
 
-def authors(db: Connection, note: int) -> list[str]:
-    select = "SELECT author FROM sync_revisions WHERE note_id = ? AND author > '' ORDER BY number"
-    return column(db, select, note)
+def successor_of(db: Connection, note: int) -> str | None:
+    """The uuid of the note that supersedes it, which may not be on this machine."""
+    select = """SELECT coalesce(
+            (SELECT uuid FROM notes WHERE id = n.superseded_by),
+            (SELECT uuid FROM sync_successors s
+                WHERE note_id = n.id AND NOT EXISTS (SELECT 1 FROM notes WHERE uuid = s.uuid))
+        ) FROM notes n WHERE id = ?"""
+    uuid: str | None = one(db, select, note)
+    return uuid
 
 
-def _rank(
-    db: Connection, note: int, number: int, clock: int, stamp: str, author: str | None
-) -> None:
-    insert = "INSERT INTO sync_revisions VALUES (?1, ?2, ?3, ?4, ?5, ?5 IS NOT NULL)"
-    db.execute(insert, (note, number, clock, stamp, author))
+def set_successor(db: Connection, note: int, uuid: str | None) -> None:
+    db.execute("DELETE FROM sync_successors WHERE note_id = ?", (note,))
+    if uuid:
+        db.execute("INSERT INTO sync_successors VALUES (?, ?)", (note, uuid))
+
+
+def join_successors(db: Connection, note: int, new_uuid: str | None) -> None:
+    """Point the note at its successor and, if it is new here, the notes that waited for it at it.
+
+    As in `writing.supersede`, a note points to the end of its chain.
+    """
+    select = """SELECT note_id, ifnull(superseded_by, id) FROM sync_successors s
+        JOIN notes USING (uuid) WHERE note_id = ? OR s.uuid = ? ORDER BY note_id != ?1"""
+    point = "UPDATE notes SET superseded_by = nullif(?1, id) WHERE id = ?2 OR superseded_by = ?2"
+    for old, new in rows(db, select, note, new_uuid):
+        db.execute(point, (new, old))

@@ -6,10 +6,8 @@ import pytest
 
 from crystal_mcp.errors import InvalidInput
 from crystal_mcp.interfaces.demo.transcripts import ClaudeSession
-from crystal_mcp.models.sync import SyncError
 from crystal_mcp.store.db import fact
 from crystal_mcp.store.leaks import MARKER
-from crystal_mcp.sync import postgres
 from tests.forgetting.test_forgetting_files import WORDS, telling
 from tests.forgetting.test_forgetting_text import SECRET, leaking
 from tests.helpers.postgres import (
@@ -169,19 +167,3 @@ async def test_a_machine_that_shares_nothing_sends_no_hash(machine, database, ho
     await forget(laptop, text=SECRET)
     await laptop.sync.now()
     assert database.text() == "[]"
-
-
-async def test_init_upgrades_a_server_that_knows_no_masking(cluster, crystal, shop, monkeypatch):
-    database = cluster.new_database()
-    with monkeypatch.context() as older:
-        older.setattr(postgres, "SCHEMA", postgres.SCHEMA[:1])
-        await crystal.sync.init(database.url("keeper"), MEMBERS)
-        await crystal.sync.connect(database.url("dev1"))
-        await write(crystal, shop, SECRET)
-        await share(crystal, shop, "private")
-    await forget(crystal, text=SECRET)
-    with pytest.raises(SyncError, match="sync init"):
-        await crystal.sync.now()
-    await crystal.sync.init(database.url("keeper"))
-    await crystal.sync.now()
-    assert MARKER in database.text() and not on_server(database, SECRET)

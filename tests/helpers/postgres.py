@@ -196,8 +196,6 @@ def memory_of(crystal):
     """All that must be the same on every machine, by title."""
     select = """SELECT title, content, retired,
         (SELECT title FROM notes WHERE id = n.superseded_by),
-        (SELECT json_group_array(content ->> 'summary' ORDER BY number)
-            FROM note_revisions WHERE note_id = n.id),
         (SELECT json_group_array(concat_ws(' ', type, other.title, description) ORDER BY type,
             other.title) FROM relations JOIN notes other ON other.id = target_id
             WHERE source_id = n.id)

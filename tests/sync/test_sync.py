@@ -149,7 +149,7 @@ async def test_only_redacted_text_with_relative_paths_is_sent(team, database, sh
     summary = f"See {home}/notes.txt, -I{home}/include and {home}work/x, but not /home/page."
     note = await write(laptop, shop, "paths", summary=summary, files_touched=[f"{shop}/src/a.py"])
     # As if it was stored before a rule for it existed.
-    query(laptop, "UPDATE note_revisions SET content = json_set(content, '$.resolution', ?)", TOKEN)
+    query(laptop, "UPDATE notes SET content = json_set(content, '$.resolution', ?)", TOKEN)
     await settle(laptop, other)
     assert TOKEN not in database.text() and f"{home}/" not in database.text()
     got = await other.notes.get(id_of(other, "paths"))
@@ -222,10 +222,12 @@ async def test_concurrent_edits_are_all_kept_and_converge_whatever_the_clocks(
     await edit(team[2], "last, on the slowest clock", -5000)
     await settle(*team)
     assert memory_of(team[0]) == memory_of(team[1]) == memory_of(team[2])
-    last, *concurrent, first = await team[0].notes.history(id_of(team[0], "note"))
-    assert (first.content.summary, last.content.summary) == ("first", "last, on the slowest clock")
-    assert {r.content.summary for r in concurrent} == {"at 4000", "at 0", "at -4000"}
-    assert (await team[0].notes.get(id_of(team[0], "note"))).summary == last.content.summary
+    for crystal in team:
+        note = await crystal.notes.get(id_of(crystal, "note"))
+        assert (note.summary, note.conflicts) == ("last, on the slowest clock", {})
+        _, disputed, *_ = await crystal.notes.history(note.id)
+        assert disputed.content.summary == "at -4000"
+        assert disputed.conflicts == {"summary": ["at 4000", "at 0"]}
 
 
 async def test_the_same_fix_card_is_one_note_for_a_member_and_two_for_a_team(team, shop):
@@ -233,11 +235,11 @@ async def test_the_same_fix_card_is_one_note_for_a_member_and_two_for_a_team(tea
         await card(crystal, shop, summary)
     await settle(*team)
     laptop, desktop, other = team
-    held = "SELECT author, revision FROM notes ORDER BY author"
-    assert query(laptop, held) == query(desktop, held) == [(None, 2), ("dev2", 1)]
+    held = "SELECT author, content ->> 'summary' FROM notes ORDER BY author"
+    assert query(laptop, held) == query(desktop, held) == [(None, "desktop"), ("dev2", "other")]
     await forget(other, 1)
     await settle(other, laptop)
-    assert query(laptop, held) == [(None, 2)]
+    assert query(laptop, held) == [(None, "desktop")]
 
 
 async def test_retiring_superseding_and_links_spread(team, machine, shop):

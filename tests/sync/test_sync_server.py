@@ -120,7 +120,7 @@ async def test_pulled_rows_are_validated_and_redacted(laptop, database, shop):
         revision("x" * 300_000),
         revision("a bad clock", 2**70),
         revision("a bad time", at=10**18),
-        revision("a bad type", source_type="other"),
+        revision("a bad type", source_type="<b>"),
         revision("bad edits", edited="{"),
         revision(f"key {TOKEN}", branch=TOKEN, edited='["__class__"]', cwd="/etc"),
     ]
@@ -178,7 +178,9 @@ async def test_a_teammate_cannot_tie_a_note_to_ones_folders_or_conversations(
     laptop, machine, database
 ):
     shared, shop = place_of(database, "the team")
-    body = json.loads(revision("edited", 9, cwd="/etc", conversation_uid="session"))
+    body = json.loads(
+        revision("edited", 9, edited='["title"]', cwd="/etc", conversation_uid="session")
+    )
     body["content"]["evidence"] = [{"conversation_id": "session", "position": 0, "quote": "said"}]
     database.sql("dev2", ADD, ("note", "dev1", shared, "r", shop, json.dumps(body)))
     # So that the edit arrives first, as it may once a project is shared again.

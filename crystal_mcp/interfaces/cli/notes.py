@@ -122,12 +122,31 @@ async def edit(crystal: Crystal, id: int, **fields: Any) -> None:
 
     What you change is never overwritten by a model.
     """
-    changes = _given(fields)
+    changes, based_on = _given(fields), None
     if not changes:
         if not sys.stdin.isatty():
             raise click.UsageError("Give an option such as --summary, or run it in a terminal.")
-        changes = _from_editor(await crystal.notes.get(id))
-    _show(await crystal.notes.update(id, changes))
+        note = await crystal.notes.get(id)
+        changes, based_on = _from_editor(note), note.revision
+    _show(await crystal.notes.update(id, changes, based_on=based_on))
+
+
+@notes.command()
+@operation
+async def conflicts(crystal: Crystal) -> None:
+    """Show the fields that were given two values at once, as on two machines."""
+    found = await crystal.notes.conflicts()
+    present(found, lambda views: views.notes.conflicts(found))
+
+
+@notes.command()
+@_id
+@click.argument("field")
+@click.argument("choice", type=int)
+@operation
+async def settle(crystal: Crystal, id: int, field: str, choice: int) -> None:
+    """End a conflict, by the value's number in `conflicts`. Editing the field ends it too."""
+    _show(await crystal.notes.settle(id, field.lower().replace("-", "_"), choice))
 
 
 @notes.command()

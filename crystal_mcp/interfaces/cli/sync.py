@@ -42,6 +42,12 @@ def _show(done: Exchanged, before: str = "") -> None:
     present_line(done, f"{before}Sent {done.sent:,} and received {done.received:,} change(s).")
 
 
+async def _mention_conflicts(crystal: Crystal) -> None:
+    count = len(await crystal.notes.conflicts())
+    if count:
+        notify(f"{count:,} note(s) have conflicting edits. `crystal notes conflicts` shows them.")
+
+
 def _list(outgoing: list[Outgoing]) -> None:
     present(outgoing, lambda views: views.sync.outgoing(outgoing))
 
@@ -149,6 +155,7 @@ async def now(crystal: Crystal, dry_run: bool) -> None:
         _list(await crystal.sync.would_send())
     else:
         _show(await crystal.sync.now())
+        await _mention_conflicts(crystal)
 
 
 @sync.command()
@@ -158,6 +165,7 @@ async def status(crystal: Crystal) -> None:
     found = await crystal.sync.status()
     data = {"connected": bool(found)} | (vars(found) if found else {})
     present(data, lambda views: views.sync.status(found))
+    await _mention_conflicts(crystal)
 
 
 @sync.command()

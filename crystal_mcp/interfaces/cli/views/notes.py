@@ -9,8 +9,8 @@ from rich.table import Column
 from crystal_mcp.extract.summaries.jobs import Queue
 from crystal_mcp.interfaces.cli.views.drawing import console, day, facts, paging, plain, table
 from crystal_mcp.models import Page
-from crystal_mcp.models.notes import Content, Note, Relation, Revision
-from crystal_mcp.notes.editing import LISTS, TEXTS
+from crystal_mcp.models.notes import FIELDS, Content, Note, Relation, Revision
+from crystal_mcp.notes.editing import LISTS, TEXTS, disputes
 
 
 def page(found: Page[Note]) -> None:
@@ -43,6 +43,28 @@ def note(shown: Note) -> None:
         )
     )
     body(shown)
+    _disputes(shown)
+
+
+def conflicts(found: list[Note]) -> None:
+    if not found:
+        console.print("No conflicts.")
+    for disputed in found:
+        console.print(plain(f"{disputed.title} (note {disputed.id})", "bold"))
+        _disputes(disputed)
+        console.print()
+
+
+def _disputes(shown: Note) -> None:
+    for name, values in disputes(shown).items():
+        label = FIELDS[name].label
+        console.print(f"\nConflict: {label} was changed in two places at once.", style="yellow")
+        for number, value in enumerate(values, 1):
+            heading = plain(f"{number}. ", "bold") + plain(
+                "(in use) " if number == 1 else "", "dim"
+            )
+            console.print(Padding(heading + plain(value or "(none)"), (0, 2), expand=False))
+        console.print(f"  Keep one with `crystal notes settle {shown.id} {name} NUMBER`.")
 
 
 def body(content: Content) -> None:
@@ -79,12 +101,17 @@ def history(revisions: list[Revision]) -> None:
             plain(f"Revision {revision.number}: {revision.reason} ", "bold")
             + plain(f"{revision.created_at} UTC", "dim")
         )
-        for name, value in vars(new).items():
-            if value != getattr(old, name) and name not in ("evidence", "code_snippets"):
+        values = [item for item in vars(new).items() if item[1] != getattr(old, item[0])]
+        values += [(name, rival) for name, rivals in revision.conflicts.items() for rival in rivals]
+        for name, value in values:
+            if FIELDS[name].shape != "records":
+                note = "" if value == getattr(new, name) else " (in conflict)"
                 text = "; ".join(value) if isinstance(value, list) else value
                 console.print(
                     Padding(
-                        plain(f"{name}: ", "cyan") + plain(text or "(none)"), (0, 2), expand=False
+                        plain(f"{name}{note}: ", "cyan") + plain(text or "(none)"),
+                        (0, 2),
+                        expand=False,
                     )
                 )
 

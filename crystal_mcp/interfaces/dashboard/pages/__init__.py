@@ -44,6 +44,7 @@ _VIEWS: list[tuple[str, str, View]] = [
     ("GET", "/notes/{id}/validity", notes.validity),
     ("GET", "/notes/{id}/edit", notes.editor),
     ("POST", "/notes/{id}/edit", notes.save),
+    ("POST", "/notes/{id}/settle", notes.settle),
     ("POST", "/notes/{id}/retire", notes.retire),
     ("POST", "/notes/{id}/restore", notes.restore),
     ("POST", "/notes/{id}/revert", notes.revert),

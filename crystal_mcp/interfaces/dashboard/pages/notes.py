@@ -6,8 +6,8 @@ from starlette.responses import Response
 
 from crystal_mcp.errors import NotFound
 from crystal_mcp.interfaces.dashboard.pages.visit import PAGE_LENGTH, Visit
-from crystal_mcp.models.notes import Note
-from crystal_mcp.notes.editing import LISTS, TEXTS
+from crystal_mcp.models.notes import FIELDS, Content, Note, Revision
+from crystal_mcp.notes.editing import LISTS, TEXTS, disputes
 from crystal_mcp.search.query import Query
 from crystal_mcp.store.filters import Filters
 
@@ -29,6 +29,7 @@ async def listing(visit: Visit) -> Response:
     return await visit.show(
         "notes.html",
         page=page,
+        disputed=await crystal.notes.conflicts(),
         tags=await crystal.notes.tags(),
         projects=await crystal.overview.projects(),
     )
@@ -36,14 +37,13 @@ async def listing(visit: Visit) -> Response:
 
 async def show(visit: Visit) -> Response:
     notes, note = visit.crystal.notes, await _note(visit)
-    history, number = await notes.history(note.id), visit.number("revision", note.revision)
-    if not (revision := next((r for r in history if r.number == number), None)):
-        raise NotFound(f"Note {note.id} has no revision {number}.")
+    history = await notes.history(note.id)
     return await visit.show(
         "note.html",
         note=note,
-        revision=revision,
+        revision=_asked_for(visit, note, history),
         history=history,
+        disputes=[(name, FIELDS[name].label, values) for name, values in disputes(note).items()],
         relations=await notes.relations(note.id),
     )
 
@@ -60,17 +60,24 @@ async def editor(visit: Visit) -> Response:
 
 
 async def save(visit: Visit) -> Response:
-    """Only what was changed, since a model may still refresh the other fields."""
+    """Only what differs from the revision that the form showed, since the note may have changed."""
     note = await _note(visit)
+    opened = _asked_for(visit, note, await visit.crystal.notes.history(note.id))
     changes: dict[str, object] = {}
-    for name, shown in _as_form(note).items():
+    for name, shown in _as_form(opened.content).items():
         text = visit.text(name).replace("\r\n", "\n")
-        if name in visit.fields and text != shown.strip():
+        if name in visit.fields and text != shown.replace("\r\n", "\n").strip():
             changes[name] = text.split(_separator(name).strip(" ")) if name in LISTS else text
     if changes.get("outcome_type") == "":
         changes["outcome_type"] = None
-    await visit.crystal.notes.update(note.id, changes)
+    await visit.crystal.notes.update(note.id, changes, based_on=opened.number)
     return visit.done("saved", to=f"/notes/{note.id}")
+
+
+async def settle(visit: Visit) -> Response:
+    id = visit.number("id")
+    await visit.crystal.notes.settle(id, visit.text("field"), visit.number("choice"))
+    return visit.done("saved", to=f"/notes/{id}")
 
 
 async def retire(visit: Visit) -> Response:
@@ -130,7 +137,15 @@ async def _note(visit: Visit) -> Note:
     return await visit.crystal.notes.get(visit.number("id"))
 
 
-def _as_form(note: Note) -> dict[str, str]:
+def _asked_for(visit: Visit, note: Note, history: list[Revision]) -> Revision:
+    number = visit.number("revision", note.revision)
+    for revision in history:
+        if revision.number == number:
+            return revision
+    raise NotFound(f"Note {note.id} has no revision {number}.")
+
+
+def _as_form(note: Content) -> dict[str, str]:
     return {name: getattr(note, name) or "" for name in (*TEXTS, "outcome_type")} | {
         name: _separator(name).join(getattr(note, name)) for name in LISTS
     }
