@@ -215,7 +215,7 @@ class Crystal:
         )
 
     async def conversation(
-        self, id: str, *, position: int = 0, before: int = 0, limit: int | None = None
+        self, id: str, *, position: int | None = None, before: int = 0, limit: int | None = None
     ) -> Transcript:
         """A conversation with its messages: all, or `limit` from `before` ahead of `position`."""
         from crystal_mcp.store import conversations
@@ -223,7 +223,7 @@ class Crystal:
         return await self.store.read(
             conversations.transcript,
             well_formed(id),
-            bounded("position", position, 0),
+            None if position is None else bounded("position", position, 0),
             bounded("before", before, 0),
             None if limit is None else bounded("limit", limit, 1),
         )

@@ -8,9 +8,10 @@ from msgspec import structs
 
 from crystal_mcp import projects
 from crystal_mcp.forgetting import continuing, echoes, erasing
+from crystal_mcp.ingest import merging
 from crystal_mcp.ingest.exclusions import folders_of
-from crystal_mcp.redact import redact
 from crystal_mcp.sources.base import Excerpt, Message, Session
+from crystal_mcp.sources.reading.outputs import cleaned
 from crystal_mcp.sources.thread import LONGEST_TITLE, as_title
 from crystal_mcp.store import documents, drift, exclusions, families, leaks
 from crystal_mcp.store import projects as stored_projects
@@ -32,16 +33,27 @@ class Prepared(NamedTuple):
     whole: bool
     folders: Collection[str] = ()
     """Where it worked, besides its own folder."""
+    restored: Sequence[tuple[str, str]] = ()
+    left_out: Sequence[str] = ()
 
     @classmethod
     def of(cls, excerpt: Excerpt) -> "Prepared":
         session = excerpt.session
         session.title = session.title and as_title(session.title)
-        session.branch = session.branch and redact(session.branch)
+        session.branch = session.branch and cleaned(session.branch)
         project = projects.identify(session.cwd, session.remote) if session.cwd else None
         rows = list(map(to_row, excerpt.messages))
         folders = folders_of(session, excerpt.messages)
-        return cls(session, rows, excerpt.abandoned, project, excerpt.whole, folders)
+        return cls(
+            session,
+            rows,
+            excerpt.abandoned,
+            project,
+            excerpt.whole,
+            folders,
+            excerpt.restored,
+            excerpt.left_out,
+        )
 
     def narrowed_to(self, rows: Sequence[Row]) -> "Prepared":
         """Without the title, or the folders that only the other rows named."""
@@ -80,6 +92,9 @@ class Reading:
 def save(db: Connection, excerpt: Prepared, reading: Reading) -> int | None:
     """Returns the session's id if anything in it changed."""
     session = excerpt.session
+    if excerpt.project:
+        opening = excerpt.rows if reading.from_start else ()
+        merging.tell_from_namesake(db, session, excerpt.project.key, reading.path, opening)
     if erasing.bars(db, session):
         drift.excuse(db, reading.source)
         reading.barred = True
@@ -107,6 +122,13 @@ def save(db: Connection, excerpt: Prepared, reading: Reading) -> int | None:
     merge.add(echoes.kept_out(db, session.id, excerpt.rows), excerpt.abandoned)
     for first, last in excerpt.abandoned:
         merge.abandon(first, last)
+    for first, last in excerpt.restored:
+        merge.restore(first, last)
+    if reading.reparsed:
+        merge.retract(excerpt.left_out, but=excerpt.rows)
+        if session.is_observer and not excerpt.rows:
+            merge.retract_all()
+    merging.follow_moves(db, session.id, merge, length)
     if excerpt.whole and length:
         merge.show_only(excerpt.rows)
     if session.as_of:
@@ -156,9 +178,10 @@ def _describe(db: Connection, id: int, excerpt: Prepared, reading: Reading) -> N
         _assign_project(db, id, session.cwd, excerpt.project, started_at, has_grown)
     db.execute(
         """UPDATE sessions SET parent_uid = coalesce(?, parent_uid),
-            title = coalesce(?, title), cwd = coalesce(?, cwd), branch = coalesce(?, branch)
+            title = coalesce(?, title), cwd = coalesce(?, cwd), branch = coalesce(?, branch),
+            scripted = coalesce(?, scripted)
         WHERE id = ?""",
-        (session.parent_id, session.title, session.cwd, session.branch, id),
+        (session.parent_id, session.title, session.cwd, session.branch, session.scripted, id),
     )
     if excerpt.rows or session.cwd:  # rather than a title from a file about many sessions
         db.execute(
@@ -208,7 +231,9 @@ def _count(db: Connection, id: int, since: int) -> None:
             first_at = coalesce(min(first_at, added.first), first_at, added.first, file_mtime),
             last_at = coalesce(max(last_at, added.last), added.last, file_mtime),
             opening = coalesce(opening, (
-                SELECT substr(body, 1, ?4) FROM live WHERE role IN ('user', 'context') LIMIT 1
+                -- A subagent's brief or a slash command can be a title. Other context cannot.
+                SELECT substr(body, 1, ?4) FROM live WHERE role = 'user'
+                    OR role = 'context' AND (parent_uid NOTNULL OR body GLOB '/*') LIMIT 1
             )),
             updated_at = ?5
         FROM added WHERE id = ?1""",

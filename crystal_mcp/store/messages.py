@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from msgspec import json
 
 from crystal_mcp.errors import InvalidInput
+from crystal_mcp.sources.reading.outputs import cleaned
 from crystal_mcp.store.alignment import Stored, align
 from crystal_mcp.store.db import Connection, one, rows
 from crystal_mcp.store.encoding import LAST_POSITION, row_id, span, unpack
@@ -138,7 +139,8 @@ class Merge:
         """Settle a message whose text changed. True if the new text must be added as well."""
         id = row_id(self.session, position)
         old, new = unpack(one(self.db, "SELECT body FROM messages WHERE id = ?", id)), row.body
-        if (text := unpack(new)).startswith(old):
+        text = unpack(new)
+        if text.startswith(old) or (self.reparsed and _say_the_same(old, text)):
             self._replace(position, row)
             return False
         # A much shorter result only means that the side file with the whole of it is gone.
@@ -198,6 +200,11 @@ def stored_row(db: Connection, id: int) -> Row:
 
 def overwrite(db: Connection, id: int, row: Row) -> None:
     db.execute(f"UPDATE messages SET ({_COLUMNS}) = ({_VALUES}) WHERE id = ?", (*row, id))
+
+
+def _say_the_same(stored: str, text: str) -> bool:
+    """But for blank space at the ends, and what today's way in takes out."""
+    return stored.strip() == text.strip() or cleaned(stored).strip() == text.strip()
 
 
 def _within(incoming: Sequence[Row], branches: Sequence[tuple[str, str]]) -> set[int]:

@@ -40,7 +40,7 @@ async def show(crystal: Crystal, id: str, at: int | None, limit: int | None, ful
     if at is not None and limit is None:
         limit = WINDOW
     before = max(min(2, (limit or 0) - 1), 0)
-    transcript = await crystal.conversation(id, position=at or 0, before=before, limit=limit)
+    transcript = await crystal.conversation(id, position=at, before=before, limit=limit)
     present(transcript, lambda views: views.archive.transcript(transcript, full=full))
 
 

@@ -49,6 +49,7 @@ class Tools:
         until: str | None = None,
         tag: str | None = None,
         file: str | None = None,
+        runs: Literal["typed", "scripted"] | None = None,
         expand: bool = False,
     ) -> Reply:
         """Search notes and past conversations, commands and output included.
@@ -63,14 +64,21 @@ class Tools:
             expand: Add linked notes.
         """
         filters = Filters.parse(
-            project=project, source=source, kind=kind, since=since, until=until, tag=tag, file=file
+            project=project,
+            source=source,
+            kind=kind,
+            since=since,
+            until=until,
+            tag=tag,
+            file=file,
+            runs=runs,
         )
         return replies.hits(await self._crystal.search(query, filters, limit, expand))
 
     async def get_conversation(
         self,
         id: str,
-        position: int = 0,
+        position: int | None = None,
         before: int = 2,
         limit: int = 20,
         find: str | None = None,
@@ -91,7 +99,7 @@ class Tools:
             before=0 if offset else min(before, max(limit - 1, 0)),
             limit=min(limit, 100),
         )
-        return replies.window(transcript, position, find, offset)
+        return replies.window(transcript, position or 0, find, offset)
 
     async def import_conversations(
         self, path: str | None = None, source: str | None = None

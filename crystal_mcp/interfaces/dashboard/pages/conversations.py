@@ -45,10 +45,11 @@ async def listing(visit: Visit) -> Response:
 async def show(visit: Visit) -> Response:
     """The messages round `at`, or `from` one on, or those `before` one."""
     crystal, target, end = visit.crystal, visit.number("at", -1), visit.number("before")
+    position: int | None
     if end:
         position, before = end, WINDOW - 1
     else:
-        position, before = (target, LEAD_IN) if target >= 0 else (visit.number("from"), 0)
+        position, before = (target, LEAD_IN) if target >= 0 else (visit.number("from") or None, 0)
     conversation = await crystal.conversation(
         visit.text("id"), position=position, before=before, limit=WINDOW
     )
