@@ -74,11 +74,13 @@ def new_rows(db: Connection, session: Session, incoming: Sequence[Row]) -> list[
     if not cut_offs:
         return None
     kept: list[Row] = []
+    has_true_times = own is not None
     for row in incoming:
         if row.at is not None and row.at <= max(cut_offs):
+            has_true_times = True
             continue
         keys = tombstones.endings(db, MESSAGE, f"{row.digest} ")
-        is_surely_later = own is not None and row.at is not None
+        is_surely_later = has_true_times and row.at is not None
         may_be_a_copy = not kept or len(row.body) > LONGEST_STOCK_PHRASE
         if not (str(row.key) in keys or (keys and may_be_a_copy and not is_surely_later)):
             kept.append(row)

@@ -108,7 +108,9 @@ async def test_a_session_that_goes_on_is_imported_from_there(crystal, home, writ
     assert await texts(crystal, session.id) == ["Go on", "New work."]
     await crystal.store.write(erasing.erase_again)
     await crystal.store.write(erasing.erase, [session.id])  # as when sync tells of it
-    later = fork(session, home).user("And more")
+    later = fork(session, home)
+    later.now = session.now
+    later.user("And more")
     assert await texts(crystal, later.id) == ["Go on", "New work.", "And more"]
     assert traces(crystal, "quokkas", "checkout") == set()
 
