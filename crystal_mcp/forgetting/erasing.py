@@ -21,9 +21,6 @@ LAPSED = "lapsed"
 _INHERITED = ("note", "conversation", "lineage", "message", LAPSED, *continuing.TOMBSTONES)
 
 
-drop_notes = removal.erase
-
-
 def carry_out(db: Connection, plan: ForgetPlan) -> None:
     choosing.refuse_growth(db, plan)
     sessions = choosing.members(db, plan.conversations)

@@ -154,8 +154,7 @@ def rewrite_history(
     if last in numbers and (new := change(json.decode(present))) != json.decode(present):
         set_columns(db, id, {"content": contents.encode(new)})
         mark_changed(db, id, document, contents.of(new))
-        db.execute("DELETE FROM centres WHERE document_id = ?", (document,))
-        db.execute("UPDATE documents SET embedded = (passages = 0) WHERE id = ?", (document,))
+        documents.drop_centre(db, document)
         has_changed = True
     return has_changed
 

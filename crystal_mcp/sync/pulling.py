@@ -5,7 +5,8 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from crystal_mcp.errors import CrystalError
-from crystal_mcp.forgetting import choosing, erasing
+from crystal_mcp.forgetting import choosing, continuing, erasing
+from crystal_mcp.notes import removal
 from crystal_mcp.store import tombstones, unscrubbed
 from crystal_mcp.store.conversations import holding
 from crystal_mcp.store.db import Connection, column, fact, rows, set_fact
@@ -76,7 +77,7 @@ def drop_teammates(db: Connection, owner: str | None = None, project: str | None
     theirs = [
         row for row in rows(db, select, project) if owner in (None, shared_name(row[1], "")[0])
     ]
-    erasing.drop_notes(db, [id for id, _ in theirs])
+    removal.erase(db, [id for id, _ in theirs])
     for _, uuid in theirs:
         tombstones.remove(db, "note", uuid)
     return len(theirs)
@@ -92,7 +93,7 @@ def _forget_note(db: Connection, _: Arrival, uuid: str, __: str) -> bool:
 
 def _notes_that_go_with(db: Connection, uid: str) -> list[Pending]:
     """This machine may have notes on it that the one which forgot it never saw."""
-    if not holding(db, uid):
+    if not holding(db, uid) or continuing.is_new_work(db, uid):
         return []
     ids = choosing.drawn_from(db, choosing.members(db, [uid]).values())
     shared = "SELECT uuid FROM notes JOIN sync_projects ON key = shared_under WHERE id = ?"

@@ -74,13 +74,20 @@ def reply_to(event: dict[str, Any], text: str) -> dict[str, object]:
 
 async def _advise(moment: Moment) -> str:
     config = Config()
-    with suppress(channel.Unreachable):
-        return await channel.ask(
-            config.folder / channel.LEADER, "memory.advise", {"moment": moment}, str
-        )
+    # The leader may not have this variable, and only `ask_leader` checks that.
+    has_own_exclusions = bool(config.environ.get(PREFIX + "EXCLUDED_PROJECTS"))
+    if not has_own_exclusions:
+        with suppress(channel.Unreachable):
+            return await channel.ask(
+                config.folder / channel.LEADER, "memory.advise", {"moment": moment}, str
+            )
     from crystal_mcp.api import Crystal  # as slow to load as all the rest of a hook
 
     async with Crystal(config) as crystal:
+        if has_own_exclusions:
+            advice = await crystal.ask_leader("memory.advise", str, moment=moment)
+            if advice is not None:
+                return advice
         return await crystal.memory.advise(moment)
 
 

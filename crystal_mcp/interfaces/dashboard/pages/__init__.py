@@ -10,6 +10,7 @@ from crystal_mcp.errors import NotFound
 from crystal_mcp.interfaces.assets import folder
 from crystal_mcp.interfaces.dashboard.pages import (
     conversations,
+    forgetting,
     graph,
     home,
     notes,
@@ -48,8 +49,8 @@ _VIEWS: list[tuple[str, str, View]] = [
     ("POST", "/notes/{id}/retire", notes.retire),
     ("POST", "/notes/{id}/restore", notes.restore),
     ("POST", "/notes/{id}/revert", notes.revert),
-    ("GET", "/notes/{id}/forget", notes.ask_to_forget),
-    ("POST", "/notes/{id}/forget", notes.forget),
+    ("GET", "/notes/{id}/forget", forgetting.ask_about_note),
+    ("POST", "/notes/{id}/forget", forgetting.forget_note),
     ("GET", "/notes/{id}/link", notes.find_link),
     ("POST", "/notes/{id}/link", notes.link),
     ("POST", "/notes/{id}/discover", notes.discover),
@@ -58,6 +59,8 @@ _VIEWS: list[tuple[str, str, View]] = [
     ("POST", "/graph/discover", graph.discover),
     ("GET", "/settings", settings.show),
     ("POST", "/settings", settings.save),
+    ("GET", "/settings/forget", forgetting.ask_about_excluded),
+    ("POST", "/settings/forget/{conversations}/{notes}", forgetting.forget_excluded),
     ("POST", "/preferences", settings.prefer),
     ("GET", "/{path:path}", _nowhere),
 ]

@@ -95,17 +95,6 @@ async def revert(visit: Visit) -> Response:
     return visit.done("saved", to=f"/notes/{note.id}")
 
 
-async def ask_to_forget(visit: Visit) -> Response:
-    note = await _note(visit)
-    backups = (await visit.crystal.would_forget([note.id])).backups
-    return await visit.show("note_forget.html", note=note, backups=backups)
-
-
-async def forget(visit: Visit) -> Response:
-    await visit.crystal.forget(await visit.crystal.would_forget([visit.number("id")]))
-    return visit.done("forgotten", to="/notes")
-
-
 async def find_link(visit: Visit) -> Response:
     """Until something is typed, offers the notes that match this one's title."""
     note = await _note(visit)
