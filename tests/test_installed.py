@@ -12,8 +12,8 @@ from uv import find_uv_bin
 
 from crystal_mcp.interfaces.demo.transcripts import ClaudeSession
 from tests.conftest import MACHINE
+from tests.helpers.repositories import git
 from tests.helpers.stdio import Server
-from tests.projects.test_projects import git
 
 CHECKOUT = Path(__file__).parent.parent
 

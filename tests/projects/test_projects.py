@@ -2,20 +2,15 @@
 
 import json
 import shutil
-import subprocess
 
 import pytest
 
 from crystal_mcp.interfaces.demo.transcripts import ClaudeSession, CodexSession
 from crystal_mcp.projects import Project, identify, remote_identity
 from crystal_mcp.store.filters import Filters
+from tests.helpers.repositories import git
 
 SHOP = Project("git:19c51d425432129fcdcd9277", "shop-api")
-
-
-def git(folder, *arguments):
-    identity = ["-c", "user.name=Dev", "-c", "user.email=dev@example.com"]
-    subprocess.run(["git", "-C", folder, *identity, *arguments], check=True, capture_output=True)
 
 
 @pytest.fixture

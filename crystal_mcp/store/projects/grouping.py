@@ -187,7 +187,8 @@ def _label(group: _Group, rivals: list[_Group]) -> str:
         # All of `wks/dev` is within `wks/test/dev`, but only there is `wks` the nearest part.
         nearest = {part.casefold() for rival in rivals for part in _parts(rival)[:1]}
         own = next((part for part in _parts(group)[:1] if part.casefold() not in nearest), None)
-    return f"{group.name}@{own or group.keys[0].rpartition(':')[2][:KEY_DIGITS]}"
+    kind, _, digits = group.keys[0].rpartition(":")
+    return f"{group.name}@{own or f'{kind}-{digits[:KEY_DIGITS]}'}"
 
 
 def _parts(group: _Group) -> list[str]:

@@ -1,0 +1,19 @@
+"""Real git repositories."""
+
+import subprocess
+from uuid import uuid4
+
+
+def git(folder, *arguments):
+    identity = ["-c", "user.name=Dev", "-c", "user.email=dev@example.com"]
+    subprocess.run(["git", "-C", folder, *identity, *arguments], check=True, capture_output=True)
+
+
+def new_repository(folder, remote=None):
+    """With one commit that no other has."""
+    folder.mkdir(parents=True, exist_ok=True)
+    git(folder, "init")
+    git(folder, "commit", "--allow-empty", "-m", f"Start {uuid4()}")
+    if remote:
+        git(folder, "remote", "add", "origin", remote)
+    return folder
