@@ -3,7 +3,6 @@
 import asyncio
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future
 from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
@@ -13,6 +12,7 @@ from crystal_mcp.store.db import Connection, set_fact
 from crystal_mcp.store.projects import folder_meant
 from crystal_mcp.sync import address, choices, status
 from crystal_mcp.sync.address import Address
+from crystal_mcp.system import threads
 from crystal_mcp.text.values import well_formed
 
 if TYPE_CHECKING:
@@ -39,7 +39,7 @@ class Sync:
             with connected(place) as server:
                 server.prepare(list(map(well_formed, members)))
 
-        await _in_thread(prepare)
+        await threads.detached(prepare)
         return place.shown
 
     async def connect(self, url: str) -> Exchanged:
@@ -105,7 +105,7 @@ class Sync:
 
         while True:
             if saved := address.saved(self._folder):
-                await _in_thread(partial(follow, saved))
+                await threads.detached(partial(follow, saved))
             await asyncio.sleep(LOOK_SECONDS)
 
     async def _exchange(self, work: Callable[["Exchange"], T], url: str | None = None) -> T:
@@ -117,22 +117,4 @@ class Sync:
             with opened(self._config, place, stop, is_saved=url is None) as link:
                 return work(link)
 
-        return await _in_thread(run)
-
-
-async def _in_thread(work: Callable[[threading.Event], T]) -> T:
-    """A daemon thread, or a silent network would keep the process alive after its client left."""
-    outcome, stop = Future[T](), threading.Event()
-    outcome.set_running_or_notify_cancel()
-
-    def run() -> None:
-        try:
-            outcome.set_result(work(stop))
-        except Exception as error:
-            outcome.set_exception(error)
-
-    threading.Thread(target=run, daemon=True).start()
-    try:
-        return await asyncio.wrap_future(outcome)
-    finally:
-        stop.set()
+        return await threads.detached(run)

@@ -3,6 +3,7 @@
 import asyncio
 import threading
 from collections.abc import Callable
+from concurrent.futures import Future
 from typing import TypeVar, TypeVarTuple
 
 T = TypeVar("T")
@@ -14,5 +15,23 @@ async def stoppable(work: Callable[[*Ts, threading.Event], T], *arguments: *Ts) 
     stop = threading.Event()
     try:
         return await asyncio.to_thread(lambda: work(*arguments, stop))
+    finally:
+        stop.set()
+
+
+async def detached(work: Callable[[threading.Event], T]) -> T:
+    """As `stoppable`, for a wait on the network, which must not keep the process from ending."""
+    outcome, stop = Future[T](), threading.Event()
+    outcome.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            outcome.set_result(work(stop))
+        except Exception as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    try:
+        return await asyncio.wrap_future(outcome)
     finally:
         stop.set()

@@ -178,11 +178,19 @@ def use_hub(url, monkeypatch):
 
 class Hub(SimpleHTTPRequestHandler):
     def translate_path(self, path):
-        return super().translate_path(path.partition("/resolve/main")[2])
+        if "range" in self.headers:  # a download that was cut cannot be taken up again
+            return ""
+        return super().translate_path(path.partition(f"/resolve/{local.REVISION}")[2])
+
+    def end_headers(self):
+        self.send_header("x-repo-commit", local.REVISION)
+        self.send_header("etag", '"1"')
+        self.server.heard.append(str(self.headers))
+        super().end_headers()
 
     def copyfile(self, source, output):
         data = source.read()
-        output.write(data[: len(data) // 2] if self.server.cuts and "onnx" in self.path else data)
+        output.write(self.server.spoil(data) if "onnx" in self.path else data)
 
     def log_message(self, *_):
         pass
@@ -191,7 +199,7 @@ class Hub(SimpleHTTPRequestHandler):
 @pytest.fixture
 def hub(model_folder, monkeypatch):
     with ThreadingHTTPServer(("127.0.0.1", 0), partial(Hub, directory=model_folder)) as server:
-        server.cuts = False
+        server.spoil, server.heard = bytes, []
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         use_hub(f"http://127.0.0.1:{server.server_port}", monkeypatch)
         yield server
@@ -199,12 +207,13 @@ def hub(model_folder, monkeypatch):
 
 
 def test_a_half_downloaded_model_is_fetched_again(held, title, hub):
-    folder, hub.cuts = local.folder_of(local.DEFAULT, Config().folder), True
+    folder = local.folder_of(local.DEFAULT, Config().folder)
+    hub.spoil = lambda data: data[: len(data) // 2]
     with pytest.raises(ModelError, match="Cannot fetch"):
         run(Crystal.embed)
-    assert [file.name for file in folder.rglob("*.*")] == ["tokenizer.json"]
+    assert list(folder.rglob("*.*")) == []
 
-    hub.cuts = False
+    hub.spoil = bytes
     run(Crystal.embed)
     whole = (model := folder / local.FILES[1]).read_bytes()
     model.write_bytes(whole[: len(whole) // 2])  # as a power cut may leave it
@@ -215,6 +224,21 @@ def test_a_half_downloaded_model_is_fetched_again(held, title, hub):
         wait_until(lambda: "by keyword" not in notices(server, title))
     assert model.read_bytes() == whole
     assert_keeps(held)
+
+
+def test_a_model_that_is_not_the_published_one_is_refused(held, hub, monkeypatch):
+    monkeypatch.setenv("HF_TOKEN", "hf_mine")
+    hub.spoil = lambda data: data[:-1] + b"?"
+    with pytest.raises(ModelError, match="wrong checksum"):
+        run(Crystal.embed)
+    assert list(local.folder_of(local.DEFAULT, Config().folder).rglob("*.*")) == []
+    assert hub.heard and "hf_mine" not in str(hub.heard)
+
+
+def test_a_model_that_is_there_already_is_not_fetched(held, hub, model_folder):
+    shutil.copytree(model_folder, local.folder_of(local.DEFAULT, Config().folder))
+    assert run(Crystal.embed).done
+    assert hub.heard == []
 
 
 def test_a_damaged_model_of_the_user_s_own_is_left_alone(held, hub, tmp_path, monkeypatch):

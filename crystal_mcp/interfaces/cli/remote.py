@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-import httpx
+import httpx2
 
 from crystal_mcp.api import Crystal
 from crystal_mcp.config import PREFIX, Config
@@ -22,27 +22,27 @@ async def connected(base_url: str, config: Config) -> AsyncIterator[Crystal]:
     token = config.environ.get(PREFIX + "TOKEN", "").strip() or await _own_token(url, config)
     if not (token.isascii() and token.isalnum()):
         raise InvalidInput(f"{PREFIX}TOKEN is not a token. Set it to what `crystal token` prints.")
-    async with httpx.AsyncClient(
+    async with httpx2.AsyncClient(
         # Browsers know our host name, but not every system's resolver does.
         base_url=url.copy_with(host="127.0.0.1") if url.host == HOST else url,
         headers={"authorization": f"Bearer {token}"},
-        timeout=httpx.Timeout(None, connect=CONNECT_SECONDS),  # an import may take minutes
+        timeout=httpx2.Timeout(None, connect=CONNECT_SECONDS),  # an import may take minutes
         trust_env=not is_here,  # a proxy has no business seeing the token
     ) as http:
         yield Remote(config, http)
 
 
-def _parsed(typed: str) -> httpx.URL:
+def _parsed(typed: str) -> httpx2.URL:
     try:
-        url = httpx.URL(typed if "://" in typed else f"http://{typed}")
+        url = httpx2.URL(typed if "://" in typed else f"http://{typed}")
         if url.scheme in ("http", "https") and url.host and 0 <= (url.port or 0) < 2**16:
             return url
-    except (httpx.InvalidURL, ValueError):
+    except (httpx2.InvalidURL, ValueError):
         pass
     raise InvalidInput(f"{typed!r} is not an address. Give one such as http://localhost:3721.")
 
 
-async def _own_token(url: httpx.URL, config: Config) -> str:
+async def _own_token(url: httpx2.URL, config: Config) -> str:
     """Only if our own leader says that it holds the port: any other program might."""
     if url.host in LOOPBACK_HOSTS:
         dashboard = await Crystal(config).ask_leader("dashboard", Dashboard)

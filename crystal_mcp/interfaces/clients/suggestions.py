@@ -24,14 +24,14 @@ def source_folders(config: Config) -> dict[str, str]:
 
 async def ollama(config: Config) -> dict[str, str]:
     """For a chat model that Ollama runs on this machine, if no language model is chosen yet."""
-    import httpx
+    import httpx2
 
     address = _ollama_address(config.environ)
     service = Llm(provider="ollama", base_url=address)
     if config.load().llm.provider != "none" or not address or not is_local(service):
         return {}
     try:
-        async with httpx.AsyncClient(timeout=PROBE_SECONDS, trust_env=False) as client:
+        async with httpx2.AsyncClient(timeout=PROBE_SECONDS, trust_env=False) as client:
             listed = (await client.get(ollama_url(service, "tags"))).json()["models"]
             names = [model["name"] for model in listed if not model.get("remote_host")]
             for name in sorted(names, key=lambda name: name != OLLAMA.chat_model):
@@ -39,7 +39,7 @@ async def ollama(config: Config) -> dict[str, str]:
                 chats = "completion" in shown.json().get("capabilities", ())
                 if chats and not is_ollama_cloud(Llm(provider="ollama", model=name)):
                     return {"llm.provider": "ollama", "llm.baseURL": address, "llm.model": name}
-    except (httpx.HTTPError, ValueError, LookupError, TypeError, AttributeError):
+    except (httpx2.HTTPError, ValueError, LookupError, TypeError, AttributeError):
         return {}  # nothing is there, or something else is
     return {}
 

@@ -1,8 +1,7 @@
 """The web application, and the server that runs it."""
 
 import asyncio
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from socket import socket
 from typing import Protocol
 
@@ -48,42 +47,23 @@ class Site:
             proxy_headers=False,
             server_header=False,
             date_header=False,
+            timeout_graceful_shutdown=1,  # an event stream need never end
         )
         self._config.load()
 
     async def serve(self, sockets: list[socket]) -> None:
         """Runs until it is cancelled."""
-        server = _Server(self._config)
+        server = uvicorn.Server(self._config)
         with caller.elsewhere(None):  # every request's task inherits it
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(self._guest.run())
+                serving = asyncio.create_task(server.serve(sockets))
                 try:
-                    await server.serve(sockets)
+                    await asyncio.shield(serving)
                 finally:
-                    await server.hang_up()
+                    server.should_exit = True
+                    await serving
 
     async def _answer(self, scope: Scope, receive: Receive, send: Send) -> None:
         with suppress(asyncio.CancelledError):  # uvicorn would log a hang-up as a crash
             await self._guarded(scope, receive, send)
-
-
-class _Server(uvicorn.Server):
-    @contextmanager
-    def capture_signals(self) -> Iterator[None]:
-        """The process has its own handlers."""
-        yield
-
-    async def main_loop(self) -> None:
-        """Its own wakes ten times a second, for a date header and a signal that we do not use."""
-        await asyncio.Event().wait()
-
-    async def hang_up(self) -> None:
-        """At once: a graceful shutdown would wait for event streams, which need never end."""
-        for listener in getattr(self, "servers", ()):
-            listener.close()
-        for connection in list(self.server_state.connections):
-            connection.transport.abort()
-        await asyncio.sleep(0)  # lets the connections learn of it
-        for task in (tasks := list(self.server_state.tasks)):
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)

@@ -3,14 +3,14 @@
 import asyncio
 import logging
 import math
-import os
-import re
+import sys
 import time
 from contextlib import aclosing, suppress
 from pathlib import Path
 
+from watchfiles import Change, awatch
+
 from crystal_mcp.api import Crystal
-from crystal_mcp.interfaces.leader import changes
 from crystal_mcp.models import Import
 from crystal_mcp.sources import enabled_sources
 from crystal_mcp.sources.base import Source
@@ -18,14 +18,14 @@ from crystal_mcp.sources.reading import database
 from crystal_mcp.system import pauses
 
 LOOK_SECONDS = 2
-# Some file systems, network ones among them, lose events or send none.
-RESCAN_SECONDS = 300
+RESCAN_SECONDS = 120
+"""Some file systems, such as network shares and WSL's view of Windows, announce no changes."""
 RESCAN_SECONDS_WITHOUT_EVENTS = 5
-
 FIRST_RETRY_SECONDS = 1
-MOUNTS = Path("/proc/self/mounts")
-# WSL's view of Windows, a virtual machine's of its host, and network shares.
-WITHOUT_EVENTS = ("9p", "drvfs", "virtiofs", "vboxsf", "nfs", "cifs", "smb", "fuse.sshfs")
+# macOS and Windows may announce a write only when its file is closed.
+EVENTS_ARE_PROMPT = sys.platform == "linux"
+# Changes are collected at this interval. A shorter one costs more while nothing happens.
+STEP_MILLISECONDS = 25
 
 Places = dict[tuple[Source, Path], int]
 """Each source's existing files and folders, with the inode that tells if one is replaced."""
@@ -58,20 +58,15 @@ class Watcher:
     async def _follow(self, places: Places, listening: asyncio.Task[None]) -> None:
         """Returns when a folder appears or goes, the settings name others, or a pause begins."""
         excluded = self._crystal.config.load().excluded_projects
-        silent, rescans = _without_events({path for _, path in places}), _Rescans()
-        looked = time.monotonic()
+        rescans = _Rescans()
         while not self._is_paused():
             changed, self._changed = self._changed, set()
             self._wake.clear()
-            if time.monotonic() - looked > RESCAN_SECONDS_WITHOUT_EVENTS:
-                changed |= {path for _, path in places} if listening.done() else silent
-                looked = math.inf
-            if rescans.is_due():
+            if rescans.is_due(has_events=EVENTS_ARE_PROMPT and not listening.done()):
                 rescans.done(await self._crystal.import_conversations())
                 self.caught_up.set()
             elif changed:
                 rescans.note(await self._import(changed, places))
-            looked = min(looked, time.monotonic())  # from the end of a look, which may be slow
             with suppress(TimeoutError):
                 async with asyncio.timeout(LOOK_SECONDS):
                     await self._wake.wait()
@@ -97,10 +92,19 @@ class Watcher:
         if not places:
             await stop.wait()
             return
+        events = awatch(
+            *{path for _, path in places},
+            watch_filter=lambda change, _: change != Change.deleted,
+            step=STEP_MILLISECONDS,
+            debounce=STEP_MILLISECONDS,
+            stop_event=stop,
+            force_polling=False,
+            ignore_permission_denied=False,  # which would hide every failure to set a watch
+        )
         try:
-            async with aclosing(changes.under({path for _, path in places}, stop)) as written:
-                async for paths in written:
-                    self._changed.update(map(Path, filter(self._is_news, paths)))
+            async with aclosing(events):
+                async for batch in events:
+                    self._changed.update(Path(path) for _, path in batch if self._is_news(path))
                     if self._changed:
                         self._wake.set()
         except Exception as error:  # such as too many watches, or a name that is not UTF-8
@@ -128,41 +132,33 @@ class Watcher:
 
 
 class _Rescans:
-    """When to look at everything. Releasing a lock sends no event, so a failure makes it sooner."""
+    """When to look at everything: rarely, unless there is a sign that events are missing.
+
+    One sign is a rescan that finds something. Another is a failure, such as a locked database,
+    since releasing a lock sends no event. The pause then starts short, and doubles.
+    """
 
     def __init__(self) -> None:
-        self._due = -math.inf
+        self._last = -math.inf
         self._pause = RESCAN_SECONDS
         self._failed: set[str] = set()
 
-    def is_due(self) -> bool:
-        return time.monotonic() >= self._due
+    def is_due(self, *, has_events: bool) -> bool:
+        longest = RESCAN_SECONDS if has_events else RESCAN_SECONDS_WITHOUT_EVENTS
+        return time.monotonic() >= self._last + min(self._pause, longest)
 
     def done(self, report: Import) -> None:
+        is_first = self._last == -math.inf
+        if report.imported and not is_first:
+            self._pause = RESCAN_SECONDS_WITHOUT_EVENTS
+        else:
+            self._pause = min(2 * self._pause, RESCAN_SECONDS)
+        self._last = time.monotonic()
         self._failed &= {problem.path for problem in report.problems}
-        self._pause = min(2 * self._pause, RESCAN_SECONDS) if self._failed else RESCAN_SECONDS
-        self._due = time.monotonic() + self._pause
         self.note(report)
 
     def note(self, report: Import) -> None:
-        if new := {problem.path for problem in report.problems} - self._failed:
-            self._failed |= new
-            self._pause = FIRST_RETRY_SECONDS
-            self._due = min(self._due, time.monotonic() + self._pause)
-
-
-def _without_events(places: set[Path]) -> set[Path]:
-    try:
-        mounts = [line.split() for line in MOUNTS.read_bytes().splitlines()]
-    except OSError:  # macOS and Windows, which tell late of writes to a file that is kept open
-        return places
-    kinds = {Path(os.fsdecode(_unescaped(folder))): kind.decode() for _, folder, kind, *_ in mounts}
-
-    def kind_of(path: Path) -> str:
-        return next((kinds[folder] for folder in (path, *path.parents) if folder in kinds), "")
-
-    return {place for place in places if kind_of(place.resolve()).startswith(WITHOUT_EVENTS)}
-
-
-def _unescaped(folder: bytes) -> bytes:
-    return re.sub(rb"\\([0-7]{3})", lambda octal: bytes([int(octal[1], 8)]), folder)
+        failed = {problem.path for problem in report.problems}
+        if failed - self._failed:
+            self._failed |= failed
+            self._last, self._pause = time.monotonic(), FIRST_RETRY_SECONDS

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any, NoReturn
 from urllib.parse import quote
 
-import httpx
+import httpx2
 import msgspec
 
 from crystal_mcp.api import Crystal
@@ -28,7 +28,7 @@ _ERRORS = {400: InvalidInput, 404: NotFound}
 class Remote(Crystal):
     """Each operation that has a route is replaced by a request for it."""
 
-    def __init__(self, config: Config, http: httpx.AsyncClient) -> None:
+    def __init__(self, config: Config, http: httpx2.AsyncClient) -> None:
         super().__init__(config)
         self._http = http
         self.store = _NoStore(config.folder)
@@ -63,7 +63,7 @@ class _NoStore(Store):
         raise InvalidInput("This cannot be asked of a server. Leave out --base-url.")
 
 
-async def _call(http: httpx.AsyncClient, route: Route, /, *args: Any, **kwargs: Any) -> Any:
+async def _call(http: httpx2.AsyncClient, route: Route, /, *args: Any, **kwargs: Any) -> Any:
     said = _said(route, args, kwargs)
     path = route.path.format_map(
         {name: quote(str(said.pop(name)), safe="") for name in route.path_names}
@@ -72,7 +72,7 @@ async def _call(http: httpx.AsyncClient, route: Route, /, *args: Any, **kwargs: 
     headers = {FOLDER_HEADER: quote(os.fsencode(caller.folder() or ""))}
     try:
         response = await http.request(route.method, PREFIX + path, headers=headers, **where)
-    except httpx.HTTPError as error:
+    except httpx2.HTTPError as error:
         raise CrystalError(
             f"Cannot reach {http.base_url}: {error} Start `crystal serve` there, or leave out "
             "--base-url."

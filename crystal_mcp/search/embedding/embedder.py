@@ -133,18 +133,25 @@ class Embedder:
         return list(map(vectors.quantised, found))
 
     async def _model(self, plan: Plan, *, fetch: bool = False) -> "local.LocalModel | RemoteModel":
-        settings = plan.settings
+        """With `fetch`, a local model that is missing or damaged is downloaded."""
+        try:
+            return await self._load(plan)
+        except ModelError:
+            if not (fetch and plan.settings.provider == "local" and local.is_on_hub(plan.name)):
+                raise
+        # Outside the lock, so that a search never waits for a download.
         folder = local.folder_of(plan.name, self._config.folder)
-        is_loaded = self._loaded and self._loaded[0] == settings
-        if settings.provider == "local" and fetch and not is_loaded:
-            model = await local.provide(plan.name, folder, self._config.environ)
-            await self.close()
-            self._loaded = settings, model
+        await local.fetch(plan.name, folder, self._config.environ)
+        return await self._load(plan)
+
+    async def _load(self, plan: Plan) -> "local.LocalModel | RemoteModel":
+        settings = plan.settings
         async with self._loading:
             if not self._loaded or self._loaded[0] != settings:
                 await self.close()
                 if settings.provider == "local":
-                    self._loaded = settings, await asyncio.to_thread(local.LocalModel, folder)
+                    folder = local.folder_of(plan.name, self._config.folder)
+                    self._loaded = settings, await asyncio.to_thread(local.load, plan.name, folder)
                 else:
                     from crystal_mcp.llm.embeddings import RemoteModel
 

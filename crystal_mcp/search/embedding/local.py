@@ -1,19 +1,37 @@
 """The built-in embedder: a small ONNX model, fetched once and run on this machine."""
 
-import asyncio
+import hashlib
 import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
 
 from crystal_mcp.errors import ModelError
-from crystal_mcp.system.files import draft_of, expanded, make_private_folder
+from crystal_mcp.system import threads
+from crystal_mcp.system.files import expanded, make_private_folder
 
 DEFAULT = "Xenova/all-MiniLM-L6-v2"
-FILES = ("tokenizer.json", "onnx/model_quantized.onnx")
+REVISION = "751bff37182d3f1213fa05d7196b954e230abad9"
+CHECKSUMS = {
+    "tokenizer.json": "da0e79933b9ed51798a3ae27893d3c5fa4a201126cef75586296df9b4d2c62a0",
+    "onnx/model_quantized.onnx": "afdb6f1a0e45b715d0bb9b11772f032c399babd23bfc31fed1c170afc848bdb1",
+}
+"""The SHA-256 of the built-in model's files at that revision."""
+FILES = tuple(CHECKSUMS)
 MOST_TOKENS = 256
 
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
+_ADVICE = (
+    "Try `crystal embed` when online, or set embedding.model to a folder that holds "
+    f"{' and '.join(FILES)}."
+)
+# Read when it is imported. It then asks for the two files only, and writes nowhere else.
+_HUB_LIBRARY_SETTINGS = {
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "HF_HUB_DISABLE_XET": "1",
+    "HF_HUB_DISABLE_PROGRESS_BARS": "1",
+    "HF_HUB_VERBOSITY": "error",
+}
 
 
 class LocalModel:
@@ -54,9 +72,13 @@ class LocalModel:
         return vector
 
 
+def is_on_hub(model: str) -> bool:
+    return bool(_HUB_NAME.fullmatch(model))
+
+
 def folder_of(model: str, data_folder: Path) -> Path:
     """`model` is a name on the hub, or a folder that the user filled."""
-    if _HUB_NAME.fullmatch(model):
+    if is_on_hub(model):
         return data_folder / "models" / model
     return data_folder / expanded(model)
 
@@ -65,37 +87,61 @@ def is_present(folder: Path) -> bool:
     return all((folder / name).is_file() for name in FILES)
 
 
-async def provide(model: str, folder: Path, environ: Mapping[str, str]) -> LocalModel:
-    """Fetches a model that is missing, or that is damaged and not the user's own."""
-    if is_present(folder):
-        try:
-            return await asyncio.to_thread(LocalModel, folder)
-        except ModelError:
-            if not _HUB_NAME.fullmatch(model):
-                raise
-    await fetch(model, folder, environ)
-    return await asyncio.to_thread(LocalModel, folder)
+def load(model: str, folder: Path) -> LocalModel:
+    """Refuses the built-in model unless its files are exactly those that were published."""
+    if not is_present(folder):
+        raise ModelError(f"There is no embedding model in {folder}. {_ADVICE}")
+    if model == DEFAULT and not _is_genuine(folder):
+        raise ModelError(
+            f"Cannot load the embedding model in {folder}: a file has the wrong checksum. "
+            "`crystal embed` fetches it again."
+        )
+    return LocalModel(folder)
 
 
 async def fetch(model: str, folder: Path, environ: Mapping[str, str]) -> None:
-    advice = "Try `crystal embed` when online, or set embedding.model"
-    advice += f" to a folder that holds {' and '.join(FILES)}."
-    if not _HUB_NAME.fullmatch(model):
-        raise ModelError(f"There is no embedding model in {folder}. {advice}")
+    """Nothing reaches `folder` before both files are whole, and checked if they can be."""
     if environ.get("HF_HUB_OFFLINE", "").lower() in ("1", "true", "yes", "on"):
-        raise ModelError(f"{model} has not been fetched, and HF_HUB_OFFLINE is set. {advice}")
-    import httpx
-
+        raise ModelError(f"{model} has not been fetched, and HF_HUB_OFFLINE is set. {_ADVICE}")
     hub = (environ.get("HF_ENDPOINT") or "https://huggingface.co").rstrip("/")
     make_private_folder(folder / "onnx")
     try:
-        async with httpx.AsyncClient(follow_redirects=True, timeout=30) as client:
-            for name in FILES:
-                async with client.stream("GET", f"{hub}/{model}/resolve/main/{name}") as response:
-                    response.raise_for_status()
-                    with draft_of(folder / name) as draft, draft.open("wb") as file:
-                        async for chunk in response.aiter_bytes():
-                            file.write(chunk)
-    except (httpx.HTTPError, httpx.InvalidURL, OSError, ValueError) as error:
-        cause = str(error).partition("\n")[0] or type(error).__name__
-        raise ModelError(f"Cannot fetch {model} from {hub}: {cause}. {advice}") from None
+        await threads.detached(lambda _: _download(model, folder, hub))
+    except Exception as error:  # the library passes on those of its HTTP client and of the disk
+        cause = str(error.__cause__ or error).partition("\n")[0] or type(error).__name__
+        raise ModelError(f"Cannot fetch {model} from {hub}: {cause}. {_ADVICE}") from None
+
+
+def _download(model: str, folder: Path, hub: str) -> None:
+    from tempfile import TemporaryDirectory
+
+    for name, value in _HUB_LIBRARY_SETTINGS.items():
+        os.environ.setdefault(name, value)
+    from huggingface_hub import hf_hub_download
+
+    with TemporaryDirectory(prefix=".", suffix=".tmp", dir=folder) as scratch:
+        for name in FILES:
+            hf_hub_download(
+                model,
+                name,
+                revision=REVISION if model == DEFAULT else None,
+                local_dir=scratch,
+                endpoint=hub,
+                token=False,  # the user's own token is no business of a mirror
+                force_download=True,  # or it would keep trying for half a minute when offline
+            )
+        if model == DEFAULT and not _is_genuine(Path(scratch)):
+            raise ValueError("what it sent has the wrong checksum")
+        for name in FILES:
+            Path(scratch, name).replace(folder / name)
+
+
+def _is_genuine(folder: Path) -> bool:
+    try:
+        for name, expected in CHECKSUMS.items():
+            with (folder / name).open("rb") as file:
+                if hashlib.file_digest(file, "sha256").hexdigest() != expected:
+                    return False
+    except OSError:
+        return False
+    return True

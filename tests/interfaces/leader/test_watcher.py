@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import closing
+from types import SimpleNamespace
 
 import apsw
 import pytest
@@ -9,6 +10,7 @@ import pytest
 from crystal_mcp.ingest import importer
 from crystal_mcp.interfaces.demo.transcripts import ClaudeSession
 from crystal_mcp.interfaces.leader import watcher
+from crystal_mcp.models import Import
 from crystal_mcp.sources.reading import database
 from tests.helpers.editors import composer, cursor_state, exchange, found_in_time, watching
 
@@ -57,22 +59,32 @@ async def test_a_locked_database_is_read_soon_after_it_is_released(
             assert await found_in_time(crystal, "Because") == ["c"]
 
 
-async def test_a_folder_on_a_file_system_without_events_is_looked_at_often(
-    crystal, home, tmp_path, monkeypatch
-):
-    session = ClaudeSession(tmp_path / "drive c").user("Hello.")
-    (mounts := tmp_path / "mounts").write_text(
-        f"/dev/sdc / ext4 rw 0 0\nC:\\134 {tmp_path}/drive\\040c 9p rw 0 0\n"
-    )
-    await crystal.change_settings({"sourceFolders.claude-code": str(tmp_path / "drive c")})
-
-    async def silence(_, stop):
-        await stop.wait()
+async def test_a_change_that_is_never_announced_is_found_by_a_rescan(crystal, home, monkeypatch):
+    async def silence(*_, stop_event, **__):
+        await stop_event.wait()
         yield set()
 
-    monkeypatch.setattr(watcher.changes, "under", silence)
-    monkeypatch.setattr(watcher, "MOUNTS", mounts)
-    monkeypatch.setattr(watcher, "RESCAN_SECONDS_WITHOUT_EVENTS", 0)
-    async with watching(crystal), asyncio.timeout(10):
+    session = ClaudeSession(home).user("Hello.")
+    monkeypatch.setattr(watcher, "awatch", silence)
+    monkeypatch.setattr(watcher, "RESCAN_SECONDS", 0)
+    monkeypatch.setattr(watcher, "LOOK_SECONDS", 0.05)
+    async with watching(crystal):
         session.reply("From Windows.")
         assert await found_in_time(crystal, "Windows") == [session.id]
+
+
+def test_rescans_come_often_only_while_they_find_something(monkeypatch):
+    clock = SimpleNamespace(now=0, monotonic=lambda: clock.now)
+    monkeypatch.setattr(watcher, "time", clock)
+    rescans = watcher._Rescans()
+
+    def pause_after(imported, has_events=True):
+        rescans.done(Import(imported=imported))
+        start = clock.now
+        while not rescans.is_due(has_events=has_events):
+            clock.now += 1
+        return clock.now - start
+
+    found = 9, 0, 1, 1, 0, 0, 0, 0, 0, 0
+    assert list(map(pause_after, found)) == [120, 120, 5, 5, 10, 20, 40, 80, 120, 120]
+    assert pause_after(0, has_events=False) == 5

@@ -1,19 +1,18 @@
 """Fills the templates, in the visitor's language and theme."""
 
-from datetime import UTC, date, datetime, timedelta
 from functools import cache, partial
 from gettext import GNUTranslations, NullTranslations
 from io import BytesIO
 from urllib.parse import quote, urlencode
 
-from babel import Locale, dates
-from babel.messages import mofile, pofile
+import polib
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from starlette.requests import Request
 
 from crystal_mcp import __version__
 from crystal_mcp.interfaces.assets import folder
 from crystal_mcp.interfaces.dashboard.pages import markup
+from crystal_mcp.interfaces.dashboard.pages.dates import DATE_STYLES
 from crystal_mcp.models.notes import FIELDS, KINDS, kind_of
 from crystal_mcp.sources import all_sources
 
@@ -45,7 +44,7 @@ def _language(request: Request) -> str:
 
 @cache
 def _environment(language: str) -> Environment:
-    web, locale = folder("web"), Locale.parse(language, sep="-")
+    web, dates = folder("web"), DATE_STYLES[language]
     environment = Environment(
         loader=FileSystemLoader([web / "templates", web / "static"]),
         extensions=["jinja2.ext.i18n"],
@@ -55,7 +54,7 @@ def _environment(language: str) -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    catalogue = _catalogue(locale)
+    catalogue = _catalogue(language)
     environment.install_gettext_translations(catalogue, newstyle=True)  # type: ignore[attr-defined]
     environment.globals.update(
         language=language,
@@ -74,10 +73,11 @@ def _environment(language: str) -> Environment:
         marked=markup.marked,
         ticked=markup.ticked,
         number="{:,}".format,
-        ago=partial(_ago, locale),
-        moment=lambda time: dates.format_datetime(_local(time), "medium", locale=locale),
-        clock=lambda time: f"{_local(time):%H:%M}",
-        day=partial(dates.format_date, locale=locale),
+        ago=dates.ago,
+        moment=dates.moment,
+        clock=dates.clock,
+        day=dates.day,
+        month=dates.month,
     )
     return environment
 
@@ -99,22 +99,9 @@ def _field_labels(catalogue: NullTranslations, *shapes: str, prose: bool) -> dic
     }
 
 
-def _catalogue(locale: Locale) -> NullTranslations:
+def _catalogue(language: str) -> NullTranslations:
     """Compiled in memory, so that there is no build step and no stale binary."""
-    if locale.language == "en":
+    if language == "en":
         return NullTranslations()
-    source, compiled = folder("web") / f"locale/{locale}/LC_MESSAGES/messages.po", BytesIO()
-    mofile.write_mo(compiled, pofile.read_po(BytesIO(source.read_bytes())))
-    return GNUTranslations(BytesIO(compiled.getvalue()))
-
-
-def _local(time: str) -> datetime:
-    return datetime.fromisoformat(time).replace(tzinfo=UTC).astimezone()
-
-
-def _ago(locale: Locale, time: str) -> str:
-    then = _local(time)
-    if timedelta() <= (age := datetime.now(UTC) - then) < timedelta(days=6):
-        return dates.format_timedelta(-age, "minute", 1, add_direction=True, locale=locale)
-    skeleton = "MMMd" if then.year == date.today().year else "yMMMd"
-    return dates.format_skeleton(skeleton, then, locale=locale)
+    source = folder("web") / f"locale/{language.replace('-', '_')}/LC_MESSAGES/messages.po"
+    return GNUTranslations(BytesIO(polib.pofile(str(source), encoding="utf-8").to_binary()))
