@@ -22,6 +22,7 @@ class _Thread(aiosqlite.Connection):
     """aiosqlite's thread over an apsw connection, which can load extensions on every Python."""
 
     async def open(self) -> "_Thread":
+        self._thread.daemon = True  # or a program that never closes its store would never end
         try:
             return cast(_Thread, await self)
         except Exception:
