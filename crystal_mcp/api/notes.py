@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from crystal_mcp.api.limits import LONGEST_PAGE, bounded
 from crystal_mcp.errors import CrystalError
-from crystal_mcp.memory import location
+from crystal_mcp.memory import location, snapshots
 from crystal_mcp.models import Page
 from crystal_mcp.models.notes import (
     Content,
@@ -77,7 +77,9 @@ class Notes:
                 project_name=where.name,
                 cwd=cwd,
             )
-            return reading.get(db, writing.create(db, content, origin))
+            id = writing.create(db, content, origin)
+            snapshots.take(db, id)
+            return reading.get(db, id)
 
         return await self._store.write(create)
 

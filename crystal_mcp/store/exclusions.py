@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterable
 
 from crystal_mcp.config import Config
 from crystal_mcp.errors import InvalidInput
-from crystal_mcp.store import leaks
+from crystal_mcp.store import leaks, projects
 from crystal_mcp.store.db import Connection, column, fact, one, rows, set_fact
 from crystal_mcp.store.exclusion_rule import ExclusionRule
 
@@ -42,7 +42,7 @@ def follow(db: Connection, config: Config) -> None:
     due = column(db, "SELECT document_id FROM exclusions_due")
     if not due:
         return
-    in_force = ExclusionRule(wanted)
+    in_force = _with_aliases(db, ExclusionRule(wanted))
     if _judge_sessions(db, in_force, due):
         review_notes(db)
     _judge_notes(db, in_force, column(db, "SELECT document_id FROM exclusions_due"))
@@ -72,6 +72,14 @@ def stored(db: Connection) -> tuple[list[str], list[int]]:
         "SELECT uid FROM sessions WHERE is_excluded AND ifnull(conversation_id, id) = id"
     )
     return column(db, conversations), column(db, "SELECT id FROM notes WHERE is_excluded")
+
+
+def _with_aliases(db: Connection, written: ExclusionRule) -> ExclusionRule:
+    """A pattern that names a project covers it under every key that it has had."""
+    if not written:
+        return written
+    named = {key for key, name in projects.names(db) if written.covers_project(key, name, None)}
+    return ExclusionRule([*written.patterns, *projects.keys_of(db, *named)])
 
 
 def _wanted(db: Connection, config: Config) -> list[str]:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from crystal_mcp.errors import CrystalError
 from crystal_mcp.forgetting import choosing, continuing, erasing
 from crystal_mcp.notes import removal
-from crystal_mcp.store import tombstones, unscrubbed
+from crystal_mcp.store import projects, tombstones, unscrubbed
 from crystal_mcp.store.conversations import holding
 from crystal_mcp.store.db import Connection, column, fact, rows, set_fact
 from crystal_mcp.store.leaks import MARKER
@@ -56,6 +56,7 @@ def merge(db: Connection, valid: Checked, me: str) -> int:
             elif kind == "note" and arrival.author != me and notes.offer_again(db, uid, me):
                 replies.append(Pending(kind, uid))
     outbox.add(db, replies)
+    projects.catch_up(db)
     return news
 
 

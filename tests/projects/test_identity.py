@@ -288,3 +288,17 @@ def test_the_command_lists_suggests_merges_renames_and_splits(cli, home):
     assert "whole project" in cli("projects", "split", "Web shop", fails=True).stderr
     cli("projects", "split", suggestion["project_id"])
     assert {p["name"] for p in cli("projects", "--json")} == {"Web shop", "shop", "blog"}
+
+
+@pytest.mark.parametrize(
+    "pattern", ["shop", "Web shop", "web shop@acme", identify("", "example.com/acme/shop").key]
+)
+async def test_an_exclusion_covers_every_key_of_its_project(crystal, home, pattern):
+    checkout = with_remote(home / "checkout")
+    ClaudeSession(home, cwd=checkout).user("Before")
+    await crystal.import_conversations()
+    await crystal.projects.rename("shop", "Web shop")
+    await crystal.change_settings({"excludedProjects": pattern})
+    ClaudeSession(home, cwd=set_url(checkout)).user("After")
+    await crystal.import_conversations()
+    assert (await crystal.conversations()).items == await crystal.projects.all() == []

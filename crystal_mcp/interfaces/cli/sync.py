@@ -7,7 +7,7 @@ import click
 from crystal_mcp.api import Crystal
 from crystal_mcp.errors import InvalidInput, NotFound
 from crystal_mcp.interfaces.cli.base import F, notify, operation, present, present_line
-from crystal_mcp.models.sync import Exchanged, Outgoing, SyncError
+from crystal_mcp.models.sync import Choice, Exchanged, Outgoing, SyncError
 from crystal_mcp.sync.address import without_urls
 
 _dry_run = click.option(
@@ -127,6 +127,17 @@ async def share(
     else:
         readers = "the team" if team else "your own machines"
         _show(await crystal.sync.share(chosen), f"{chosen[0].name} is shared with {readers}. ")
+        if project:
+            await _tell_of_other_remotes(crystal, chosen[0])
+
+
+async def _tell_of_other_remotes(crystal: Crystal, choice: Choice) -> None:
+    for key in (await crystal.projects.get(choice.key)).keys:
+        if key.audience not in (choice.audience, "team") and (key.notes or key.conversations):
+            option = " --team" if choice.audience == "team" else ""
+            command = f"crystal sync share {key.key}{option}"
+            place = key.remote or key.key
+            notify(f"What was recorded under {place} is left out. `{command}` adds it.")
 
 
 @sync.command()
@@ -141,7 +152,7 @@ async def unshare(crystal: Crystal, project: str | None, everywhere: bool) -> No
         notify(f"{error}\nWhat was sent before is taken back at the next sync.")
     found = await crystal.sync.status()
     for other in found.projects if found else ():
-        if other.name == chosen[0].name:  # its key changes when a folder gains a remote
+        if other.name.partition("@")[0] == chosen[0].name.partition("@")[0]:
             notify(f"Another {other.name} is still shared: `crystal sync unshare {other.key}`.")
     present_line(chosen, f"{chosen[0].name} is no longer shared.")
 

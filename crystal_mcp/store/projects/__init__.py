@@ -5,6 +5,7 @@ merging and splitting move nothing, and sharing, which is chosen for each key, n
 """
 
 import json
+from collections.abc import Iterator
 from pathlib import PureWindowsPath
 
 from crystal_mcp import projects
@@ -26,6 +27,7 @@ __all__ = [
     "keys_of",
     "keys_of_folder",
     "label_of",
+    "names",
     "one",
     "record",
     "record_folder",
@@ -105,6 +107,16 @@ def label_of(db: Connection, keys: list[str]) -> str | None:
         LIMIT 1"""
     label: str | None = only_row(db, select, json.dumps(keys))
     return label
+
+
+def names(db: Connection) -> Iterator[tuple[str, str]]:
+    """Each key with each name for it, and with each label that a namesake could give it."""
+    select = """SELECT key, name, project_name, label, concat_ws('/', remote, (
+            SELECT group_concat(folder, '/') FROM project_folders f WHERE f.key = k.key
+        )) FROM project_keys k"""
+    for key, *called, places in rows(db, select):
+        labels = (f"{called[1]}@{part}" for part in places.split("/") if part)
+        yield from ((key, name) for name in {*called, *labels} if name)
 
 
 def has_history(db: Connection, keys: list[str]) -> bool:

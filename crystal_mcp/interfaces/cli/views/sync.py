@@ -19,10 +19,10 @@ def status(found: SyncStatus | None) -> None:
     console.print()
     if found.projects:
         rows = [
-            (p.name, p.audience, "notes and conversations" if p.conversations else "notes")
+            (p.name, p.audience, "notes and conversations" if p.conversations else "notes", p.key)
             for p in found.projects
         ]
-        table("Project", "Audience", "Sends", rows=rows)
+        table("Project", "Audience", "Sends", Column("Key", no_wrap=True), rows=rows)
     else:
         console.print("No project is shared. `crystal sync share .` shares this one.")
     if found.rejected:

@@ -43,6 +43,15 @@ WHEN EXISTS (SELECT 1 FROM facts WHERE name = 'exclusions') BEGIN
     INSERT INTO exclusions_due SELECT document_id FROM notes WHERE id = new.note_id
     ON CONFLICT DO NOTHING;
 END;
+CREATE TRIGGER project_regrouped AFTER UPDATE OF project_id, project_name ON project_keys
+WHEN EXISTS (SELECT 1 FROM facts WHERE name = 'exclusions') BEGIN
+    INSERT INTO exclusions_due
+    SELECT id FROM sessions WHERE project_key IN (
+        SELECT key FROM project_keys WHERE project_id IN (old.project_id, new.project_id))
+    UNION SELECT document_id FROM notes WHERE project_key IN (
+        SELECT key FROM project_keys WHERE project_id IN (old.project_id, new.project_id))
+    ON CONFLICT DO NOTHING;
+END;
 CREATE TRIGGER session_excluded AFTER UPDATE OF is_excluded ON sessions BEGIN
     REPLACE INTO catalog_changes (document_id) VALUES (new.id);
 END;
