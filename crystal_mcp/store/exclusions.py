@@ -42,7 +42,7 @@ def follow(db: Connection, config: Config) -> None:
     due = column(db, "SELECT document_id FROM exclusions_due")
     if not due:
         return
-    in_force = _with_aliases(db, ExclusionRule(wanted))
+    in_force = _rule_with_aliases(db, wanted)
     if _judge_sessions(db, in_force, due):
         review_notes(db)
     _judge_notes(db, in_force, column(db, "SELECT document_id FROM exclusions_due"))
@@ -74,12 +74,13 @@ def stored(db: Connection) -> tuple[list[str], list[int]]:
     return column(db, conversations), column(db, "SELECT id FROM notes WHERE is_excluded")
 
 
-def _with_aliases(db: Connection, written: ExclusionRule) -> ExclusionRule:
+def _rule_with_aliases(db: Connection, wanted: list[str]) -> ExclusionRule:
     """A pattern that names a project covers it under every key that it has had."""
+    written = ExclusionRule(wanted)
     if not written:
         return written
     named = {key for key, name in projects.names(db) if written.covers_project(key, name, None)}
-    return ExclusionRule([*written.patterns, *projects.keys_of(db, *named)])
+    return ExclusionRule([*wanted, *projects.keys_of(db, *named)])
 
 
 def _wanted(db: Connection, config: Config) -> list[str]:
