@@ -34,6 +34,13 @@ class KeywordScores:
     """The share of the query, weighted by rarity, that the document has anywhere."""
     ceiling: float
     """What `part` would be for a row with every term once."""
+    rows: Ids
+    """Every row that has a term, in order."""
+    row_scores: Scores
+    weights: dict[str, float]
+    """The rarity of each term that was read."""
+    holders: dict[str, Ids]
+    """The rows that have each of those terms, in order."""
 
 
 class TermCounts:
@@ -67,18 +74,19 @@ def score(db: Connection, index: str, counts: dict[str, int], catalog: Catalog) 
         parts, size = max(int(catalog.length.sum()) // GROUP, population), catalog.output_size
 
     whole, coverage = catalog.zeros(), catalog.zeros()
-    holding, gains = [np.zeros(0, np.int64)], [np.zeros(0)]
-    budget, ceiling, importance = POSTINGS[index], 0.0, 0.0
+    weights: dict[str, float] = {}
+    holders: dict[str, Ids] = {}
+    gains = [np.zeros(0)]
+    budget, importance = POSTINGS[index], 0.0
     for term in sorted(counts, key=counts.__getitem__):
         if budget < 0:
             break
         budget -= counts[term]
         select = f"SELECT group_concat(doc) FROM {index}_postings WHERE term = ?"
         postings = integers(one(db, select, term) if counts[term] else None)
-        holders, _, times = _runs(postings)
-        holding.append(holders)
-        gains.append((weight := _rarity(len(holders), parts)) * times * (K1 + 1) / (times + K1))
-        ceiling += weight
+        holders[term], _, times = _runs(postings)
+        weights[term] = _rarity(len(holders[term]), parts)
+        gains.append(weights[term] * times * (K1 + 1) / (times + K1))
 
         weight, gain = _by_document(postings, size, population)
         whole += gain
@@ -86,10 +94,22 @@ def score(db: Connection, index: str, counts: dict[str, int], catalog: Catalog) 
         importance += weight
 
     # A stable sort only has to merge the terms' rows, which are each in order already.
-    order = np.argsort(all_rows := np.concatenate(holding), kind="stable")
+    all_rows = np.concatenate([np.zeros(0, np.int64), *holders.values()])
+    order = np.argsort(all_rows, kind="stable")
     distinct, starts, _ = _runs(all_rows[order])
-    part, part_row = catalog.best(distinct, np.add.reduceat(np.concatenate(gains)[order], starts))
-    return KeywordScores(whole, part, part_row, coverage / (importance or 1), ceiling or 1)
+    row_scores = np.add.reduceat(np.concatenate(gains)[order], starts)
+    part, part_row = catalog.best(distinct, row_scores)
+    return KeywordScores(
+        whole=whole,
+        part=part,
+        part_row=part_row,
+        coverage=coverage / (importance or 1),
+        ceiling=sum(weights.values()) or 1,
+        rows=distinct,
+        row_scores=row_scores,
+        weights=weights,
+        holders=holders,
+    )
 
 
 def proximity(db: Connection, counts: dict[str, int], catalog: Catalog) -> Scores:

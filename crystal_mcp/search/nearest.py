@@ -80,10 +80,7 @@ def cosines(
     standing[candidates] = 2
     standing = standing.take(passages >> POSITION_BITS, mode="clip")
 
-    eligible = distances[standing > 0]
-    furthest = np.partition(eligible, SHORTLIST)[SHORTLIST] if len(eligible) > SHORTLIST else 65535
-    near = np.flatnonzero((distances <= furthest) & (standing > 0))
-    shortlist = passages[near[np.argsort(distances[near], kind="stable")[:SHORTLIST]]]
+    shortlist = _shortlist(rough, standing > 0)
 
     own = np.flatnonzero(standing == 2)
     theirs = passages[own[np.lexsort((distances[own], passages[own] >> POSITION_BITS))]]
@@ -94,12 +91,27 @@ def cosines(
     return catalog.best(*_scored(db, "vectors", "passage_id", chosen, query))
 
 
+def of_passages(db: Connection, rough: Rough, allowed: Mask, others: Ids) -> tuple[Ids, Scores]:
+    """The cosines of the nearest passages, and of those `others` that have a vector. In order."""
+    eligible = np.append(allowed, False).take(rough.passages >> POSITION_BITS, mode="clip")
+    chosen = np.array(sorted({*_shortlist(rough, eligible).tolist(), *others.tolist()}), np.int64)
+    return _scored(db, "vectors", "passage_id", chosen, rough.query)
+
+
 def with_centres(db: Connection, query: bytes, cosine: Scores) -> Scores:
     """A document about the query throughout beats one that touches on it once."""
     documents, of_centres = _scored(db, "centres", "document_id", np.flatnonzero(cosine), query)
     blended = cosine.copy()
     blended[documents] = (cosine[documents] + of_centres) / 2
     return blended
+
+
+def _shortlist(rough: Rough, eligible: Mask) -> Ids:
+    distances = rough.distances
+    theirs = distances[eligible]
+    furthest = np.partition(theirs, SHORTLIST)[SHORTLIST] if len(theirs) > SHORTLIST else 65535
+    near = np.flatnonzero((distances <= furthest) & eligible)
+    return rough.passages[near[np.argsort(distances[near], kind="stable")[:SHORTLIST]]]
 
 
 def _scored(db: Connection, table: str, key: str, ids: Ids, query: bytes) -> tuple[Ids, Scores]:

@@ -57,26 +57,26 @@ class Ranker:
         self._counts = {term: count + in_output[term] for term, count in in_prose.items()}
         for term in _needless(query, self._counts):
             del in_prose[term], in_output[term]
-        self._prose = keyword.score(db, "prose", in_prose, catalog)
-        self._output = keyword.score(db, "output", in_output, catalog)
+        self.prose = keyword.score(db, "prose", in_prose, catalog)
+        self.output = keyword.score(db, "output", in_output, catalog)
         # The terms of Chinese are pairs of neighbours already.
         self._proximity = keyword.proximity(db, {} if query.is_cjk else in_prose, catalog)
         self._leads = exact.leads(db, query.literals, self._counts)
-        self._meaning = signs.compare(db, vector) if vector else None
+        self.meaning = signs.compare(db, vector) if vector else None
 
     def best(self, allowed: Mask, limit: int) -> list[Match]:
         if not allowed.any():
             return []
-        catalog, prose, output = self.catalog, self._prose, self._output
+        catalog, prose, output = self.catalog, self.prose, self.output
         words = self._by_words(allowed)
         scores, cosine, nearest_row = words, catalog.zeros(), prose.part_row
-        if self._meaning:
+        if self.meaning:
             candidates = np.argsort(-words)[: max(KEYWORD_CANDIDATES, limit)]
             candidates = candidates[words[candidates] > 0]
             cosine, nearest_row = nearest.cosines(
-                self.db, self._meaning, catalog, allowed, candidates
+                self.db, self.meaning, catalog, allowed, candidates
             )
-            overall = nearest.with_centres(self.db, self._meaning.query, cosine)
+            overall = nearest.with_centres(self.db, self.meaning.query, cosine)
             scores = self._blended(words, overall, candidates)
             scores *= (words > 0) | ((cosine >= LEAST_COSINE) & (not self.query.is_cjk))
         scores = _notes_before_their_transcripts(scores, catalog)
@@ -103,7 +103,7 @@ class Ranker:
                 place,
                 min(float(scores[document]), 1.0),
                 found.literal if found else None,
-                float(cosine[document]) if nearest_row[document] and self._meaning else None,
+                float(cosine[document]) if nearest_row[document] and self.meaning else None,
                 float(prose.coverage[document]),
                 min(float(in_passage), 1.0),
             )
@@ -111,7 +111,7 @@ class Ranker:
         return [match(int(document)) for document in _best_of_each(scores, catalog)[:limit]]
 
     def _by_words(self, allowed: Mask) -> Scores:
-        prose, output = self._prose, self._output
+        prose, output = self.prose, self.output
         in_prose = _scaled(prose.whole * allowed) + _scaled(prose.part * allowed)
         in_prose += PROXIMITY * self._proximity * allowed
         in_output = _scaled(output.whole * allowed) + output.part * allowed / output.ceiling

@@ -42,12 +42,14 @@ class Searcher:
 
         return await self.with_ranker(text, find)
 
-    async def with_ranker(self, text: str, work: Callable[[Ranker, list[str]], T]) -> T:
+    async def with_ranker(
+        self, text: str, work: Callable[[Ranker, list[str]], T], *, by_meaning: bool = True
+    ) -> T:
         """`work` runs in one snapshot of the store, and is told if meaning played little part."""
         query = Query(text)
         vector, problem = None, None
         try:
-            if any(character.isalnum() for character in query.text):
+            if by_meaning and any(character.isalnum() for character in query.text):
                 vector = await self._embedder.query(query.text)
         except (ModelError, InvalidInput) as error:  # broken settings must not hide the memory
             problem = str(error)

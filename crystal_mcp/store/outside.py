@@ -14,7 +14,7 @@ from functools import cached_property
 
 from crystal_mcp.models.notes import Note, searched_parts
 from crystal_mcp.store.db import Connection, column, one, rows
-from crystal_mcp.store.encoding import LAST_POSITION, span, unpack
+from crystal_mcp.store.encoding import LAST_POSITION, row_id, span, unpack
 from crystal_mcp.text import times
 
 NEW_TASKS = 2
@@ -85,11 +85,11 @@ class Influence:
         """Whether a message follows outside text. `text` is the part of it that will be used."""
         if not self or position < self.stretches[0].start:
             return False
-        select = "SELECT role, body FROM messages WHERE id BETWEEN ? AND ?"
-        role, body = one(self.db, select, *span(self.session, position, position)) or (None, "")
+        select = "SELECT role, tool, body FROM messages WHERE id = ?"
+        role, tool, body = one(self.db, select, row_id(self.session, position)) or (None, None, "")
         if role == "user":
             return False
-        if role == "context" or any(position in stretch for stretch in self.stretches):
+        if tool == "compaction" or any(position in stretch for stretch in self.stretches):
             return True
         return self.is_repeated_in(unpack(body) if text is None else text)
 

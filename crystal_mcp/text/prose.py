@@ -1,9 +1,10 @@
-"""Cuts Markdown prose into statements, and judges by their wording which of them teach."""
+"""Cuts Markdown prose into statements: runs of whole sentences that are short enough to quote."""
 
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from crystal_mcp.text import cues
 from crystal_mcp.text.terms import CJK_RUN
 
 SIZE = 300
@@ -11,12 +12,15 @@ SIZE = 300
 SHORT = 110
 """A paragraph shorter than this rarely stands alone, and so is joined to the next."""
 LONGEST_SENTENCE = 480
-SHORTEST = 25
+SHORTEST = 20
+LOOK_BACK = 1000
+LONGEST_CODE = 160
 
-_FENCE = re.compile(r"\s*(```|~~~)")
+_LINE = re.compile(r"[^\n]{0,5000}\n?")
+_FENCE = re.compile(r"^[ \t]*+(?:```++[^`\n]*+|~~~.*)$", re.M)
 _HEADING = re.compile(r"\s*(?:#{1,6} +(.+)|(?:\d+\. +)?\*\*([^*]+)\*\*:?\s*$)")
 _RULE = re.compile(r"[\s|:=*_─-]*$")
-_SENTENCE_END = re.compile(r"(?<!\be\.g)(?<!\bi\.e)(?<!\bvs)(?<!\d)[.!?]+[*)\"']* +|[。！？；]")
+_SENTENCE_END = re.compile(r"""[.!?](?<!e\.g\.)(?<!i\.e\.)(?<! vs\.)(?<!^\d\.)(?<! \d\.)[*)"']{0,3} +|[。！？；]""")
 # What an agent says between tool calls, which was of use only at that moment.
 _NARRATION = re.compile(
     r"""(?:(?:now|next|first|then|so|and|ok(?:ay)?|good|great|also|finally)\b[ ,!—-]*)*
@@ -29,25 +33,6 @@ _NARRATION = re.compile(
     re.I | re.X,
 )
 _CODE = re.compile(r"\s*\d+\s*(?:[+│→|]|- {2})|.*[{};]\s*$")
-_GIVES_A_REASON = re.compile(
-    r"""\b(?:because|since|otherwise|so\ that|due\ to|caus(?:e|es|ed|ing)|reason|that's\ why
-    |(?:this|that|which)\ means|turns?\ out|(?:issue|problem|bug|catch)(?:\ here)?(?:\ is|\ was|:))
-    |因为|由于|原因|导致|否则|根因|问题(?:是|在于)|所以""",
-    re.I | re.X,
-)
-_SETS_A_RULE = re.compile(
-    r"""\b(?:never|always|must|should(?:n't)?|don't|do\ not|avoid\w*|instead|rather\ than|prefer\w*
-    |decided|decision|reject\w*|convention|no\ longer|by\ design|intentional\w*|deliberate\w*)\b
-    |不要|不能|必须|务必|应该|一律|总是|避免|而不是|改用|决定|约定|禁止""",
-    re.I | re.X,
-)
-_WARNS = re.compile(
-    r"""\b(?:silently|doesn't|does\ not|didn't|won't|wouldn't|can't|cannot|isn't|wasn't|but|only
-    |fail(?:s|ed|ing)?|breaks?|broken?|wrong|incorrect\w*|unreliable|risk\w*|los[et]s?|gotcha
-    |corrupt\w*|even\ (?:if|when|though|with))\b
-    |不会|无法|失败|注意|但是|丢失|错误|风险|只有|坑""",
-    re.I | re.X,
-)
 
 
 class Span(NamedTuple):
@@ -65,10 +50,10 @@ class _Sentence(NamedTuple):
     """The largest unit that begins with it: `section`, `paragraph` or `sentence`."""
 
 
-def statements(text: str) -> Iterator[Span]:
-    """Runs of whole sentences, short enough to quote. Blocks of code are left out."""
+def statements(text: str, near: int = 0) -> Iterator[Span]:
+    """In order, from a little before character `near`. Code and narration are left out."""
     run: list[_Sentence] = []
-    for sentence in _sentences(text):
+    for sentence in _sentences(text, _paragraph_before(text, near)):
         if _is_narration(text[sentence.start : sentence.stop]):
             yield from _span(text, run)
             run = []
@@ -87,17 +72,12 @@ def quoted(text: str) -> str:
     return " ".join(re.sub(r"^\s*(?:#{1,6}|>) |\*\*", "", text, flags=re.M).split())
 
 
-def teaching(text: str) -> int:
-    """From 0 to 3: whether it gives a reason, sets a rule and warns of something."""
-    return sum(bool(cue.search(text)) for cue in (_GIVES_A_REASON, _SETS_A_RULE, _WARNS))
-
-
 def size(text: str) -> int:
-    return len(text) + 2 * sum(map(len, CJK_RUN.findall(text)))
+    return len(text) if text.isascii() else len(text) + 2 * sum(map(len, CJK_RUN.findall(text)))
 
 
 def _is_narration(sentence: str) -> bool:
-    return bool(_NARRATION.match(sentence)) and not _GIVES_A_REASON.search(sentence)
+    return bool(_NARRATION.match(sentence)) and not cues.REASON.is_in(cues.Wording(sentence))
 
 
 def _ends_before(text: str, run: list[_Sentence], following: _Sentence) -> bool:
@@ -120,27 +100,39 @@ def _span(text: str, run: list[_Sentence]) -> Iterator[Span]:
         yield Span(run[0].start, run[-1].stop, run[0].heading)
 
 
-def _sentences(text: str) -> Iterator[_Sentence]:
-    heading, opens, fence = "", "section", None
-    for line in re.finditer(r"[^\n]*\n?", text):
-        marker = _FENCE.match(line[0])
-        if fence or marker:
-            closes = marker and marker[1] == fence
-            is_inline = marker and not fence and line[0].count(marker[1]) > 1
-            fence = None if closes or is_inline else fence or (marker and marker[1])
+def _paragraph_before(text: str, place: int) -> int:
+    """Failing a paragraph, a line; and failing that, the middle of a very long line."""
+    earliest, latest = place - LOOK_BACK, place - SIZE // 2
+    if latest <= 0:
+        return 0
+    for ending in ("\n\n", "\n", ". ", "。"):
+        found = text.rfind(ending, max(earliest, 0), latest)
+        if found >= 0:
+            return found + len(ending)
+    return max(earliest, 0)
+
+
+def _sentences(text: str, start: int) -> Iterator[_Sentence]:
+    is_code = len(_FENCE.findall(text, 0, start)) % 2 == 1
+    heading, opens = "", "section"
+    if (mark := text.rfind("\n#", 0, start)) >= 0 and (title := _HEADING.match(text, mark + 1)):
+        heading = title[1]
+    for found in _LINE.finditer(text, start):
+        line = found[0]
+        if _FENCE.match(line):
+            is_code, opens = not is_code, "section"
+        elif is_code or (len(line) < LONGEST_CODE and _CODE.match(line)):
             opens = "section"
-        elif _CODE.match(line[0]) and len(line[0]) < 160:
-            opens = "section"
-        elif _RULE.match(line[0]):
-            opens = "paragraph" if opens == "sentence" and not line[0].strip() else opens
+        elif _RULE.match(line):
+            opens = "paragraph" if opens == "sentence" and not line.strip() else opens
         else:
-            title = _HEADING.match(line[0][:200])
+            title = _HEADING.match(line[:LONGEST_CODE])
             if title:
                 heading, opens = (title[1] or title[2]).strip(), "section"
             if title and title[1]:
                 continue
-            for start, stop in _split_line(line[0]):
-                yield _Sentence(line.start() + start, line.start() + stop, heading, opens)
+            for first, last in _split_line(line):
+                yield _Sentence(found.start() + first, found.start() + last, heading, opens)
                 opens = "sentence"
 
 

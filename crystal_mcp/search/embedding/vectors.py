@@ -7,13 +7,12 @@ from typing import NamedTuple
 from crystal_mcp.search.embedding.plan import Plan
 from crystal_mcp.store import documents, index
 from crystal_mcp.store.db import Connection, column, fact, one, rows, set_fact
-from crystal_mcp.store.encoding import LAST_POSITION, POSITION_BITS, span
+from crystal_mcp.store.encoding import POSITION_BITS, span
 from crystal_mcp.store.passages import Passage
 
-# A conversation says what it is about in its first page, and a message in its first paragraph.
-# Embedding the rest takes up to twice as long, and finds no more.
-_WORTH_A_VECTOR = f"(start = 0 OR last > first OR passages.id & {LAST_POSITION} <= 8)"
-LACKS_A_VECTOR = f"""{_WORTH_A_VECTOR}
+EMBEDDED_CHARACTERS = 20_000
+"""Of one message. Plans and summaries are shorter; what goes on beyond this is a pasted log."""
+LACKS_A_VECTOR = f"""(start < {EMBEDDED_CHARACTERS} OR last > first)
     AND NOT EXISTS (SELECT 1 FROM vectors WHERE passage_id = passages.id)"""
 
 

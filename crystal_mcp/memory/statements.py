@@ -1,0 +1,142 @@
+"""A statement is a few sentences of a conversation, with who said them and when.
+
+Statements are cut from the stored messages when they are needed, and never stored themselves. So
+there is nothing of them to rebuild, redact or forget.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from math import log
+
+from crystal_mcp.models.memory import Speaker
+from crystal_mcp.store.db import Connection, one, rows
+from crystal_mcp.store.encoding import LAST_POSITION, span, split_id
+from crystal_mcp.store.passages import Passage
+from crystal_mcp.text import cues, prose
+from crystal_mcp.text.terms import index_terms
+
+AUTHORITY: dict[Speaker, float] = {"user": 0.12, "plan": 0.15, "agent": 0, "summary": -0.12}
+"""A plan was approved by the user and written with care. A summary is a retelling."""
+SAME, ALIKE, RELATED = 0.75, 0.55, 0.3
+"""Shares of their terms that two statements have in common."""
+
+# How Claude Code opens a new session with the plan that the user approved in the last one.
+_APPROVED_PLAN = "Implement the following plan:"
+_SPEAKER = f"""CASE
+    WHEN role = 'assistant' THEN 'agent'
+    WHEN role = 'user' THEN iif(body GLOB '{_APPROVED_PLAN}*', 'plan', 'user')
+    WHEN role = 'context' AND tool = 'plan' THEN 'plan'
+    WHEN role = 'context' AND tool = 'compaction' THEN 'summary' END"""
+_MESSAGES = f"""SELECT position, {_SPEAKER} AS speaker, at, body FROM messages
+    WHERE id BETWEEN ? AND ? AND hidden IS NULL AND speaker IS NOT NULL"""
+_NUMBER = re.compile(r"(?<![\w.])\d+(?:\.\d+)*(?!\. )")
+
+
+@dataclass(frozen=True)
+class Statement:
+    session: int
+    position: int
+    start: int
+    """In characters, within its message."""
+    speaker: Speaker
+    at: int | None
+    text: str
+    heading: str
+
+    @cached_property
+    def terms(self) -> frozenset[str]:
+        return frozenset(index_terms(self.text.encode()).split())
+
+    @cached_property
+    def wording(self) -> cues.Wording:
+        return cues.Wording(self.text)
+
+    @cached_property
+    def worth(self) -> float:
+        """How likely it is to be worth repeating, whatever the task. From about -0.7 to 0.8."""
+        fullness = 0.2 * log(min(prose.size(self.text), prose.SIZE) / 200)
+        opens_its_message = 0.05 * (self.start < 100)
+        teaching = cues.teaching(self.wording, self.heading)
+        return teaching + AUTHORITY[self.speaker] + fullness + opens_its_message
+
+    def likeness(self, other: "Statement") -> float:
+        """The share of the shorter one's terms that both have."""
+        return len(self.terms & other.terms) / max(min(len(self.terms), len(other.terms)), 3)
+
+    def is_later_than(self, other: "Statement") -> bool:
+        if self.session == other.session:
+            return self.position > other.position
+        return (self.at or 0, self.session) > (other.at or 0, other.session)
+
+    def repeats(self, other: "Statement") -> bool:
+        """Whether the two say the same. A short one may differ in the one word that matters."""
+        if self.likeness(other) < SAME or self._contradicts(other):
+            return False
+        shorter = min(self.terms, other.terms, key=len)
+        return len(shorter) > 12 or shorter <= self.terms & other.terms
+
+    def reverses(self, earlier: "Statement") -> bool:
+        """Whether this, being later and on the same matter, seems to take `earlier` back."""
+        likeness = self.likeness(earlier)
+        if likeness < RELATED or not self.is_later_than(earlier) or self.speaker == "summary":
+            return False
+        if likeness >= ALIKE and self._contradicts(earlier):
+            return True
+        changes_mind = cues.CHANGE_OF_MIND.is_in
+        # The agent says "instead of" at every step, so there it takes a closer likeness.
+        is_enough = self.speaker == "user" or likeness >= ALIKE or len(earlier.terms) <= 12
+        return is_enough and changes_mind(self.wording) and not self.repeats(earlier)
+
+    def _contradicts(self, other: "Statement") -> bool:
+        """Whether just one of them denies, or they give different numbers."""
+        if cues.DENIAL.is_in(self.wording) != cues.DENIAL.is_in(other.wording):
+            return True
+        ours, theirs = (set(_NUMBER.findall(each.text)) for each in (self, other))
+        return bool(ours - theirs and theirs - ours)
+
+
+def of_session(
+    db: Connection, session: int, first: int = 0, last: int = LAST_POSITION
+) -> Iterator[Statement]:
+    """Those between two positions of the live branch. See `store.outside` before quoting one."""
+    for position, speaker, at, body in rows(db, _MESSAGES, *span(session, first, last)):
+        for part in prose.statements(body):
+            yield _statement(session, position, speaker, at, body, part)
+
+
+def in_passage(db: Connection, row: int) -> Iterator[Statement]:
+    """Those whose middle lies in a passage of the index."""
+    session, _ = split_id(row)
+    bounds = one(db, "SELECT first, start, last, stop FROM passages WHERE id = ? AND first >= 0", row)
+    if not bounds:
+        return
+    passage = Passage(*bounds)
+    messages = rows(db, _MESSAGES, *span(session, passage.first, passage.last))
+    for position, speaker, at, body in messages:
+        start = passage.start if position == passage.first else 0
+        stop = passage.stop if position == passage.last else len(body)
+        for part in prose.statements(body, start):
+            middle = (part.start + part.stop) // 2
+            if start <= middle < stop:
+                yield _statement(session, position, speaker, at, body, part)
+            if part.stop >= stop:
+                break
+
+
+def closing(db: Connection, session: int) -> Statement | None:
+    """Where a session left off: the best of what the agent said last."""
+    select = """SELECT position FROM messages WHERE id BETWEEN ? AND ?
+        AND role = 'assistant' AND hidden IS NULL ORDER BY id DESC LIMIT 3"""
+    for (position,) in rows(db, select, *span(session)):
+        if said := list(of_session(db, session, position, position)):
+            return max(said, key=lambda statement: statement.worth)
+    return None
+
+
+def _statement(
+    session: int, position: int, speaker: Speaker, at: int | None, body: str, part: prose.Span
+) -> Statement:
+    text = prose.quoted(body[part.start : part.stop])
+    return Statement(session, position, part.start, speaker, at, text, part.heading)
