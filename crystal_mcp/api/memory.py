@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from crystal_mcp.api.limits import LONGEST_PAGE, MOST_HITS, bounded
 from crystal_mcp.errors import InvalidInput
-from crystal_mcp.memory import briefing, location, recall, relevance, why
+from crystal_mcp.memory import briefing, location, recall, why
 from crystal_mcp.memory.briefing import Line
 from crystal_mcp.memory.location import ProjectLocation
 from crystal_mcp.models.hooks import Moment
 from crystal_mcp.models.memory import (
+    Lesson,
     Memory,
     Recall,
     RecallMode,
@@ -28,17 +29,19 @@ from crystal_mcp.text.values import well_formed
 
 if TYPE_CHECKING:
     from crystal_mcp.api import Crystal
+    from crystal_mcp.memory.validity import Claim
     from crystal_mcp.search.rank import Ranker
 
 AnyTask = TypeVar("AnyTask", bound=Task)
 
 GIT_SECONDS = 1.0
+GIT_SECONDS_IN_A_HOOK = 0.3
 LONGEST_ERROR = 2000
 LEAST_TOKENS = 200
 """What an empty answer may take, with its warnings."""
 MOST_TOKENS = 5000
 """What fits in a tool's result."""
-IN_A_HOOK = RecallOptions(project_limit=3, global_limit=1, conversation_limit=2)
+IN_A_HOOK = RecallOptions(project_limit=3, global_limit=1, max_tokens=650)
 
 
 class Memories:
@@ -52,7 +55,7 @@ class Memories:
         options: RecallOptions | None = None,
         session: str | None = None,
     ) -> Recall:
-        """This project's notes, global ones, then past conversations. `session` is the asker's."""
+        """Lessons, then notes, then past conversations. `session` is the asker's."""
         if not task.goal.strip():
             raise InvalidInput("Give the task's goal: what you are about to do.")
         options = _within_bounds(options or RecallOptions())
@@ -66,47 +69,29 @@ class Memories:
     async def _recall_here(
         self, task: RecallTask, mode: RecallMode, options: RecallOptions, session: str | None
     ) -> Recall:
-        from crystal_mcp.memory import items, validity
+        from crystal_mcp.memory import answer, validity
 
         def gather(
             ranker: "Ranker", notices: list[str]
         ) -> tuple[Recall, ProjectLocation, list[validity.Claim]]:
             db = ranker.db
             where = location.locate(db, task.project_key, task.project_dir)
-            chosen = recall.choose(db, ranker, mode, task, options, where, session)
-            project, everywhere, others = (
-                [
-                    items.item(db, choice, with_relations=options.include_relations)
-                    for choice in part
-                ]
-                for part in (chosen.project, chosen.everywhere, chosen.other_projects)
-            )
+            request = recall.Request(task, mode, options, where, session)
+            chosen = recall.choose(db, ranker, request)
             warnings = self._crystal.notices(db) + notices
             if not where.key:
                 warnings.append("No project was given. Pass task.project_dir to recall its work.")
             elif not location.has_history(db, where):
                 warnings.append(location.NO_HISTORY)
-            found = project or everywhere or others or chosen.conversations
-            answer = Recall(
-                mode,
-                where.key,
-                "no-project-key" if not where.key else "ok" if found else "no-matches",
-                warnings,
-                project,
-                everywhere,
-                others,
-                chosen.conversations,
-            )
-            return answer, where, [items.claim(choice.note) for choice in chosen.project]
+            claims = [validity.claim_of(db, choice.note) for choice in chosen.project]
+            return answer.whole(db, chosen, request, warnings), where, claims
 
-        answer, where, claims = await self._crystal.searcher.with_ranker(
+        found, where, claims = await self._crystal.searcher.with_ranker(
             recall.query_of(task), gather
         )
-        if claims and where.folder:
-            verdicts = await validity.check(Path(where.folder), claims, GIT_SECONDS)
-            checked = zip(answer.project_memories, verdicts, strict=True)
-            answer.project_memories[:] = [replace(item, validity=v) for item, v in checked]
-        return items.within(answer, options.max_tokens)
+        if where.folder:
+            found = await _checked_against_git(found, claims, Path(where.folder))
+        return answer.within(found, options.max_tokens)
 
     async def write(
         self,
@@ -120,7 +105,7 @@ class Memories:
         session: str | None = None,
     ) -> Receipt:
         """Durable and searchable when it returns. A retry gives the first receipt again."""
-        from crystal_mcp.memory import writeback
+        from crystal_mcp.memory import snapshots, writeback
 
         task, run_key = _storable(task), source_run_key and well_formed(source_run_key)
         request = await asyncio.to_thread(
@@ -130,7 +115,10 @@ class Memories:
 
         def write(db: Connection) -> Receipt:
             where = location.for_writing(db, task.project_key, folder)
-            return writeback.write(db, request, where, session)
+            receipt = writeback.write(db, request, where, session)
+            if receipt.note_id:
+                snapshots.take(db, receipt.note_id)
+            return receipt
 
         return await self._store.write(write)
 
@@ -156,20 +144,41 @@ class Memories:
         )
 
     async def advise(self, moment: Moment) -> str:
-        """The text for a hook to add, if any. Outside the leader, only errors and names match."""
+        """The text for a hook to add, if any."""
         if moment.kind == "start":
             lines = await self._store.read(
                 lambda db: briefing.brief(db, _around(db, moment), moment.session)
             )
-        elif not (query := recall.query_of(task := _task_of(moment))):
-            return ""
-        elif self._crystal.leading:
-            lines = await self._crystal.searcher.with_ranker(
-                query, lambda ranker, _: _matches(ranker.db, ranker, task, moment)
+        else:
+            lines = await self._matches(moment)
+        return await self._store.write(briefing.tell, moment, lines) if lines else ""
+
+    async def _matches(self, moment: Moment) -> list[Line]:
+        """Outside the leader a prompt is matched by keyword, and a failure by its errors alone."""
+        from crystal_mcp.memory import answer, presence
+
+        task = _task_of(moment)
+        mode: RecallMode = "debug" if moment.kind == "failure" else "task"
+
+        def gather(db: Connection, ranker: "Ranker | None") -> tuple[list[Line], list[Lesson]]:
+            where = _around(db, moment)
+            request = recall.Request(task, mode, IN_A_HOOK, where, moment.session, unasked=True)
+            chosen = recall.choose(db, ranker, request)
+            lessons = [answer.lesson(db, candidate) for candidate in chosen.lessons]
+            return briefing.note_lines(db, chosen), lessons
+
+        query, leading = recall.query_of(task), self._crystal.leading
+        if recall.is_a_task(query) and (leading or moment.kind == "prompt"):
+            notes, lessons = await self._crystal.searcher.with_ranker(
+                query, lambda ranker, _: gather(ranker.db, ranker), by_meaning=leading
             )
         else:
-            lines = await self._store.read(_matches, None, task, moment)
-        return await self._store.write(briefing.tell, moment, lines) if lines else ""
+            notes, lessons = await self._store.read(gather, None)
+        if lessons and moment.cwd:
+            lessons = await asyncio.to_thread(
+                presence.checked, Path(moment.cwd), lessons, GIT_SECONDS_IN_A_HOOK
+            )
+        return briefing.matches(notes, lessons)
 
     async def _folder(self, task: Task) -> str | None:
         """Most clients start the server in the project, which will do if it is a known one."""
@@ -181,15 +190,17 @@ class Memories:
         return here if await self._store.read(location.is_known, here) else None
 
 
-def _matches(
-    db: Connection, ranker: "Ranker | None", task: RecallTask, moment: Moment
-) -> list[Line]:
-    where = _around(db, moment)
-    mode: RecallMode = "debug" if moment.kind == "failure" else "task"
-    chosen = recall.choose(
-        db, ranker, mode, task, IN_A_HOOK, where, moment.session, relevance.STRONG
+async def _checked_against_git(found: Recall, claims: list["Claim"], folder: Path) -> Recall:
+    """`claims` are those of `found.project_memories`."""
+    from crystal_mcp.memory import presence, validity
+
+    lessons, verdicts = await asyncio.gather(
+        asyncio.to_thread(presence.checked, folder, found.lessons, GIT_SECONDS),
+        validity.check(folder, claims, GIT_SECONDS),
     )
-    return briefing.matches(db, chosen)
+    pairs = zip(found.project_memories, verdicts, strict=True)
+    items = [replace(item, validity=verdict) for item, verdict in pairs]
+    return replace(found, lessons=lessons, project_memories=items)
 
 
 def _task_of(moment: Moment) -> RecallTask:

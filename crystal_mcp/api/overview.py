@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from msgspec import json
 
 from crystal_mcp.api.memory import GIT_SECONDS
-from crystal_mcp.memory import items, validity
+from crystal_mcp.memory import validity
 from crystal_mcp.models import Conversation, OutcomeType
 from crystal_mcp.models.memory import Validity
 from crystal_mcp.notes import reading
@@ -65,8 +65,9 @@ class Overview:
         """Whether a note still holds, in the folder where it was learnt."""
         note = await self._store.read(reading.get, id)
         if not note.project_dir:
-            return items.NOT_CHECKED
-        return (await validity.check(Path(note.project_dir), [items.claim(note)], GIT_SECONDS))[0]
+            return validity.NOT_CHECKED
+        claim = await self._store.read(validity.claim_of, note)
+        return (await validity.check(Path(note.project_dir), [claim], GIT_SECONDS))[0]
 
 
 def _activity(db: Connection) -> dict[date, int]:

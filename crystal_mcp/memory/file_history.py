@@ -39,7 +39,7 @@ def commits(git: Git, paths: Collection[str], since_seconds: int) -> dict[str, l
     # Git takes a number of fewer than nine digits for part of a date.
     since = [f"--since=@{since_seconds} +0000"] if since_seconds >= 10**8 else []
     found: dict[str, list[Commit]] = {path: [] for path in paths}
-    for entry in _entries(git._run([*_LOG, "--no-renames", *since, "HEAD", "--", *paths])):
+    for entry in _entries(git.run([*_LOG, "--no-renames", *since, "HEAD", "--", *paths])):
         found.setdefault(entry.paths[0], []).append(entry.commit)
     return found
 
@@ -50,8 +50,7 @@ def last_commit_by(git: Git, seconds: int) -> str | None:
         return None
     before = f"--before=@{seconds} +0000"
     return (
-        git._run(["rev-list", "--first-parent", "-1", before, "HEAD", "--"]).decode().strip()
-        or None
+        git.run(["rev-list", "--first-parent", "-1", before, "HEAD", "--"]).decode().strip() or None
     )
 
 
@@ -59,13 +58,13 @@ def later_names(git: Git, path: str) -> Iterator[str]:
     """Each name that a file was given after it lost this one, in commits or in the index."""
     staged = ["diff-index", "--cached", "--find-renames", "--diff-filter=R", *_RAW, "HEAD", "--"]
     for _ in range(MOST_RENAMES):
-        renamed = _renamed(git._run(staged), path)
+        renamed = _renamed(git.run(staged), path)
         if not renamed:
-            last = list(_entries(git._run([*_LOG, "--no-renames", "-1", "HEAD", "--", path])))
+            last = list(_entries(git.run([*_LOG, "--no-renames", "-1", "HEAD", "--", path])))
             if not last or last[0].status != "D":
                 return
             renames = ["--find-renames", "--diff-filter=R", f"{last[0].commit.id}^!", "--"]
-            renamed = _renamed(git._run([*_LOG, *renames]), path)
+            renamed = _renamed(git.run([*_LOG, *renames]), path)
         if not renamed:
             return
         yield renamed

@@ -1,16 +1,12 @@
 """Whose words a note holds. A hook repeats neither a session's own nor those of a tool."""
 
-import re
-
 from crystal_mcp.models.notes import Note
-from crystal_mcp.store import leaks
-from crystal_mcp.store.db import Connection, column, one, rows
+from crystal_mcp.store import leaks, outside
+from crystal_mcp.store.db import Connection, column, one
 from crystal_mcp.store.encoding import span, unpack
 
 LOOK_BACK = 40
-"""In positions: how long before a failure a page may have been read that shaped the fix."""
-QUOTATION = 8
-"""In words. A shorter run is a name or an error that the agent talks about."""
+"""In positions: how long after reading something an agent may still be quoting it."""
 
 
 def note_authors(db: Connection, note: int, *sessions: str | None) -> None:
@@ -28,30 +24,24 @@ def family(db: Connection, session: str | None) -> list[str]:
     return list({session, *column(db, select, session)}) if session else []
 
 
-def own_notes(db: Connection, session: str | None) -> set[int]:
+def own_notes(db: Connection, session: str | None, *, written_too: bool = True) -> set[int]:
+    """The notes that were derived from a session, and those that it wrote back."""
     select = """SELECT id FROM notes WHERE conversation_uid = ?1
-        UNION SELECT note_id FROM note_authors WHERE session_uid = ?1"""
-    return {id for uid in family(db, session) for id in column(db, select, uid)}
+        UNION SELECT note_id FROM note_authors WHERE session_uid = ?1 AND ?2"""
+    return {id for uid in family(db, session) for id in column(db, select, uid, written_too)}
 
 
 def is_second_hand(db: Connection, card: Note, text: str) -> bool:
-    """Whether the agent behind a fix card had just read the web, or `text` quotes a tool."""
+    """Whether `text` of a fix card quotes a tool, or its conversation is not here to tell."""
     source = card.evidence[0].conversation_id if card.evidence else None
-    if not (session := one(db, "SELECT id FROM sessions WHERE uid = ?", source)):
-        return True
+    session = one(db, "SELECT id FROM sessions WHERE uid = ?", source)
     positions = [proof.position for proof in card.evidence if proof.conversation_id == source]
-    results = rows(
-        db,
-        "SELECT action, body FROM messages WHERE id BETWEEN ? AND ? AND role = 'tool_result'",
-        *span(session, max(min(positions) - LOOK_BACK, 0), max(positions)),
-    )
-    if any(action == "web" for action, _ in results):
-        return True
-    said = _words(text)
-    printed = " ".join(_words(" ".join(unpack(body) for _, body in results)))
-    starts = range(len(said) - QUOTATION + 1)
-    return any(" ".join(said[start : start + QUOTATION]) in printed for start in starts)
+    return not session or quotes_a_tool(db, session, min(positions), max(positions), text)
 
 
-def _words(text: str) -> list[str]:
-    return re.findall(r"[^\W\u3040-\ud7af]+|[\u3040-\ud7af]", text.lower())
+def quotes_a_tool(db: Connection, session: int, first: int, last: int, text: str) -> bool:
+    """Whether `text` repeats what a tool printed between two positions, or shortly before."""
+    select = """SELECT body FROM messages WHERE id BETWEEN ? AND ?
+        AND role = 'tool_result' AND action IS NOT 'agent' AND action IS NOT 'edit' """
+    bodies = column(db, select, *span(session, max(first - LOOK_BACK, 0), last))
+    return outside.quotes(text, map(unpack, bodies))

@@ -1,31 +1,79 @@
 """Chooses what is worth knowing before a task, and nothing if nothing is."""
 
+import re
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING
 
-from crystal_mcp.memory import errors, files, names, provenance
+from crystal_mcp import projects
+from crystal_mcp.memory import matching, provenance, relevance
 from crystal_mcp.memory.location import ProjectLocation
-from crystal_mcp.memory.relevance import RELEVANT, Floor
-from crystal_mcp.models import Hit
 from crystal_mcp.models.memory import RecallMode, RecallOptions, RecallTask
 from crystal_mcp.models.notes import Note
-from crystal_mcp.notes import reading
+from crystal_mcp.notes import reading, relations
+from crystal_mcp.store import outside
 from crystal_mcp.store.conversations import holding
-from crystal_mcp.store.db import Connection, column
+from crystal_mcp.store.db import Connection
 from crystal_mcp.store.filters import Filters
+from crystal_mcp.text import mentions
 from crystal_mcp.text.signatures import error_lines, signatures_of
+from crystal_mcp.text.terms import query_terms
 
 if TYPE_CHECKING:
+    from crystal_mcp.memory.lessons import Candidate
+    from crystal_mcp.memory.precedents import Lead
     from crystal_mcp.search.rank import Ranker
 
 CANDIDATES = 15
 MOST_FILES = 10
 MOST_OTHER_PROJECTS = 2
+TOKENS_OF_A_LESSON = 85
 FEW_NOTES_ON_A_FILE = 3
 """A file with more notes than this is everyone's file, and alone no reason to recall one."""
+FEWEST_TERMS = 4
+"""Of a prompt that is a task. "Commit and push it" is none."""
 LONGEST_GOAL = 8000
 SUITED = {"debug": ("fix", "pitfall"), "task": ("decision", "pattern", "pitfall")}
-TRUNK = (None, "", "main", "master", "develop", "HEAD")
+TRUNK = (None, "", "main", "master", "develop", "trunk", "HEAD")
+
+_CARRYING_ON = re.compile(
+    r"""\b(?:continu\w+|resum\w+|carry\ on|keep\ going|pick(?:ing)?\ (?:\w+\ )?up|le(?:ft|ave)\ off
+    |where\ (?:was\ i|were\ we)|what\ (?:was\ i|were\ we)\ (?:doing|working\ on)
+    |what's\ (?:next|left))|继续|接着|做到哪""",
+    re.I | re.X,
+)
+_ABOUT_EARLIER_WORK = re.compile(
+    r"""\b(?:work\w*|task|branch|last|previous|earlier|session|time|yesterday|today|please|let's
+    |stopped|doing|here|now|just|back)\b|上次|上一次|之前|昨天|刚才|工作|任务|分支|这个|我们|[我的了做请吧里]""",
+    re.I | re.X,
+)
+
+
+@dataclass(frozen=True)
+class Request:
+    task: RecallTask
+    mode: RecallMode
+    options: RecallOptions
+    where: ProjectLocation
+    session: str | None
+    """The asking one, whose own words are never recalled."""
+    unasked: bool = False
+    """For a hook, which must be surer and may quote less."""
+
+    @property
+    def signatures(self) -> list[str]:
+        return signatures_of([*self.task.error_signatures, *error_lines(self.task.goal)])
+
+    @property
+    def paths(self) -> list[str]:
+        given = self.task.files_touched + self.task.related_files
+        return list(dict.fromkeys(map(self.where.relative, given)))[:MOST_FILES]
+
+    @property
+    def feature_branch(self) -> str | None:
+        folder = self.where.folder
+        branch = self.task.branch or (folder and projects.branch_of(Path(folder)))
+        return None if branch in TRUNK else branch
 
 
 @dataclass
@@ -33,39 +81,114 @@ class Choice:
     note: Note
     score: float = 0
     reasons: list[str] = field(default_factory=list)
+    is_outside: bool = False
 
     def add(self, score: float, reason: str) -> None:
         self.score += score
         self.reasons.append(reason)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Chosen:
-    project: list[Choice]
-    everywhere: list[Choice]
-    other_projects: list[Choice]
-    conversations: list[Hit]
+    """Each part is ranked apart from the others."""
+
+    project: list[Choice] = field(default_factory=list)
+    everywhere: list[Choice] = field(default_factory=list)
+    other_projects: list[Choice] = field(default_factory=list)
+    lessons: list["Candidate"] = field(default_factory=list)
+    conversations: list["Lead"] = field(default_factory=list)
 
 
 def query_of(task: RecallTask) -> str:
     """An error's paths, ports and ids are left out: as rare words they would outweigh the rest."""
-    lines = (" ".join(errors.lasting_words(s)) for s in signatures_of(task.error_signatures))
+    lines = (" ".join(matching.lasting_words(s)) for s in signatures_of(task.error_signatures))
     return "\n".join([task.goal[:LONGEST_GOAL], *lines]).strip()
 
 
-def choose(
-    db: Connection,
-    ranker: "Ranker | None",
-    mode: RecallMode,
-    task: RecallTask,
-    options: RecallOptions,
-    where: ProjectLocation,
-    session: str | None,
-    floor: Floor = RELEVANT,
-) -> Chosen:
-    """Without a `ranker`, only errors, rare names and files match. Each part is ranked apart."""
+def is_a_task(prompt: str) -> bool:
+    return len(query_terms(prompt[:1000])) >= FEWEST_TERMS and not _only_carries_on(prompt)
+
+
+def choose(db: Connection, ranker: "Ranker | None", request: Request) -> Chosen:
+    """Without a `ranker`, only notes match, and only by errors, rare names and files."""
+    chosen = _choose_notes(db, ranker, request)
+    if ranker and request.where.keys:
+        chosen.lessons, chosen.conversations = _from_conversations(ranker, request)
+    return chosen
+
+
+def _from_conversations(
+    ranker: "Ranker", request: Request
+) -> tuple[list["Candidate"], list["Lead"]]:
+    from crystal_mcp.memory import lessons
+    from crystal_mcp.memory.precedents import Leads
+
+    db, options, goal = ranker.db, request.options, request.task.goal[:LONGEST_GOAL]
+    allowed = ranker.catalog.passing(db, request.where.filters("conversation"))
+    for uid in provenance.family(db, request.session):
+        allowed &= ranker.catalog.shown_as != (holding(db, uid) or 0)
+    limit = options.max_tokens // TOKENS_OF_A_LESSON
+    if request.unasked:
+        return lessons.find(ranker, allowed, [], limit, unasked=True), []
+
+    leads, branch = Leads(ranker, allowed), request.feature_branch
+    is_on_branch = bool(branch and leads.add_branch(branch))
+    if _only_carries_on(goal) and not request.signatures:
+        if not is_on_branch:
+            leads.add_latest()
+        latest = leads.best(options.conversation_limit, with_similar=False)
+        return lessons.closing(db, [lead.conversation for lead in latest], limit), latest
+
+    leads.add_errors(request.signatures)
+    leads.add_names(goal)
+    leads.add_files(
+        request.where, [*request.paths, *map(request.where.relative, mentions.files(goal))]
+    )
+    leads.add_likeness()
+    best = leads.best(options.conversation_limit, with_similar=True)
+    leading = [lead.conversation for lead in best] if any(lead.is_certain for lead in best) else []
+    told = lessons.find(ranker, allowed, leading, limit, unasked=False)
+    return told, best if told else leads.best(options.conversation_limit, with_similar=False)
+
+
+def _only_carries_on(goal: str) -> bool:
+    """Whether it asks to go on with earlier work, and names no subject."""
+    if len(goal) > 200 or not _CARRYING_ON.search(goal):
+        return False
+    return not query_terms(_ABOUT_EARLIER_WORK.sub(" ", _CARRYING_ON.sub(" ", goal)))
+
+
+def _choose_notes(db: Connection, ranker: "Ranker | None", request: Request) -> Chosen:
+    where, options = request.where, request.options
+    same_error = matching.notes_about(db, request.signatures, where.keys)
+    branch, chosen = request.feature_branch, Chosen()
+    for choice in _matching_notes(db, ranker, request, same_error):
+        note = choice.note
+        if note.source_type == "extracted-fix" and note.id not in same_error:
+            continue  # a fix card is only of use beside its error
+        choice.score += 0.05 * (note.outcome_type in SUITED[request.mode])
+        if note.scope == "global":
+            chosen.everywhere.append(choice)
+        elif note.project_key in where.keys:
+            if branch and note.branch == branch:
+                choice.add(0.1, "is from this branch")
+            chosen.project.append(choice)
+        elif request.mode == "debug" and same_error.get(note.id):
+            choice.reasons = [f"is about the same error, in another project ({note.project_name})"]
+            chosen.other_projects.append(choice)
+    return Chosen(
+        _best(db, chosen.project, options.project_limit, where),
+        _best(db, chosen.everywhere, options.global_limit, where),
+        _best(db, chosen.other_projects, MOST_OTHER_PROJECTS, where),
+    )
+
+
+def _matching_notes(
+    db: Connection, ranker: "Ranker | None", request: Request, same_error: dict[int, bool]
+) -> list[Choice]:
+    where, options = request.where, request.options
     choices: dict[int, Choice] = {}
-    own = provenance.own_notes(db, session) if floor.unasked else set()
+    own = provenance.own_notes(db, request.session, written_too=request.unasked)
 
     def credit(id: int, score: float, reason: str) -> None:
         if id not in own:
@@ -73,14 +196,13 @@ def choose(
                 choices[id] = Choice(reading.get(db, id))
             choices[id].add(score, reason)
 
-    signatures = signatures_of([*task.error_signatures, *error_lines(task.goal)])
-    same_error = errors.notes_about(db, signatures, where.keys)
     for id in list(same_error)[: options.project_limit + options.global_limit + CANDIDATES]:
         score, likeness = (1, "the same") if same_error[id] else (0.7, "a similar")
-        credit(id, score, f"it is about {likeness} error")
-    for id, name in names.notes_naming(db, task.goal, where):
-        credit(id, 0.3, f"it mentions {name}")
+        credit(id, score, f"is about {likeness} error")
+    for id, name in matching.notes_naming(db, request.task.goal, where):
+        credit(id, 0.3, f"mentions {name}")
     if ranker:
+        floor = relevance.UNASKED if request.unasked else relevance.ASKED
         for filters, limit in (
             (where.filters("note"), options.project_limit),
             (Filters(kind="note", scope="global"), options.global_limit),
@@ -88,65 +210,31 @@ def choose(
             allowed = ranker.catalog.passing(db, filters)
             for fit in floor.passing(ranker, allowed, limit + CANDIDATES):
                 credit(fit.match.note_id, fit.score, fit.reason)
-    paths = list(dict.fromkeys(map(where.relative, task.files_touched + task.related_files)))
-    for path in paths[:MOST_FILES]:
-        on_file = files.notes_on(db, where, path)
+    for path in request.paths:
+        on_file = matching.notes_on(db, where, path)
         for id in on_file:
             if id in choices or len(on_file) <= FEW_NOTES_ON_A_FILE:
-                credit(id, 0.2, f"it is about {path}")
+                credit(id, 0.2, f"is about {path}")
+    return list(choices.values())
 
-    project, everywhere, others = [], [], []
-    for found in choices.values():
-        note = found.note
-        if floor.unasked and note.source_type == "extracted-fix" and note.id not in same_error:
-            continue  # a fix card is only of use beside its error
-        found.score += 0.05 * (note.outcome_type in SUITED[mode])
-        if note.scope == "global":
-            everywhere.append(found)
-        elif note.project_key in where.keys:
-            if task.branch not in TRUNK and note.branch == task.branch:
-                found.add(0.1, "it is from this branch")
-            project.append(found)
-        elif mode == "debug" and same_error.get(note.id):
-            found.reasons = [
-                f"it is about the same error, in another project ({note.project_name})"
-            ]
-            others.append(found)
-    project = _best(project, options.project_limit)
-    conversations = []
-    if ranker and options.conversation_limit and where.keys:
-        from crystal_mcp.memory import precedents
 
-        # The asking session matches its own task best, and a note tells its story already.
-        told = [*provenance.family(db, session), *(c.note.conversation_id for c in project)]
-        allowed = ranker.catalog.passing(db, where.filters("conversation"))
-        for uid in told:
-            if conversation := holding(db, uid):
-                allowed &= ranker.catalog.shown_as != conversation
-        familiar = _familiar(db, where, task.branch, paths[:MOST_FILES])
-        conversations = precedents.find(
-            ranker, allowed, signatures, familiar, floor, options.conversation_limit
+def _best(
+    db: Connection, choices: list[Choice], limit: int, where: ProjectLocation
+) -> list[Choice]:
+    """Outside text stays in its own project. Of two linked look-alikes, the newer leads."""
+    best: list[Choice] = []
+    for choice in sorted(choices, key=lambda each: (each.score, each.note.date), reverse=True):
+        note = choice.note
+        links = relations.neighbours(db, note.id)
+        alike = {id for id, type, _ in links if type in ("SIMILAR_TO", "CONTRADICTS")}
+        older = (
+            place
+            for place, other in enumerate(best)
+            if other.note.id in alike and (other.note.date, other.note.id) < (note.date, note.id)
         )
-    return Chosen(
-        project,
-        _best(everywhere, options.global_limit),
-        _best(others, MOST_OTHER_PROJECTS),
-        conversations,
-    )
-
-
-def _familiar(
-    db: Connection, where: ProjectLocation, branch: str | None, paths: list[str]
-) -> set[int]:
-    """The conversations on this branch or these files."""
-    on_branch = "SELECT conversation_id FROM sessions WHERE branch = ?"
-    return {
-        *([] if branch in TRUNK else column(db, on_branch, branch)),
-        *(touch[0] for path in paths for touch in files.touches(db, where, path)),
-    }
-
-
-def _best(choices: list[Choice], limit: int) -> list[Choice]:
-    return sorted(choices, key=lambda choice: (choice.score, choice.note.date), reverse=True)[
-        :limit
-    ]
+        place = next(older, len(best))
+        if place < limit:
+            choice.is_outside = outside.covers_note(db, note)
+            if not choice.is_outside or note.project_key in where.keys:
+                best.insert(len(best) if choice.is_outside else place, choice)
+    return best[:limit]

@@ -4,8 +4,13 @@ Key words count where they stand together in one passage, as a long session has 
 word somewhere. `tests/bench/silence.py` measures the floors.
 """
 
+from dataclasses import dataclass
 from math import log, sqrt
 from typing import TYPE_CHECKING, NamedTuple
+
+from crystal_mcp.store import index
+from crystal_mcp.store.index import Place
+from crystal_mcp.text.terms import query_terms
 
 if TYPE_CHECKING:
     from crystal_mcp.search.catalog import Mask
@@ -25,61 +30,61 @@ class Fit(NamedTuple):
     match: "Match"
     score: float
     reason: str
+    is_exact: bool
 
 
-class Floor(NamedTuple):
+@dataclass(frozen=True)
+class Floor:
+    """The least that a match must reach, by what it can be judged on."""
+
     with_meaning: float
     keywords_alone: float
     cjk: float
     most_terms: int
     """Beyond this, a longer query earns no more: a pasted plan has words of every past plan."""
-    unasked: bool = False
-    """Then "commit and push" is no task, and a string that a tool once printed is no lead."""
+
+    def margin(self, ranker: "Ranker", cosine: float | None, share: float, among: int) -> float:
+        """How far above the floor a passage is. It is one `among` so many."""
+        if ranker.query.is_cjk:
+            return share - self.cjk
+        # Half of twenty words is less of a coincidence than half of four.
+        counted = min(max(len(ranker.query.terms), 2), self.most_terms)
+        words = share * sqrt(counted / USUAL_TERMS)
+        if cosine is None:
+            return words - self.keywords_alone
+        lenience = LENIENCE * max(log(MANY_PASSAGES / max(among, FEW_PASSAGES)), 0)
+        return cosine + 0.5 * words - self.with_meaning + lenience
 
     def passing(self, ranker: "Ranker", allowed: "Mask", limit: int) -> list[Fit]:
-        """Those of the best `limit` matches that reach this floor."""
-        if not (passages := int(ranker.catalog.passages[allowed].sum())):
-            return []
-        lenience = LENIENCE * max(log(MANY_PASSAGES / max(passages, FEW_PASSAGES)), 0)
-        fits = (self._fit(ranker, match, lenience) for match in ranker.best(allowed, limit))
+        """Those of the best `limit` notes or conversations that reach this floor."""
+        among = int(ranker.catalog.passages[allowed].sum())
+        fits = (self.fit(ranker, match, among) for match in ranker.best(allowed, limit))
         return list(filter(None, fits))
 
-    def _fit(self, ranker: "Ranker", match: "Match", lenience: float) -> Fit | None:
-        query, literal = ranker.query, match.literal
-        if self.unasked and (
-            match.place.index_name != "prose" or len(query.terms) < (2 if match.note_id else 5)
-        ):
-            return None
-        share = _share(ranker, match)
-        # Half of twenty words is less of a coincidence than half of four.
-        counted = min(max(len(query.terms), 2), self.most_terms)
-        measure = share * sqrt(counted / USUAL_TERMS)
-        if query.is_cjk:
-            measure, floor = share, self.cjk
-        elif match.cosine is None:
-            floor = self.keywords_alone
-        else:
-            measure, floor = match.cosine + 0.5 * measure, self.with_meaning - lenience
-        score = min(0.4 * measure + 0.3 * match.score, 0.8)
-        if literal and not self.unasked and len(literal.terms) >= TELLING_LITERAL[literal.kind]:
-            return Fit(match, score, f"it has the words {literal.text[:80]!r}")
-        close = "it is close in meaning, and" if (match.cosine or 0) >= 0.4 else "it"
-        reason = f"{close} shares {share:.0%} of the task's key words"
-        return Fit(match, score, reason) if measure >= floor else None
+    def fit(self, ranker: "Ranker", match: "Match", among: int) -> Fit | None:
+        coverage = max(match.passage_coverage, match.coverage if match.note_id else 0)
+        share = share_of_query(ranker, match.place, coverage)
+        margin = self.margin(ranker, match.cosine, share, among)
+        score = min(0.25 + 0.4 * max(margin, 0) + 0.3 * match.score, 0.8)
+        literal = match.literal
+        # Unasked, a string that someone once used is no lead.
+        if literal and self is not UNASKED and len(literal.terms) >= TELLING_LITERAL[literal.kind]:
+            return Fit(match, score, f"has the words {literal.text[:80]!r}", is_exact=True)
+        reason = f"shares {share:.0%} of the key words"
+        if (match.cosine or 0) >= 0.4:
+            reason = f"is close in meaning and {reason}"
+        return Fit(match, score, reason, is_exact=False) if margin >= 0 else None
 
 
-RELEVANT = Floor(0.64, 0.42, 0.25, most_terms=100)
-STRONG = Floor(0.9, 0.7, 0.5, most_terms=12, unasked=True)
+ASKED = Floor(0.64, 0.42, 0.25, most_terms=100)
+UNASKED = Floor(0.9, 0.7, 0.5, most_terms=12)
 
 
-def _share(ranker: "Ranker", match: "Match") -> float:
-    from crystal_mcp.store import index
-    from crystal_mcp.text.terms import query_terms
-
-    share = max(match.passage_coverage, match.coverage if match.note_id else 0)
+def share_of_query(ranker: "Ranker", place: Place, coverage: float) -> float:
+    """`coverage` weighs words by rarity. A small store cannot tell that, so there all are equal."""
     asked = ranker.query.terms
     is_small = (ranker.catalog.shown_as > 0).sum() < FEW_DOCUMENTS
-    if is_small and asked and match.place.index_name == "prose":
-        said = set(query_terms(" ".join(index.read(ranker.db, match.place).values())))
-        return max(share, len(said.intersection(asked)) / len(asked))
-    return share
+    if not (is_small and asked and place.index_name == "prose"):
+        return coverage
+    said = set(query_terms(" ".join(index.read(ranker.db, place).values())))
+    return max(coverage, len(said.intersection(asked)) / len(asked))

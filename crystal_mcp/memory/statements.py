@@ -109,7 +109,9 @@ def of_session(
 def in_passage(db: Connection, row: int) -> Iterator[Statement]:
     """Those whose middle lies in a passage of the index."""
     session, _ = split_id(row)
-    bounds = one(db, "SELECT first, start, last, stop FROM passages WHERE id = ? AND first >= 0", row)
+    bounds = one(
+        db, "SELECT first, start, last, stop FROM passages WHERE id = ? AND first >= 0", row
+    )
     if not bounds:
         return
     passage = Passage(*bounds)

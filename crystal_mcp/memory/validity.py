@@ -12,13 +12,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from crystal_mcp.memory import checkout, file_history
+from crystal_mcp.memory import checkout, file_history, snapshots
 from crystal_mcp.memory.checkout import WorkingFile
 from crystal_mcp.memory.file_history import Commit
 from crystal_mcp.memory.snapshots import MOST_FILES, digest
 from crystal_mcp.models.memory import State, Validity
+from crystal_mcp.models.notes import Note
 from crystal_mcp.projects import head_at, repository_of
+from crystal_mcp.store.db import Connection
 from crystal_mcp.system.git import Git, OutOfTime, Unreadable
+from crystal_mcp.text import times
 from crystal_mcp.text.diffs import Change, Hunk, hunks
 from crystal_mcp.text.trimming import squeezed
 
@@ -28,6 +31,7 @@ COMMITTING_SECONDS = 24 * 3600
 MERGING_SECONDS = 14 * 24 * 3600
 # A file system's clock and the transcript's need not agree exactly.
 SLACK_MILLISECONDS = 2000
+NOT_CHECKED = Validity("unknown", "Not checked: it is not about a repository at hand.")
 
 
 @dataclass(frozen=True)
@@ -89,6 +93,18 @@ class _File:
         diffs = (text for path, text in self.claim.changes if path == self.recorded)
         found = (hunk for diff in diffs for hunk in hunks(diff, self.recorded))
         return [hunk for hunk in found if hunk.added or hunk.removed]
+
+
+def claim_of(db: Connection, note: Note) -> Claim:
+    # Only an extracted diff is known to be exactly what was changed.
+    diffs = note.code_snippets if note.source_type == "extracted-fix" else []
+    return Claim(
+        files=note.files_touched,
+        cwd=note.project_dir,
+        at=times.recorded(note.date) or 0,
+        changes=[Change(snippet.description, snippet.code) for snippet in diffs],
+        snapshots=snapshots.of(db, note.id, note.files_touched),
+    )
 
 
 async def check(repository: Path, claims: Sequence[Claim], seconds: float) -> list[Validity]:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from crystal_mcp.memory import files
+from crystal_mcp.memory import matching
 from crystal_mcp.memory.location import ProjectLocation
 from crystal_mcp.models.notes import Note
 from crystal_mcp.notes import reading
@@ -35,9 +35,9 @@ class Why:
 def behind(db: Connection, path: str, where: ProjectLocation, limit: int) -> Why:
     """Decisions first, then edits before mere reads, and each newest first."""
     path = where.relative(path)
-    notes = [reading.get(db, id) for id in files.notes_on(db, where, path)]
+    notes = [reading.get(db, id) for id in matching.notes_on(db, where, path)]
     notes.sort(key=lambda note: note.outcome_type != "decision")
-    touches = [_touch(db, *touch) for touch in files.touches(db, where, path)[:limit]]
+    touches = [_touch(db, *touch) for touch in matching.touches(db, where, path)[:limit]]
     return Why(path, notes[:limit], touches)
 
 

@@ -1,9 +1,11 @@
 """What an agent gives and gets when it recalls or writes back."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
-from crystal_mcp.models import Hit, OutcomeType
+from msgspec import to_builtins
+
+from crystal_mcp.models import OutcomeType
 from crystal_mcp.models.notes import Evidence, NoteText, Snippet
 
 TaskKind = Literal[
@@ -11,6 +13,8 @@ TaskKind = Literal[
 ]
 Decision = Literal["created", "merged", "skipped"]
 RecallMode = Literal["task", "debug"]
+Speaker = Literal["user", "plan", "agent", "summary"]
+"""A `plan` is one that the user approved, and a `summary` one that compaction wrote."""
 State = Literal["present", "changed", "gone", "unknown"]
 WriteMode = Literal["auto", "manual"]
 
@@ -39,7 +43,7 @@ class RecallOptions:
     global_limit: int = 3
     conversation_limit: int = 3
     include_relations: bool = True
-    max_tokens: int = 3000
+    max_tokens: int = 1300
 
 
 @dataclass(frozen=True)
@@ -84,21 +88,57 @@ class Item:
     origin: str
     project_name: str | None
     evidence: list[Evidence]
-    validity: Validity
+    validity: Validity | None
+    """Null if there is no checkout of its project to check it against."""
     author: str | None = None
+    outside_text: bool = False
 
 
 @dataclass(frozen=True)
+class Lesson:
+    """A statement from a past conversation, word for word."""
+
+    text: str
+    by: Speaker
+    date: str
+    conversation_id: str
+    position: int
+    outside_text: bool = False
+    """It was said after reading a page, an issue or the like, and may only repeat that."""
+    outdated: bool = False
+    """A later lesson, which is listed before it, seems to reverse it."""
+    in_checkout: bool = False
+    """It mentions files or identifiers, and the checkout still has them all."""
+    missing: list[str] = field(default_factory=list)
+    """Those that the checkout does not have."""
+
+
+@dataclass(frozen=True)
+class Precedent:
+    """A conversation that came before the task."""
+
+    conversation_id: str
+    title: str
+    date: str
+    position: int
+    why_relevant: str | None
+    """Null if it is only about the same subject."""
+    snippet: str | None = None
+    """The task's error, as it was printed there."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Recall:
-    mode: RecallMode
-    project_key: str | None
-    reason: Literal["ok", "no-matches", "no-project-key"]
-    warnings: list[str]
+    lessons: list[Lesson]
     project_memories: list[Item]
     global_memories: list[Item]
     other_project_memories: list[Item]
     """In debug mode only: notes on this very error, from other projects."""
-    conversations: list[Hit]
+    conversations: list[Precedent]
+    mode: RecallMode
+    project_key: str | None
+    reason: Literal["ok", "no-matches", "no-project-key"]
+    warnings: list[str]
 
 
 @dataclass(frozen=True)
@@ -111,3 +151,20 @@ class Receipt:
     warnings: list[str]
     advice: str | None = None
     """What a skipped memory needs in order to be kept."""
+
+
+def compact(answer: object) -> Any:
+    """A recall, or a part of one, as an agent gets it: without the fields that say nothing."""
+    return _without_blanks(to_builtins(answer))
+
+
+def _without_blanks(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return [_without_blanks(inner) for inner in value]
+    if isinstance(value, dict):
+        return {
+            name: _without_blanks(inner)
+            for name, inner in value.items()
+            if inner or type(inner) is int  # position 0 is a place
+        }
+    return value

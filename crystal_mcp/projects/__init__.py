@@ -113,6 +113,13 @@ def repository_of(folder: Path) -> Path | None:
         return None
 
 
+def branch_of(folder: Path) -> str | None:
+    """The branch that is checked out in the working tree that holds `folder`."""
+    top = repository_of(folder)
+    head = _text(_git_folder(top) / "HEAD", LONGEST_PATH).strip() if top else ""
+    return head.removeprefix("ref: refs/heads/") if head.startswith("ref: refs/heads/") else None
+
+
 def in_main_checkout(folder: Path) -> Path:
     """For a folder of a linked worktree, the same folder where the repository itself lies."""
     top = repository_of(folder)

@@ -51,7 +51,9 @@ def best(ranker: Ranker, allowed: Mask, limit: int) -> list[PassageMatch]:
 
     documents = rows >> POSITION_BITS
     usual = float(np.percentile(own, 10))
-    neighbour = np.maximum(_look_up(rows, own, rows - 1, usual), _look_up(rows, own, rows + 1, usual))
+    neighbour = np.maximum(
+        _look_up(rows, own, rows - 1, usual), _look_up(rows, own, rows + 1, usual)
+    )
     coverage, nearby_coverage = _coverage(prose, rows, 0), _coverage(prose, rows, NEARBY)
     scores = own + FROM_NEIGHBOUR * neighbour + FROM_NEARBY_WORDS * nearby_coverage
     scores += FROM_DOCUMENT * ranker.catalog.best(rows, own)[0][documents]

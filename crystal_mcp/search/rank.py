@@ -52,16 +52,16 @@ class Ranker:
         signs: nearest.Signs,
         counts: keyword.TermCounts,
     ) -> None:
-        self.db, self.query, self.catalog = db, query, catalog
+        self.db, self.query, self.catalog, self.counts = db, query, catalog, counts
         in_prose, in_output = (counts.of(db, index, query.terms) for index in ("prose", "output"))
-        self._counts = {term: count + in_output[term] for term, count in in_prose.items()}
-        for term in _needless(query, self._counts):
+        self._frequencies = {term: count + in_output[term] for term, count in in_prose.items()}
+        for term in _needless(query, self._frequencies):
             del in_prose[term], in_output[term]
         self.prose = keyword.score(db, "prose", in_prose, catalog)
         self.output = keyword.score(db, "output", in_output, catalog)
         # The terms of Chinese are pairs of neighbours already.
         self._proximity = keyword.proximity(db, {} if query.is_cjk else in_prose, catalog)
-        self._leads = exact.leads(db, query.literals, self._counts)
+        self._leads = exact.leads(db, query.literals, self._frequencies)
         self.meaning = signs.compare(db, vector) if vector else None
 
     def best(self, allowed: Mask, limit: int) -> list[Match]:
@@ -132,7 +132,7 @@ class Ranker:
         strongest: dict[int, exact.Occurrence] = {}
         for found in exact.find(self.db, self._leads, self.catalog.shown_as * allowed):
             document = found.place.document
-            bonus[document] = max(bonus[document], _worth(found, self._counts))
+            bonus[document] = max(bonus[document], _worth(found, self._frequencies))
             strongest.setdefault(document, found)
         return bonus, strongest
 

@@ -95,7 +95,8 @@ class Influence:
 
     def is_repeated_in(self, text: str) -> bool:
         """Whether `text` has the outside text's wording, or a name that came with it."""
-        return bool(self) and bool(_names([text]) & self._new_names or runs(text) & self._runs)
+        names = _names([text])
+        return bool(self) and (bool(names and names & self._new_names) or quotes(text, self._texts))
 
     @cached_property
     def _texts(self) -> list[str]:
@@ -103,10 +104,6 @@ class Influence:
             AND call = (SELECT call FROM messages WHERE id = ?1) LIMIT 1"""
         found = (one(self.db, select, *span(self.session, position)) for position in self.reads)
         return [unpack(body)[:LONGEST_COMPARED] for body in found if body]
-
-    @cached_property
-    def _runs(self) -> set[tuple[str, ...]]:
-        return {run for text in self._texts for run in runs(text)}
 
     @cached_property
     def _new_names(self) -> set[str]:
@@ -163,10 +160,18 @@ def _position_at(db: Connection, session: int, time: int) -> int:
     return one(db, select, *span(session), time) or 0
 
 
-def runs(text: str) -> set[tuple[str, ...]]:
-    """Each run of words that is long enough to be a quotation."""
+def quotes(text: str, sources: Iterable[str]) -> bool:
+    """Whether `text` has a run of words, long enough to be a quotation, from any of `sources`."""
     words = _WORD.findall(text.lower())
-    return set(zip(*(words[start:] for start in range(QUOTED_WORDS)), strict=False))
+    runs = [words[start : start + QUOTED_WORDS] for start in range(len(words) - QUOTED_WORDS + 1)]
+    distinct = set(words)
+    for source in map(str.lower, sources if runs else ()):
+        # Splitting a source into words is the slow part, and few have all the words of any run.
+        absent = {word for word in distinct if word not in source}
+        possible = [" ".join(run) for run in runs if absent.isdisjoint(run)]
+        if possible and any(map(" ".join(_WORD.findall(source)).__contains__, possible)):
+            return True
+    return False
 
 
 def _influence(db: Connection, session: int, *, inherits: bool) -> Influence:

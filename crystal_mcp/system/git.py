@@ -1,7 +1,7 @@
 """Reads a repository's history without changing it or running anything that it names.
 
-Only `log --raw` and `cat-file --batch` are used. Neither looks at the working tree or the
-index, so filters, the file system monitor and hooks have no occasion to run.
+Callers use only commands that neither convert a file nor write the index, such as `log --raw`,
+`cat-file`, `ls-files` and `grep`. So filters and hooks have no occasion to run.
 """
 
 import os
@@ -12,7 +12,6 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from io import BytesIO
 from pathlib import Path
-from typing import NamedTuple
 
 _SETTINGS = {
     "core.fsmonitor": "false",
@@ -27,9 +26,9 @@ _VARIABLES = {
     "GIT_ALLOW_PROTOCOL": "",  # stops that fetch in versions of git without the variable above
     "GIT_TERMINAL_PROMPT": "0",
 }
-_LOG = (
-    "log --raw -z --root --no-abbrev --no-renames --no-ext-diff --no-textconv --no-notes "
-    "--no-color --encoding=UTF-8 --format=%H%x20%ct"
+_GREP = (
+    "grep --untracked --no-recurse-submodules --no-textconv --no-color --no-line-number "
+    "--no-column -I -h -o -w -E -e"
 ).split()
 
 
@@ -41,40 +40,16 @@ class OutOfTime(Exception):
     pass
 
 
-class Commit(NamedTuple):
-    """One commit's change to one file."""
-
-    id: str
-    seconds: int
-    blob_before: str
-
-
 @dataclass(frozen=True)
 class Git:
     top: Path
     deadline: float
     """By `time.monotonic`."""
 
-    def commits(self, paths: Collection[str], since_seconds: int) -> dict[str, list[Commit]]:
-        """The commits that changed each file, newest first."""
-        # Git takes a number of fewer than nine digits for part of a date.
-        since = [f"--since=@{since_seconds} +0000"] if since_seconds >= 10**8 else []
-        fields = iter(self._run([*_LOG, *since, "HEAD", "--", *paths]).split(b"\0"))
-        found: dict[str, list[Commit]] = {path: [] for path in paths}
-        id, seconds = "", 0
-        for field in fields:
-            match os.fsdecode(field).split():
-                case [commit, committed]:
-                    id, seconds = commit, int(committed)
-                case [_, _, before, _, _]:
-                    path = os.fsdecode(next(fields))
-                    found.setdefault(path, []).append(Commit(id, seconds, before))
-        return found
-
     def objects(self, names: Sequence[str]) -> dict[str, bytes]:
         """The contents of those that exist, by id or by `HEAD:path`."""
         request = b"".join(os.fsencode(name) + b"\n" for name in names)
-        reply = BytesIO(self._run(["cat-file", "--batch"], request))
+        reply = BytesIO(self.run(["cat-file", "--batch"], request))
         found = {}
         for name in names:
             size = reply.readline().rpartition(b" ")[2].strip()
@@ -82,7 +57,19 @@ class Git:
                 found[name] = reply.read(int(size) + 1)[:-1]
         return found
 
-    def _run(self, arguments: list[str], input: bytes = b"") -> bytes:
+    def files(self) -> list[str]:
+        """Those that are tracked, or not ignored. A tracked one may have been deleted."""
+        listed = self.run(["ls-files", "-z", "--cached", "--others", "--exclude-standard"])
+        return os.fsdecode(listed).split("\0")[:-1]
+
+    def words_in_use(self, words: Collection[str]) -> set[str]:
+        """Which of these identifiers any of those files has now."""
+        found = self.run([*_GREP, "|".join(words)], may_find_nothing=True)
+        return set(found.decode(errors="replace").split())
+
+    def run(
+        self, arguments: list[str], input: bytes = b"", *, may_find_nothing: bool = False
+    ) -> bytes:
         settings = [word for pair in _SETTINGS.items() for word in ("-c", "=".join(pair))]
         inherited = {name: value for name, value in os.environ.items() if name[:4] != "GIT_"}
         try:
@@ -97,6 +84,8 @@ class Git:
         except subprocess.TimeoutExpired as error:
             raise OutOfTime from error
         except (OSError, subprocess.CalledProcessError) as error:
+            if may_find_nothing and getattr(error, "returncode", None) == 1:
+                return b""
             raise Unreadable("git could not read the repository") from error
 
 

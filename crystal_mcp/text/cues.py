@@ -44,7 +44,9 @@ REASON = Cue(
     "|problem is|problem was|problem:|bug is|bug was|bug:|catch is",
     "因为 由于 原因 导致 否则 根因 问题是 问题在于",
 )
-CONSEQUENCE = Cue("therefore hence", ", so |— so |- so |. so |, which |, meaning ", "所以 因此 从而")
+CONSEQUENCE = Cue(
+    "therefore hence", ", so |— so |- so |. so |, which |, meaning ", "所以 因此 从而"
+)
 CONDITION = Cue("when whenever if unless until before after", "", "如果 时， 之前 之后 一旦 除非")
 RULE = Cue(
     """never always must should shouldn't don't avoid avoids instead prefer preferred decided
@@ -59,7 +61,9 @@ WARNING = Cue(
     "does not|even if|even when|even though|even with",
     "不会 无法 失败 注意 但是 丢失 错误 风险 只有 坑",
 )
-DENIAL = Cue("not never no don't doesn't shouldn't mustn't can't cannot avoid stop", "", "不 别 禁止 避免")
+DENIAL = Cue(
+    "not never no don't doesn't shouldn't mustn't can't cannot avoid stop", "", "不 别 禁止 避免"
+)
 CHANGE_OF_MIND = Cue(
     "anymore revert reverted scrap abandoned dropped dropping switched switching correction",
     "no longer|any more|instead of|changed my mind|change of plan|on second thought|after all"

@@ -20,7 +20,9 @@ _LINE = re.compile(r"[^\n]{0,5000}\n?")
 _FENCE = re.compile(r"^[ \t]*+(?:```++[^`\n]*+|~~~.*)$", re.M)
 _HEADING = re.compile(r"\s*(?:#{1,6} +(.+)|(?:\d+\. +)?\*\*([^*]+)\*\*:?\s*$)")
 _RULE = re.compile(r"[\s|:=*_─-]*$")
-_SENTENCE_END = re.compile(r"""[.!?](?<!e\.g\.)(?<!i\.e\.)(?<! vs\.)(?<!^\d\.)(?<! \d\.)[*)"']{0,3} +|[。！？；]""")
+_SENTENCE_END = re.compile(
+    r"""[.!?](?<!e\.g\.)(?<!i\.e\.)(?<! vs\.)(?<!^\d\.)(?<! \d\.)[*)"']{0,3} +|[。！？；]"""
+)
 # What an agent says between tool calls, which was of use only at that moment.
 _NARRATION = re.compile(
     r"""(?:(?:now|next|first|then|so|and|ok(?:ay)?|good|great|also|finally)\b[ ,!—-]*)*

@@ -5,16 +5,24 @@ import shlex
 from rich.padding import Padding
 from rich.text import Text
 
-from crystal_mcp.interfaces.cli.views import archive
 from crystal_mcp.interfaces.cli.views.drawing import console, day, facts, plain
+from crystal_mcp.memory.briefing import SPEAKERS
+from crystal_mcp.memory.recall import LONGEST_GOAL
 from crystal_mcp.memory.why import Why
-from crystal_mcp.models.memory import Item, Recall
+from crystal_mcp.models.memory import Item, Lesson, Recall
+from crystal_mcp.search.query import Query
+from crystal_mcp.search.snippets import highlights
 
 _STATES = {"present": "green", "changed": "yellow", "gone": "red", "unknown": "dim"}
+_OUTSIDE = "Said after reading outside text, such as a web page. It may only repeat that."
 _SIGNS = {"+": "green", "-": "red"}
 
 
 def recall(found: Recall, query: str) -> None:
+    if found.lessons:
+        console.rule("Lessons", align="left", style="dim")
+    for lesson in found.lessons:
+        _lesson(lesson, query)
     parts = {
         "This project": found.project_memories,
         "Everywhere": found.global_memories,
@@ -27,8 +35,14 @@ def recall(found: Recall, query: str) -> None:
             _item(item)
     if found.conversations:
         console.rule("Conversations", align="left", style="dim")
-        archive.hits(found.conversations, query)
-    elif not any(parts.values()):
+    for past in found.conversations:
+        console.print(plain(past.title, "bold"))
+        _indented(facts(past.date, past.why_relevant))
+        if past.snippet:
+            _indented(plain(past.snippet))
+        _read_on(past.conversation_id, past.position)
+        console.print()
+    if not (found.lessons or found.conversations or any(parts.values())):
         console.print("Nothing relevant is known. `crystal search` looks wider.")
     for warning in found.warnings:
         console.print(plain(warning, "yellow"))
@@ -49,12 +63,35 @@ def why(found: Why) -> None:
         console.print(plain(command, "dim"), soft_wrap=True)
 
 
+def _lesson(lesson: Lesson, query: str) -> None:
+    text = plain(f"“{lesson.text}”", "dim" if lesson.outdated else "")
+    for start, stop in highlights(text.plain, Query(query[:LONGEST_GOAL])):
+        text.stylize("bold", start, stop)
+    console.print(text)
+    present = "what it names is still here" if lesson.in_checkout else None
+    _indented(facts(SPEAKERS[lesson.by], lesson.date, present))
+    if lesson.missing:
+        _indented(plain(f"Not in this checkout: {', '.join(lesson.missing)}", "yellow"))
+    if lesson.outdated:
+        _indented(plain("A later statement above seems to reverse this.", "yellow"))
+    if lesson.outside_text:
+        _indented(plain(_OUTSIDE, "yellow"))
+    _read_on(lesson.conversation_id, lesson.position)
+    console.print()
+
+
 def _item(item: Item) -> None:
     console.print(plain(item.title, "bold"))
     about = item.author and f"by {item.author}", item.project_name, day(item.date)
     _indented(facts(f"note {item.note_id}", *about, item.why_relevant))
-    texts = [item.summary, item.root_cause, item.resolution, *item.decisions, *item.pitfalls]
-    _indented(plain("\n".join(dict.fromkeys(filter(None, [*texts, *item.reusable_patterns])))))
+    if item.outside_text:
+        _indented(plain(_OUTSIDE, "yellow"))
+    is_warning = item.outcome_type == "pitfall" and item.summary and not item.resolution
+    summary = f"Pitfall: {item.summary}" if is_warning else item.summary
+    pitfalls = [f"Pitfall: {pitfall}" for pitfall in item.pitfalls]
+    texts = [summary, item.root_cause, item.resolution, *item.decisions, *pitfalls]
+    for text in filter(None, [*texts, *item.reusable_patterns]):
+        _indented(plain(text))
     for snippet in item.code_snippets:
         for line in snippet.code.split("\n"):
             _indented(
@@ -62,12 +99,17 @@ def _item(item: Item) -> None:
             )
     for old in item.supersedes:
         _indented(plain(f"Replaces note {old.note_id}: {old.title}", "dim"))
-    state = item.validity.state
-    _indented(plain(f"{state}. ", f"bold {_STATES[state]}") + plain(item.validity.detail, "dim"))
+    if item.validity:
+        state = plain(f"{item.validity.state}. ", f"bold {_STATES[item.validity.state]}")
+        _indented(state + plain(item.validity.detail, "dim"))
     for proof in item.evidence[:1]:
-        command = f"  crystal show {shlex.quote(proof.conversation_id)} --at {proof.position}"
-        console.print(plain(command, "dim"), soft_wrap=True)
+        _read_on(proof.conversation_id, proof.position)
     console.print()
+
+
+def _read_on(conversation_id: str, position: int) -> None:
+    command = f"  crystal show {shlex.quote(conversation_id)} --at {position}"
+    console.print(plain(command, "dim"), soft_wrap=True)  # unbroken, to copy
 
 
 def _indented(text: Text, depth: int = 2) -> None:

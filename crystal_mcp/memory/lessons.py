@@ -1,0 +1,162 @@
+"""Chooses the statements that a task should hear: near to it, worth repeating, and each once."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, partial
+
+from crystal_mcp.memory import provenance, relevance, statements
+from crystal_mcp.memory.relevance import Floor
+from crystal_mcp.memory.statements import Statement
+from crystal_mcp.search import passages
+from crystal_mcp.search.catalog import Mask
+from crystal_mcp.search.passages import PassageMatch
+from crystal_mcp.search.rank import Ranker
+from crystal_mcp.store import outside
+from crystal_mcp.store.db import Connection, one
+from crystal_mcp.store.index import Place
+
+PASSAGES = 40
+PASSAGES_OF_PRECEDENTS = 3
+ASKED = Floor(0.68, 0.42, 0.25, most_terms=16)
+UNASKED = Floor(0.8, 0.6, 0.45, most_terms=12)
+"""What the best passage must reach before anything is told."""
+BELOW_THE_FLOOR = 0.22
+"""How far the others may fall short. A lesson is often in other words than its task."""
+FOR_NOVELTY = 0.6
+"""A task is likely to be new if a long history has never used its rarest words."""
+LONG_HISTORY = 3000
+"""In passages."""
+FOR_WORTH, FOR_OWN_WORDS = 0.66, 0.25
+LEAST_WORTH = -0.35
+"""Below this is a scrap: a short question, a row of a table."""
+
+
+@dataclass(frozen=True)
+class Candidate:
+    statement: Statement
+    score: float = 0
+    is_outside: bool = False
+    is_reversed: bool = False
+
+
+def find(
+    ranker: Ranker, allowed: Mask, precedents: Sequence[int], limit: int, *, unasked: bool
+) -> list[Candidate]:
+    """Best first, but led by one from each of the `precedents`. None if the task is new."""
+    floor = UNASKED if unasked else ASKED
+    matches = passages.best(ranker, allowed, PASSAGES)
+    margins = _margins(ranker, allowed, matches, floor)
+    if not matches or max(margins) < _novelty(ranker, allowed):
+        return []
+    near = [m for m, margin in zip(matches, margins, strict=True) if margin > -BELOW_THE_FLOOR]
+    candidates = _candidates(ranker, near)
+    leading = _best_of_each(ranker, allowed, precedents)
+    return _selected(ranker.db, [*leading, *candidates], candidates, limit, unasked=unasked)
+
+
+def closing(db: Connection, conversations: Iterable[int], limit: int) -> list[Candidate]:
+    """Where each of these conversations left off."""
+    said = (statements.closing(db, conversation) for conversation in conversations)
+    return _selected(db, [Candidate(each) for each in said if each], [], limit, unasked=False)
+
+
+def _margins(
+    ranker: Ranker, allowed: Mask, matches: list[PassageMatch], floor: Floor
+) -> list[float]:
+    among = int(ranker.catalog.passages[allowed].sum())
+    shares = (relevance.share_of_query(ranker, Place("prose", m.row), m.coverage) for m in matches)
+    return [
+        floor.margin(ranker, match.cosine, share, among)
+        for match, share in zip(matches, shares, strict=True)
+    ]
+
+
+def _novelty(ranker: Ranker, allowed: Mask) -> float:
+    if ranker.query.is_cjk:  # its terms are pairs of characters, most of which are no word
+        return 0
+    history = min(int(ranker.catalog.passages[allowed].sum()) / LONG_HISTORY, 1)
+    return FOR_NOVELTY * history * passages.novelty(ranker, allowed)
+
+
+def _candidates(ranker: Ranker, matches: list[PassageMatch]) -> list[Candidate]:
+    """Best first. A passage says how near its statements are, and their own words part them."""
+    weights = ranker.prose.weights
+    found = [
+        (match, statement, sum(weights[term] for term in statement.terms & weights.keys()))
+        for match in matches
+        for statement in statements.in_passage(ranker.db, match.row)
+    ]
+    most = max((words for _, _, words in found), default=0) or 1
+    candidates = [
+        Candidate(said, match.score + FOR_WORTH * said.worth + FOR_OWN_WORDS * words / most)
+        for match, said, words in found
+        if said.worth > LEAST_WORTH
+    ]
+    return sorted(candidates, key=lambda candidate: -candidate.score)
+
+
+def _best_of_each(ranker: Ranker, allowed: Mask, conversations: Sequence[int]) -> list[Candidate]:
+    best = []
+    for conversation in conversations:
+        own = allowed & (ranker.catalog.shown_as == conversation)
+        best += _candidates(ranker, passages.best(ranker, own, PASSAGES_OF_PRECEDENTS))[:1]
+    return best
+
+
+def _selected(
+    db: Connection, ordered: list[Candidate], pool: list[Candidate], limit: int, *, unasked: bool
+) -> list[Candidate]:
+    """Each statement that is new, after any in `pool` that reverses it."""
+    influence = cache(partial(outside.influence, db))
+
+    @cache
+    def checked(candidate: Candidate) -> Candidate | None:
+        said = candidate.statement
+        is_outside = influence(said.session).covers(said.position, said.text)
+        if _is_withdrawn(db, said) or (unasked and (is_outside or _quotes_a_tool(db, said))):
+            return None
+        return replace(candidate, is_outside=is_outside)
+
+    chosen: list[Candidate] = []
+
+    def is_new(candidate: Candidate) -> bool:
+        return not any(candidate.statement.repeats(told.statement) for told in chosen)
+
+    for candidate in ordered:
+        if len(chosen) >= limit:
+            break
+        lesson = checked(candidate) if is_new(candidate) else None
+        if not lesson:
+            continue
+        later = (checked(other) for other in pool if other.statement.reverses(lesson.statement))
+        # Outside text must not be able to overrule anything.
+        reversal = next((other for other in later if other and not other.is_outside), None)
+        if reversal and is_new(reversal):
+            chosen.append(reversal)
+        chosen.insert(_place(chosen, lesson), replace(lesson, is_reversed=bool(reversal)))
+    return chosen[:limit]
+
+
+def _place(chosen: list[Candidate], lesson: Candidate) -> int:
+    """At the end, or else before an earlier statement that is much like it."""
+    said = lesson.statement
+    for place, told in enumerate(chosen):
+        is_alike = said.likeness(told.statement) >= statements.ALIKE
+        is_newer = said.session != told.statement.session and said.is_later_than(told.statement)
+        if is_alike and is_newer and not lesson.is_outside:
+            return place
+    return len(chosen)
+
+
+def _is_withdrawn(db: Connection, said: Statement) -> bool:
+    """Whether the note that was made of its message has been retired, replaced or forgotten."""
+    select = """SELECT 1 FROM findings LEFT JOIN notes USING (uuid)
+        WHERE session_id = ? AND position = ? AND kind != 'extracted-fix'
+        AND (findings.content IS NULL OR retired OR superseded_by) LIMIT 1"""
+    return bool(one(db, select, said.session, said.position))
+
+
+def _quotes_a_tool(db: Connection, said: Statement) -> bool:
+    return said.speaker == "agent" and provenance.quotes_a_tool(
+        db, said.session, said.position, said.position, said.text
+    )
