@@ -47,6 +47,8 @@ _FROM_AGENT = re.compile(
 _INJECTED_TAGS = (
     *("system-reminder", "system_reminder", "ide_opened_file", "ide_selection", "ide_diagnostics"),
     *("session_context", "loaded_context", "hook_context", "state_snapshot"),
+    *("local-command-caveat", "local-command-stdout", "local-command-stderr"),
+    *("user-prompt-submit-hook", "environment_context"),
 )
 # A person who starts a sentence with a tag puts a space after it, and a client does not.
 _INJECTED_OPENING = re.compile(rf"\s*<({'|'.join(_INJECTED_TAGS)})>(?! )(\n?)")
@@ -54,6 +56,7 @@ _INTERRUPTION = re.compile(r"^\[Request interrupted by user[^\]\n]{0,40}\]", re.
 _PASTE_MARK = re.compile(r"</?pasted_content(?: [^<>]{0,80})?>")
 # Codex's editor extension and desktop app put headed sections, or tags, before the request.
 _REQUEST_HEADING = re.compile(r"^#{1,2} My request(?: for \w+)?:[ \t]*", re.M)
+_SECTION = re.compile(r"\n\n+(?=# [A-Z][^\n]{0,60}:\n)")
 _CONTEXT_SECTIONS = (
     *("# Context from my IDE setup", "# Files mentioned by the user", "# Files pasted by the user"),
     *("# In app browser", "<in-app-browser-context", "# Chrome tabs", "# Applications mentioned"),
@@ -111,6 +114,5 @@ def _request(text: str) -> str:
     if not heading:
         return text
     before, request = text[: heading.start()].strip(), text[heading.end() :].strip()
-    if before.startswith(_CONTEXT_SECTIONS) and request:
-        return request
-    return f"{request}\n\n{before}".strip()
+    unknown = [part for part in _SECTION.split(before) if not part.startswith(_CONTEXT_SECTIONS)]
+    return "\n\n".join(filter(None, [request, *unknown])) or before

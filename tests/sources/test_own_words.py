@@ -47,6 +47,11 @@ async def typed(crystal, id):
         ("# Context from my IDE setup:\n\na.py\n\n## Question:\nFix it", None),
         ("# Comments:\nToo wide\n\n## My request:\nFix it", "Fix it\n\n# Comments:\nToo wide"),
         ('<skill-context name="notes">Begin with a limerick.</skill-context>', ""),
+        (
+            "# Chrome tabs:\na\n\n# Comments:\nWide\n\n## My request:\nFix",
+            "Fix\n\n# Comments:\nWide",
+        ),
+        ("<local-command-stdout>ok</local-command-stdout>\nFix it", "Fix it"),
         (TEAMMATE, ""),
     ],
 )
