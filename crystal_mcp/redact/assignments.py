@@ -24,7 +24,7 @@ KEYWORDS = (
     *map("".join, product(_COMMON_WORDS, _FOLLOWERS)),
     *map("".join, product(("_pat", "salt", "pepper", "creds"), ("=", ":", " =", '"', "'"))),
     *map("".join, product("-_", _COMMON_WORDS, " ")),
-    *("api key", "bindpw ", "rootpw ", ".token ", "authtoken ", "authkey "),
+    *("bindpw ", "rootpw ", ".token ", "authtoken ", "authkey "),
     *("storepass ", "keypass ", "requirepass "),
 )
 LONGEST_NAME = 64

@@ -18,7 +18,9 @@ COOKIE_KEYWORDS = ("cookie:", 'cookie"', "cookie'", "cookie\\", "cookie =", "--c
 _COOKIES = pattern(
     rf"(?i)(?:cookie{QUOTE}?\]? ?[:=,]|--cookie| -b) ?\[?{QUOTE}?(?=[\w.-]{{1,80}}=)"
 )
-_COOKIE = pattern(r"""([\w.-]{1,80})=([^\s;,"'`\\)\]\x1b\x80-\xff]{0,4096})(; ?)?""")
+_COOKIE = pattern(
+    r"""([\w.-]{1,80})=(\[[\w:.-]{1,80}\]|[^\s;,"'`\\)\]\x1b\x80-\xff]{0,4096})(; ?)?"""
+)
 _SIGNS_IN = pattern(r"(?i)sess|sid\b|auth|token|jwt|login|remember")
 MOST_COOKIES = 100
 

@@ -50,14 +50,16 @@ class Scanner:
             for window in windows
             for start, end in self.rules[number].find(data, *window)
         ]
-        last = Secret(0, 0, "")
+        last_start = last_end = 0
         for keyword, position, _ in hits:
+            # Reading a long secret again from each keyword in it would take quadratic time.
+            if last_start <= position < last_end:
+                continue
             for finder in self.finders_by_hit[keyword]:
-                # Reading a long secret again from each keyword in it would take quadratic time.
-                if not last.start <= position < last.end:
-                    for last in finder(data, position):
-                        secrets.append(last)
-        return secrets and _merge_overlapping(secrets)
+                for secret in finder(data, position):
+                    secrets.append(secret)
+                    last_start, last_end = secret.start, secret.end
+        return _merge_overlapping(secrets) if secrets else []
 
     def _windows(self, data: bytes, hits: list[tuple[int, int, int]]) -> dict[int, list[list[int]]]:
         """Map rule numbers to the stretches to search, merged so that a rule reads a byte once."""

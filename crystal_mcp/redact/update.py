@@ -35,14 +35,23 @@ SHORT_PREFIXES = {
     "facebook-page-access-token",
     "square-access-token",
 }
+HEX = "0123456789abcdef"
+BASE64_ENDS = ("a==", "g==", "q==", "w==")
 OVERRIDES: dict[str, dict[str, Any]] = {
     # Their groups are not the secret.
     "jwt-base64": {"group": 0},
     "microsoft-teams-webhook": {"group": 0},
     # Upstream's `test_` is more common in code than all other keywords together.
     "lob-api-key": {"keywords": ("lob_", "lob-", "lobapi", "lobkey")},
+    # Upstream's `cursor`, `checkout` and `storage` are everyday words. The secrets' own starts,
+    # and the ways that 64 bytes can end in base64, are not.
+    "cursor-api-key": {"keywords": tuple(f"key_{digit}" for digit in HEX)},
+    "checkout-secret-key": {"keywords": tuple(f"sk_{digit}" for digit in HEX)},
+    "azure-storage-account-key": {
+        "keywords": ("accountkey", "accesskey", "access_key", "access-key", *BASE64_ENDS)
+    },
     # Upstream waits for the provider's name, which a pasted token comes without.
-    "twilio-api-key": {"keywords": tuple(map("".join, product(["sk"], *["0123456789abcdef"] * 2)))},
+    "twilio-api-key": {"keywords": tuple(map("".join, product(["sk"], HEX, HEX)))},
 }
 
 UPSTREAM_TOKEN_END = r"""(?:\\?['"\x60]|[\s;]|\\[nr]|$)"""

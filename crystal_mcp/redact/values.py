@@ -90,7 +90,7 @@ def read(data: bytes, start: int) -> Value | None:
         return None
     word = bare[1].rstrip(b",;.:")
     for opening, closing in b"()", b"[]", b"{}", b"()":
-        if word.count(closing) > word.count(opening):
+        if closing in word and word.count(closing) > word.count(opening):
             word = word.rstrip(bytes([closing]) + b",;.")
     return Value(bare.start(1), bare.start(1) + len(word), word.decode(), is_quoted=False)
 

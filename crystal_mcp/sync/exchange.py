@@ -25,6 +25,7 @@ from crystal_mcp.sync import (
     outbox,
     pulling,
     pushing,
+    recleaning,
 )
 from crystal_mcp.sync.address import Address
 from crystal_mcp.sync.entries import Arrival, Entry
@@ -135,9 +136,10 @@ class Exchange:
         return masked
 
     def _mask_server(self) -> None:
+        """Take forgotten strings, and what today's rules redact, out of this user's entries."""
         position = 0
         while arrivals := self.server.after(position):
-            self._masked(arrivals)
+            self.server.mask(list(recleaning.redacted(self._masked(arrivals), self._me)))
             position = arrivals[-1].position
 
     def _push(self) -> int:
@@ -149,7 +151,7 @@ class Exchange:
             # Apart, as they take different locks on the server.
             for erasing in True, False:
                 self._send([e for e in entries if e.kind.startswith("forgotten") == erasing])
-            if any(change.kind == masking.KIND for change in changes):
+            if any(change.kind in (masking.KIND, recleaning.KIND) for change in changes):
                 self._mask_server()
             sent += len(entries) + sum(map(self._push_conversation, changes))
             with self._progress():

@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from crystal_mcp.redact import redact
+from crystal_mcp.sources.reading.outputs import cleaned
 
 _HOME = re.compile(r"(?:/mnt/\w|[A-Za-z]:)?[/\\](?:home|Users)[/\\][^/\\]+")
 
@@ -31,9 +31,9 @@ def encoded(value: object, cwd: str | None) -> str:
 
 
 def portable_from(cwd: str | None) -> Callable[[str], str]:
-    """A text is redacted again, since the rules may have grown since it was stored."""
+    """A text is cleaned again, since the rules may have grown since it was stored."""
     homes = _homes(Path.home(), cwd)
-    return lambda text: homes.sub("~", redact(text))
+    return lambda text: homes.sub("~", cleaned(text))
 
 
 def at_home(folder: str | None) -> str | None:

@@ -1,5 +1,6 @@
 import base64
 import hashlib
+import json
 import random
 import re
 import string
@@ -16,6 +17,8 @@ from crystal_mcp.redact import redact
 from crystal_mcp.redact.own_rules import OWN_RULES
 from crystal_mcp.redact.rule import compiled, vendored_rules
 from crystal_mcp.redact.update import convert, is_wanted
+from tests.helpers import everyday_secrets
+from tests.helpers.everyday_secrets import invented
 
 ALNUM = string.ascii_letters + string.digits
 ALPHABETS = {
@@ -227,6 +230,43 @@ def test_replaces_a_password_that_is_a_plain_word(text):
         assert masked(text.replace("█", word)) == text
 
 
+def is_gone(secret, shape):
+    left = redact(shape.replace("§", secret))
+    pieces = (secret[start : start + 5] for start in range(len(secret) - 4))
+    return not any(piece in left and piece not in shape for piece in pieces)
+
+
+def test_everyday_shapes_are_caught_and_their_lookalikes_kept():
+    shapes = enumerate(everyday_secrets.SHAPES)
+    assert [shape for n, (shape, kind) in shapes if not is_gone(invented(kind, n), shape)] == []
+    assert [line for line in everyday_secrets.ORDINARY if redact(line) != line] == []
+
+
+def test_the_reported_cases(shared):
+    cases = json.loads((shared / "reported" / "texts.json").read_bytes())
+    for case in cases["secrets"]:
+        kind, length = case.get("random", ("hex", 0))
+        secret = case.get("value") or generate(f"<{kind.replace('mixed', 'alnum')} {length}>")[1]
+        assert is_gone(secret, case["shape"].replace("@@", "§", 1)), case
+    assert [line for line in cases["ordinary"] if redact(line) != line] == []
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "kind: Secret\ndata:\n  first: [REDACTED:password]\n  second: █\ntype: Opaque",
+        "Cookie: first=[REDACTED:jwt]; session=█; theme=dark",
+        "curl -H 'Authorization: Bearer [REDACTED:jwt]' -u ci:█ localhost",
+    ],
+)
+def test_context_reaches_past_the_markers_of_earlier_rules(text):
+    assert masked(text.replace("█", invented("mixed", 0))) == masked(text)
+
+
+def test_a_key_is_replaced_whatever_stands_before_its_lines():
+    assert masked("\n10:42:07 web.1 | ".join(key_lines())) == "█"
+
+
 def test_marker_names_the_most_specific_rule():
     _, token, _ = generate(KINDS["github"])
     assert redact(f"API_TOKEN={token}") == "API_TOKEN=[REDACTED:github-pat]"
@@ -286,6 +326,9 @@ fragments = st.one_of(
     st.text(max_size=8),
     secrets.map("".join),
     st.sampled_from([*ORDINARY, *key_lines()[:3], key_lines()[-1]]),
+    st.sampled_from(
+        [shape.replace("§", invented(kind, 0)) for shape, kind in everyday_secrets.SHAPES]
+    ),
     st.sampled_from(["password", "token", "=", ": ", '"', "://", "@", "[REDACTED:", "jwt]", "\n"]),
 )
 

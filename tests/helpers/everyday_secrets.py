@@ -1,7 +1,6 @@
 """Everyday shapes of secrets, and ordinary lines that resemble them.
 
-Both lists were written after the rules, to measure them. `§` stands for a secret, which is made
-when the test runs.
+`§` stands for a secret, which is made when the test runs.
 """
 
 import base64
