@@ -18,7 +18,7 @@ _RARE_WORDS = """passw passphrase passcode pswd senha secret credential api_key 
     token. 密码 口令 密钥 秘钥 令牌""".split()
 # The other words are too common to look at unless a value may follow.
 _COMMON_WORDS = ("key", "token", "auth", "pass", "pwd", "pw", "psk")
-_FOLLOWERS = [*"=:\"'`\\*：\t(>_%&\x1b是为", " =", " :", " ?", " |", "  ", " is ", " '", ' "']
+_FOLLOWERS = [*"=:\"'`\\*：\t(>_%&\x1b是为", " =", " :", " ?", " |", " <", "  ", " is ", " '", ' "']
 KEYWORDS = (
     *_RARE_WORDS,
     *map("".join, product(_COMMON_WORDS, _FOLLOWERS)),
@@ -54,8 +54,9 @@ _JOINT = pattern(
     rf"|(?P<element>{QUOTE}?>(?:<!\[CDATA\[|\s{{0,40}}<(?:value|string)>"
     r"|(?=[^<\s]{1,200}</))|</key>\s{0,40}<string>)"
     rf"|(?P<argument>(?:{QUOTE}, ?|\(|{QUOTE}\)\.(?:fill|type|send_?[kK]eys)\()(?=b?{QUOTE}))"
-    r"|(?P<sentence>(?:(?: is generated)? for \S{1,40})?(?: (?:is|was|to):? |(?<=\S): )"
-    r"| ?(?:是|为)(?::|：)? ?)"
+    r"|(?P<sentence>(?:(?: is generated)? for \S{1,40}(?:(?: \w{1,20}){1,3}(?=: ))?)?"
+    r"(?: (?:is|was|to):? |(?<=\S): )"
+    r"| ?(?:是|(?:改|设|设置)?(?:为|成)(?:了)?)(?::|：)? ?)"
     rf"|(?P<space>[\"']?[ \t]{{1,40}}(?:(?:\||│)[ \t]{{1,40}})?)"
 )
 # Matched against reversed text. It stops at an escape: `%3F`, a colour code or `\n`.

@@ -27,7 +27,7 @@ _PASSWORD = re.compile(
     r"(?:pass(?:word|wd|phrase|code|wort)|pwd|pswd|(?<!get)pw|密码|口令)$|^(?:psk|senha)$"
 )
 _ENDS_IN_PASS = re.compile(
-    r"(?:by|com|sur|over|under|tres|low|high|band|multi|render|sub|ask|get|last|ssh|kee|one)pass$"
+    r"(?:by|com|sur|over|under|tres|low|high|band|multi|render|sub|ask|get|last|kee|one)pass$"
 )
 _TOKEN = re.compile(
     r"(?:token|credentials?|密钥|秘钥|令牌)$|^(?:o?auth|masterauth|creds?|secrets|pat|salt|pepper)$"
@@ -46,8 +46,9 @@ _PUBLIC_KEYS = _words(
 )
 # `first_pass` is a round of work.
 _ROUNDS = _words(
-    """all backward compiler current did final first forward last must next one per proxy fastcgi
-    uwsgi grpc render second should single tests third two will"""
+    """all backward compiler compute current depth did draw each fastcgi final first forward grpc
+    last must next one per prev proxy render second shadow should single tests third this two uwsgi
+    will"""
 )
 # `CHANGE_PASSWORD` and `invalidPassword` name an action or a message.
 _ACTIONS = _words(
@@ -117,7 +118,8 @@ def _credential(word: str, previous: str, is_upper_case: bool) -> Credential | N
     if word.endswith("pass"):
         return None if previous in _ROUNDS or _ENDS_IN_PASS.search(word) else Credential.PASSWORD
     if word.endswith("secret"):
-        return Credential.SECRET
+        # Kubernetes refers to its Secrets by name.
+        return Credential.TOKEN if previous in ("pull", "existing", "tls") else Credential.SECRET
     if word.endswith("key"):
         qualifier = word.removesuffix("key") or previous
         if qualifier in _PUBLIC_KEYS:

@@ -14,6 +14,7 @@ _OPTIONS = r"""(?:\\\r?\n|[^\n|;&]|(?<=\S)[;&](?=[^\s&])){0,400}?[ \t]"""
 _WORD = r"[^\s|;&]{1,200} +"
 _ARGUMENT = r"[^,()\n]{1,120}, ?"
 _USER = rf"{QUOTE}?[^\s:\"']{{0,100}}"
+_MIXED = r"(?=[^\s'\"]{0,60}[A-Z])(?=[^\s'\"]{0,60}\d)[^\s'\"/:.]{8,200}+(?![/:.])"
 _ECHO = r"(?:echo(?: -[ne]{1,2})?|printf(?: ['\"]?%s(?:\\n)?['\"]?)?) "
 _READS_PASSWORD = (
     r"(?:--password-stdin|--with-token|--passphrase-fd|sudo -\w?S|\bpasswd |kinit|cryptsetup"
@@ -85,7 +86,10 @@ POSITIONS = (
     _option("ssh-keygen", "-[NP] +"),
     _option("openssl ", "-k +|pass:"),
     _option("snmp", "-[AX] +"),
-    _option("xfreerdp", "/p:"),
+    _option("xfreerdp,signtool", "/p[: ]"),
+    # Any other tool that is given a user, and a word with capitals and digits after `-p`.
+    Position((" -u ",), rf" -[uU]{_OPTIONS}-[pP] ?(?={QUOTE}?{_MIXED})", Credential.TYPED),
+    Position(("sonar.login=", "unseal key "), r"sonar\.login=|Unseal Key \d: ", Credential.TOKEN),
     _option("curl ", rf"(?:-[a-zA-Z]{{0,5}}[uU] ?|--(?:proxy-)?user[ =]){_USER}:"),
     _option("http -,https -,xh -", rf"(?:-a|--auth)[ =]{_USER}:"),
     _option("smbclient,rpcclient", rf"(?:-U ?|--user[ =]){_USER}%"),
@@ -122,6 +126,13 @@ POSITIONS = (
     _argument("credential(,credentials(,jwt.sign(,jwt.verify(,jwt.encode(,jwt.decode(", 1),
     _argument("createhmac(,passwordauthentication(,authenticationtoken(", 1),
     _argument("getconnection(,mysqli_connect(,mysqli(,new pdo(,new sequelize(,plainauth(", 2),
+    # The same for the last argument of a call that signs in, or makes an account.
+    Position(
+        ("connect(", "connection(", "user(", "signin(", "signup(", "logon(", "bind(", ".begin("),
+        rf"[\w.]+\((?:{_ARGUMENT}){{1,4}}(?=['\"]{_MIXED}[^'\"]*['\"]\))",
+        Credential.TYPED,
+        "password",
+    ),
     # A line of `.pgpass`: host, port, database, user, password.
     Position(
         (":543", ":643", ":654", ":25060:", ":26257:", ":15432:", ":*:"),

@@ -6,7 +6,6 @@ from tests.helpers.everyday_secrets import invented
 from tests.helpers.postgres import id_of, memory_of, settle, share, write
 from tests.helpers.traces import traces
 
-
 SECRET = invented("mixed", 0)
 COMMAND = f"DBPASS={SECRET} alembic upgrade head"
 
@@ -23,7 +22,7 @@ async def test_a_note_loses_its_secret_on_the_server_and_for_a_teammate(database
         await share(owner, shop, "team")
         await share(teammate, shop, "team")
         await settle(owner, teammate)
-        await teammate.notes.edit(id_of(teammate, "Migrating"), {"resolution": "Run it twice"})
+        await teammate.notes.update(id_of(teammate, "Migrating"), {"resolution": "Run it twice"})
         await settle(teammate, owner)
     assert database.text().count(SECRET) >= 2
 
