@@ -16,6 +16,8 @@ MEANING_OF_SHORT = 0.85  # one vector sums up a short text, whose few words say 
 MEANING_OF_CJK = 0.3  # the default model barely understands it
 OUTPUT = 0.3
 PROXIMITY = 2
+SCRIPTED = 0.5
+"""Scripted runs repeat one prompt by the dozen, so one leads only if it matches twice as well."""
 DATE = 0.8
 LEAST_COSINE = 0.3
 """Below this, a document with none of the query's words is not about it."""
@@ -82,6 +84,7 @@ class Ranker:
         scores = _notes_before_their_transcripts(scores, catalog)
         bonus, occurrences = self._exact(allowed)
         scores = (scores + bonus) / max(1 + bonus.max(), scores.max())
+        scores = np.where(catalog.scripted, SCRIPTED * scores, scores)
 
         def match(document: int) -> Match:
             in_passage = prose.part[document] / prose.ceiling
@@ -108,7 +111,7 @@ class Ranker:
                 min(float(in_passage), 1.0),
             )
 
-        return [match(int(document)) for document in _best_of_each(scores, catalog)[:limit]]
+        return [match(int(document)) for document in best_of_each(scores, catalog)[:limit]]
 
     def _by_words(self, allowed: Mask) -> Scores:
         prose, output = self.prose, self.output
@@ -196,7 +199,7 @@ def _on_date(query: Query, catalog: Catalog) -> Scores:
     return np.asarray(in_month * (0.5 + 0.5 * on_day), np.float64)
 
 
-def _best_of_each(scores: Scores, catalog: Catalog) -> Ids:
+def best_of_each(scores: Scores, catalog: Catalog) -> Ids:
     """One document for each result: best first, and the newer of equals."""
     documents = np.flatnonzero(scores > 0)
     documents = documents[np.lexsort((-catalog.ended[documents], -scores[documents]))]

@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from crystal_mcp.errors import InvalidInput, ModelError
 from crystal_mcp.models import Found
-from crystal_mcp.search import hits
+from crystal_mcp.search import abandoned, hits
 from crystal_mcp.search.catalog import Catalog, CatalogCache
 from crystal_mcp.search.embedding.embedder import Embedder
 from crystal_mcp.search.keyword import TermCounts
@@ -37,6 +37,7 @@ class Searcher:
             matches = ranker.best(allowed, limit)
             if not allowed.any() and ranker.catalog.shown_as.any():
                 notices.append(NOTHING_PASSES)
+            matches = abandoned.add_matches(ranker, matches, allowed, limit, self._counts)
             found = [hits.describe(ranker.db, match, ranker.query) for match in matches]
             return Found(hits.expanded(ranker, found, allowed, limit) if expand else found, notices)
 
