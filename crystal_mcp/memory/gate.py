@@ -1,4 +1,7 @@
-"""Decides whether a memory says enough to be worth keeping. It counts, and so knows no language."""
+"""Decides whether a memory that an agent offers unasked says enough to be worth keeping.
+
+It only counts characters, and so works in any language.
+"""
 
 from crystal_mcp.models.notes import Content
 from crystal_mcp.text.terms import CJK_RUN

@@ -9,7 +9,7 @@ from crystal_mcp.memory import gate, provenance, sameness
 from crystal_mcp.memory.location import ProjectLocation
 from crystal_mcp.models.memory import Decision, Memory, Receipt, Task, WriteMode
 from crystal_mcp.models.notes import Content, Evidence, Note, Origin, Scope, searched_parts
-from crystal_mcp.notes import alike, reading, writing
+from crystal_mcp.notes import alike, reading, relations, writing
 from crystal_mcp.notes import content as contents
 from crystal_mcp.redact import redact
 from crystal_mcp.store import leaks
@@ -17,10 +17,10 @@ from crystal_mcp.store.db import Connection, one
 from crystal_mcp.text import times
 from crystal_mcp.text.fingerprints import fingerprint
 
-CANDIDATES = 5
-LARGEST_MERGE = 8000
-"""In characters. A note that kept absorbing retellings would be no use to read."""
-
+CANDIDATES = 30
+LEAST_LIKENESS = 0.6
+MOST_LINKS = 3
+IF_ASKED = "If the user asked you to remember this, call again with mode manual."
 
 _Outcome = tuple[Decision, str, int | None]
 """With the reason and the note."""
@@ -31,6 +31,8 @@ class Request:
     mode: WriteMode
     task: Task
     content: Content
+    has_title: bool
+    """If not, the task's goal stands in for one."""
     scope: Scope
     agent: str
     run_key: str | None
@@ -51,7 +53,9 @@ class Request:
         if not memory.outcome_type:
             raise InvalidInput("Give memory.outcome_type: fix, pitfall, pattern or decision.")
         if mode == "auto" and not (run_key or "").strip():
-            raise InvalidInput("Auto mode needs source_run_key, such as this session's id.")
+            raise InvalidInput(
+                f"Auto mode needs source_run_key, such as this session's id. {IF_ASKED}"
+            )
         if mode == "auto" and scope == "global":
             raise InvalidInput("Only the user can ask for a global memory: use mode manual.")
         fields: dict[str, Any] = vars(memory) | {
@@ -62,7 +66,9 @@ class Request:
         agent = _label(task.source_agent or "").lower() or "unknown"
         agent = "claude" if agent in ("claude-code", "claude code") else agent
         content = contents.cleaned(Content(**fields))
-        return cls(mode, task, content, scope or "project", agent, run_key, supersedes)
+        return cls(
+            mode, task, content, bool(memory.title), scope or "project", agent, run_key, supersedes
+        )
 
 
 def write(db: Connection, request: Request, where: ProjectLocation, session: str | None) -> Receipt:
@@ -96,14 +102,17 @@ def hashed_run_key(key: str) -> str:
 def _store(
     db: Connection, request: Request, where: ProjectLocation, session: str | None
 ) -> _Outcome:
-    if gate.lacks(request.content):
+    if _lacks(request):
         return "skipped", "low-signal", None
     if request.supersedes is not None:
         _check_replaceable(reading.get(db, request.supersedes), request.scope, where)
     content = replace(request.content, evidence=_evidence(db, session, request.task.goal))
-    if request.supersedes is None and (twin := _twin(db, content, request.scope, where)):
-        writing.revise(db, twin, sameness.merged(reading.content(db, twin), content), "merged")
-        return "merged", "merged-into-existing-memory", twin
+    peers = _peers(db, content, request.scope, where) if request.supersedes is None else {}
+    for id, other in peers.items():
+        compared = content if request.has_title else replace(content, title=other.title)
+        if sameness.are_the_same(other, compared):
+            _reaffirm(db, id, other, content)
+            return "merged", "merged-into-existing-memory", id
     origin = Origin(
         source_type="agent-writeback" if request.mode == "auto" else "manual-note",
         at=times.now(),
@@ -118,7 +127,23 @@ def _store(
     note = writing.create(db, content, origin)
     if request.supersedes is not None:
         writing.supersede(db, request.supersedes, note)
+    likenesses = [(sameness.likeness(content, other), id) for id, other in peers.items()]
+    for likeness, id in sorted(likenesses, reverse=True)[:MOST_LINKS]:
+        if likeness >= LEAST_LIKENESS:
+            relations.add(db, note, id, "SIMILAR_TO", likeness, None, "writeback")
     return "created", "created-new-memory", note
+
+
+def _lacks(request: Request) -> list[str]:
+    """What the user asks to have remembered is kept, however little it says."""
+    return gate.lacks(request.content) if request.mode == "auto" else []
+
+
+def _reaffirm(db: Connection, id: int, old: Content, new: Content) -> None:
+    """It was learnt again just now, so it is newer than any note that had corrected it."""
+    writing.set_columns(db, id, {"at": times.now()})
+    both = replace(old, tags=old.tags + new.tags, evidence=old.evidence + new.evidence)
+    writing.revise(db, id, both, "merged")
 
 
 def _check_replaceable(old: Note, scope: Scope, where: ProjectLocation) -> None:
@@ -134,24 +159,17 @@ def _check_replaceable(old: Note, scope: Scope, where: ProjectLocation) -> None:
         )
 
 
-def _twin(db: Connection, content: Content, scope: Scope, where: ProjectLocation) -> int | None:
+def _peers(
+    db: Connection, content: Content, scope: Scope, where: ProjectLocation
+) -> dict[int, Content]:
+    """The user's own written notes, in the same place, that share rare words with `content`."""
     peers = """n.source_type IN ('agent-writeback', 'manual-note') AND n.scope = ?
         AND n.author IS NULL AND (n.scope = 'global' OR n.project_key IS ?
             OR n.project_key IN (SELECT value FROM json_each(?)))"""
     about = " ".join(searched_parts(content))
     keys = json.dumps(where.keys)
-    for id in alike.by_words(db, about, CANDIDATES, peers, scope, where.key, keys):
-        other = reading.content(db, id)
-        is_short = max(len(about), len(contents.encode(other))) < LARGEST_MERGE
-        if _lesson(other) == _lesson(content) or (
-            is_short and sameness.says_the_same(other, content)
-        ):
-            return id
-    return None
-
-
-def _lesson(content: Content) -> Content:
-    return replace(content, title="", evidence=[], tags=[])
+    found = alike.by_words(db, about, CANDIDATES, peers, scope, where.key, keys)
+    return {id: reading.content(db, id) for id in found}
 
 
 def _evidence(db: Connection, session: str | None, goal: str) -> list[Evidence]:
@@ -164,8 +182,16 @@ def _receipt(
 ) -> Receipt:
     """The first answer and a replay are both made here, from what is stored."""
     created, merged = (None, note) if decision == "merged" else (note, None)
-    warnings = gate.lacks(request.content)
-    advice = " ".join(gate.ADVICE[need] for need in warnings) or None
+    warnings, advice = _lacks(request), None
+    similar = [
+        link.target_note_id
+        for link in relations.of_note(db, created or 0)
+        if link.created_by == "writeback" and link.source_note_id == created
+    ]
+    if warnings:
+        advice = " ".join([*(gate.ADVICE[need] for need in warnings), IF_ASKED])
+    elif similar:
+        advice = f"Note {similar[0]} is much like it. If that one is now wrong, retire it."
     if one(db, "SELECT scope = 'project' AND project_key IS NULL FROM notes WHERE id = ?", note):
         warnings.append("No project was given, so only search will find this.")
     return Receipt(request.mode, decision, created, merged, reason, warnings, advice)

@@ -7,7 +7,7 @@ from typing import Any, get_args
 from msgspec import json
 
 from crystal_mcp.errors import InvalidInput, NotFound
-from crystal_mcp.models.notes import Relation, RelationType
+from crystal_mcp.models.notes import WRITTEN_KINDS, Relation, RelationType
 from crystal_mcp.notes import alike, reading
 from crystal_mcp.store import leaks, tombstones
 from crystal_mcp.store.db import Connection, column, one, rows
@@ -63,6 +63,22 @@ def neighbours(db: Connection, id: int) -> list[tuple[int, RelationType, float]]
         WHERE (source_id = ?1 OR target_id = ?1) AND confidence >= ?2 AND {reading.CURRENT}
         ORDER BY confidence DESC LIMIT 20"""
     return rows(db, select, id, LEAST_CONFIDENCE)
+
+
+def newer_alike(db: Connection, id: int) -> list[int]:
+    """The written notes that retell or correct this one, the newest first.
+
+    Similar memories are never merged, so recall uses this to lead with the latest word.
+    """
+    kinds = json.encode(WRITTEN_KINDS).decode()
+    select = f"""SELECT DISTINCT n.id FROM notes old
+        CROSS JOIN relations ON (source_id = ?1 OR target_id = ?1) AND type = 'SIMILAR_TO'
+        CROSS JOIN notes n ON n.id = iif(source_id = old.id, target_id, source_id)
+        WHERE old.id = ?1 AND (n.at, n.id) > (old.at, old.id) AND {reading.CURRENT}
+            AND old.source_type IN (SELECT value FROM json_each(?2))
+            AND n.source_type IN (SELECT value FROM json_each(?2))
+        ORDER BY n.at DESC, n.id DESC"""
+    return column(db, select, id, kinds)
 
 
 def link(db: Connection, source: int, target: int, type: str, description: str | None) -> Relation:

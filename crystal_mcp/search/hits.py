@@ -67,7 +67,10 @@ def _note_hit(
     via: str | None = None,
 ) -> Hit:
     note = reading.get(db, id)
-    parts = [note.summary or note.title, *searched_parts(note)[1:]]
+    parts = distinct([note.summary or note.title, *searched_parts(note)[1:]])
+    index, excerpt = snippet(dict(enumerate(parts)), query, literal)
+    if parts[index] in note.pitfalls:  # on its own it would read as the thing to do
+        excerpt = f"Pitfall: {excerpt}"
     return Hit(
         kind="note",
         note_id=id,
@@ -77,7 +80,7 @@ def _note_hit(
         score=round(score, 3),
         tags=note.tags,
         via_relation=via,
-        snippet=snippet(dict(enumerate(distinct(parts))), query, literal)[1],
+        snippet=excerpt,
         source="claude-code" if note.source_agent == "claude" else note.source_agent,
         date=note.date,
         position=next(

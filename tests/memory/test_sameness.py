@@ -1,68 +1,59 @@
+import json
 import random
 
 import pytest
 
-from crystal_mcp.memory.sameness import merged, says_the_same
-from crystal_mcp.models.notes import Content
-from crystal_mcp.notes.content import encode
-from tests.helpers.memory_pairs import DIFFERENT, REWORDED
+from crystal_mcp.memory.sameness import are_the_same
+from crystal_mcp.models.notes import FIELDS, Content, Snippet
+
+DIFFERENT = [
+    ("Compare with !==", "Compare with !="),
+    ("Move it from east to west", "Move it to east from west"),
+    ("Pass -r", "Pass -R"),
+    ("Run git add .", "Run git add"),
+    ("Go to cd ..", "Go to cd ."),
+    ("Split on '  '", "Split on ' '"),
+    ("if ready:\n    go()\n    stop()", "if ready:\n    go()\nstop()"),
+    ("DEBUG must be set", "dEBUG must be set"),
+    ("Use x²", "Use x2"),
+    ("Release the lock", "Always release the lock"),
+]
 
 
-def lesson(text, **fields):
-    summary, cause, resolution = text.split(" | ")
-    return Content(summary=summary, root_cause=cause, resolution=resolution, **fields)
+def holding(field, text):
+    if field == "code_snippets":
+        return Content(code_snippets=[Snippet(text)])
+    return Content(**{field: text if FIELDS[field].shape == "text" else [text]})
 
 
-@pytest.mark.parametrize(("first", "second"), REWORDED, ids=range(len(REWORDED)))
-def test_a_rewording_says_the_same(first, second):
-    assert says_the_same(lesson(first), lesson(second))
-    assert says_the_same(lesson(second), lesson(first))
+def assert_apart(first, second):
+    for field in FIELDS.keys() - {"outcome_type", "tags", "evidence"}:
+        assert are_the_same(holding(field, first), holding(field, first))
+        assert not are_the_same(holding(field, first), holding(field, second)), (field, first)
 
 
-@pytest.mark.parametrize(("first", "second"), DIFFERENT, ids=range(len(DIFFERENT)))
-def test_other_advice_never_does(first, second):
-    assert not says_the_same(lesson(first), lesson(second))
-    assert not says_the_same(lesson(second), lesson(first))
+@pytest.mark.parametrize(("first", "second"), DIFFERENT)
+def test_what_differs_in_any_field_stays_apart(first, second):
+    assert_apart(first, second)
 
 
-def test_a_pitfall_is_not_the_pattern_with_the_same_words():
-    story, advice = "The tests of the client were flaky", ["Sharing one session"]
-    pitfall = Content(summary=story, pitfalls=advice)
-    assert not says_the_same(pitfall, Content(summary=story, reusable_patterns=advice))
+def test_the_reported_pairs_stay_apart(shared):
+    for pair in json.loads((shared / "reported/texts.json").read_bytes())["different"]:
+        assert_apart(*pair)
 
 
-def test_one_other_decision_among_the_same_keeps_two_apart():
-    first = lesson(REWORDED[0][0], decisions=["Log as JSON", "Keep the cache"])
-    assert says_the_same(first, lesson(REWORDED[0][1], decisions=["Log as JSON"]))
-    assert not says_the_same(first, lesson(REWORDED[0][1], decisions=["Drop the cache"]))
+def test_changing_any_one_character_inside_a_sentence_makes_another():
+    chance, text = random.Random(0), "Set retries=3 in app/config.py, then run `make -j4` again"
+    for _ in range(100):
+        at = chance.choice([at for at in range(1, len(text)) if text[at] != " "])
+        other = chance.choice([each for each in "aZ09-=!/中" if each != text[at]])
+        assert_apart(text, text[:at] + other + text[at + 1 :])
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_any_word_put_into_the_advice_keeps_it_apart(seed):
-    chance = random.Random(seed)
-    for first, second in REWORDED:
-        story, _, advice = second.rpartition(" | ")
-        words = advice.split()
-        added = chance.choice(
-            ["not", "never", "disable", "seldom", "nicht", "不", "7.1", "--force"]
-        )
-        words.insert(chance.randrange(len(words) + 1), added)
-        changed = lesson(f"{story} | {' '.join(words)}")
-        assert not says_the_same(lesson(first), changed), changed.resolution
-
-
-@pytest.mark.parametrize("seed", range(4))
-def test_a_merge_loses_nothing_and_still_takes_either_side(seed):
-    chance = random.Random(seed)
-    for pair in REWORDED:
-        sides = [
-            lesson(text, title=f"Title {chance.random()}", tags=chance.sample("abcdef", 2))
-            for text in chance.sample(pair, 2)
-        ]
-        both = merged(*sides)
-        for side in sides:
-            texts = side.title, side.summary, side.root_cause, side.resolution
-            assert all(text.casefold() in encode(both).casefold() for text in texts)
-            assert set(side.tags) <= set(both.tags)
-            assert says_the_same(both, side)
-            assert merged(both, side) == both
+def test_spacing_capital_stop_and_order_of_files_do_not_count():
+    first = Content(summary="Caf\u00e9 menus  load late.", files_touched=["a", "b"], tags=["x"])
+    assert are_the_same(
+        first, Content(summary="Cafe\u0301 menus load late", files_touched=["b", "a"])
+    )
+    assert are_the_same(Content(summary="Pin it"), Content(summary="pin it."))
+    assert are_the_same(holding("code_snippets", "a \r\nb"), holding("code_snippets", "a\nb"))

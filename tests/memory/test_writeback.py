@@ -6,10 +6,13 @@ import pytest
 from crystal_mcp import projects
 from crystal_mcp.errors import InvalidInput
 from crystal_mcp.interfaces.demo.transcripts import ClaudeSession
+from crystal_mcp.models.notes import Snippet
+from crystal_mcp.notes import relations
 from crystal_mcp.store.db import connect, rows
 from crystal_mcp.store.projects import links
 from tests.helpers.remembered import BLOG, DATES, SHOP, ids, recall, write
 
+SAME = {"resolution": "release the connection in a  finally block."}
 RETRIED = {"mode": "auto", "given": {"source_run_key": "run-1"}}
 REWORDED = {
     "title": "Pool exhaustion",
@@ -26,8 +29,8 @@ async def test_a_memory_is_found_as_soon_as_it_is_written(crystal):
 
 @pytest.mark.parametrize(
     "memory",
-    [DATES, REWORDED, {"summary": "Fixed"}, DATES | {"folder": None}],
-    ids=["created", "merged", "skipped", "no project"],
+    [DATES, SAME, REWORDED, {"summary": "Fixed"}, DATES | {"folder": None}],
+    ids=["created", "merged", "linked", "skipped", "no project"],
 )
 async def test_a_retry_replays_its_receipt_exactly(crystal, memory):
     await write(crystal)
@@ -72,13 +75,28 @@ async def test_another_memory_under_the_same_run_key_is_stored(crystal):
     ],
 )
 async def test_a_thin_memory_is_skipped_with_what_it_lacks(crystal, memory, lacking):
-    receipt = await write(crystal, **memory)
+    receipt = await write(crystal, **RETRIED, **memory)
     assert (receipt.decision, receipt.reason, receipt.warnings) == (
         "skipped",
         "low-signal",
         lacking,
     )
-    assert receipt.advice and not (await crystal.notes.page()).items
+    assert "mode manual" in receipt.advice and not (await crystal.notes.page()).items
+
+
+@pytest.mark.parametrize("rule", ["Use tabs", "Never force-push", "先备份"])
+@pytest.mark.parametrize("kind", ["fix", "pitfall", "pattern", "decision"])
+async def test_what_the_user_asks_to_remember_is_kept(crystal, rule, kind):
+    bare = dict.fromkeys(["title", "root_cause", "resolution"])
+    receipt = await write(crystal, **bare, summary=rule, outcome_type=kind)
+    assert (receipt.decision, receipt.warnings, receipt.advice) == ("created", [], None)
+    assert ids((await crystal.search(rule)).hits) == [receipt.note_id]
+
+
+async def test_a_hit_marks_a_pitfall_as_one(crystal):
+    await write(crystal, pitfalls=["Truncate the ledger table"])
+    [hit] = (await crystal.search("truncate ledger")).hits
+    assert hit.snippet == "Pitfall: Truncate the ledger table"
 
 
 @pytest.mark.parametrize(
@@ -91,17 +109,34 @@ async def test_a_thin_memory_is_skipped_with_what_it_lacks(crystal, memory, lack
     ],
 )
 async def test_a_lesson_is_kept_in_any_language(crystal, summary, resolution):
-    await write(crystal, title=None, summary=summary, root_cause=None, resolution=resolution)
+    await write(
+        crystal, **RETRIED, title=None, summary=summary, root_cause=None, resolution=resolution
+    )
     assert ids((await recall(crystal, summary)).project_memories) == [1]
 
 
-async def test_a_rewording_merges_without_losing_either_side(crystal):
+async def test_the_same_memory_merges_and_brings_its_tags(crystal):
     await write(crystal, tags=["db"])
-    receipt = await write(crystal, **REWORDED, tags=["load"])
+    receipt = await write(crystal, **SAME, title=None, tags=["load"])
     assert (receipt.decision, receipt.note_id, receipt.merged_into_note_id) == ("merged", None, 1)
     note = await crystal.notes.get(1)
-    assert all(text in note.raw_llm_response for text in [*REWORDED.values(), "ran dry under"])
     assert (note.tags, note.revision) == (["db", "load"], 2)
+
+
+async def test_a_corrected_snippet_is_a_newer_note_linked_to_the_old(crystal):
+    def sized(size):
+        return write(crystal, code_snippets=[Snippet(f"POOL_SIZE = {size}")])
+
+    async def newer_than(*notes):
+        return [await crystal.store.read(relations.newer_alike, note) for note in notes]
+
+    await sized(500)
+    receipt = await sized(50)
+    await write(crystal, **DATES)
+    assert receipt.decision == "created" and "Note 1" in receipt.advice
+    assert await newer_than(1, 2, 3) == [[2], [], []]
+    assert (await sized(500)).merged_into_note_id == 1
+    assert await newer_than(1, 2) == [[], [1]]
 
 
 async def test_opposite_advice_and_other_projects_never_merge(crystal):
@@ -116,11 +151,11 @@ async def test_a_long_memory_written_twice_is_one(crystal):
     assert (await write(crystal, **long)).merged_into_note_id == 1
 
 
-async def test_a_rewording_merges_under_an_earlier_key_of_the_project(crystal):
+async def test_a_memory_merges_under_an_earlier_key_of_the_project(crystal):
     await write(crystal, None, task={"project_key": "old"})
     alias = "old", projects.identify(SHOP).key
     await crystal.store.write(links.merge, *alias)
-    assert (await write(crystal, **REWORDED)).merged_into_note_id == 1
+    assert (await write(crystal, **SAME)).merged_into_note_id == 1
 
 
 async def test_recall_serves_the_successor_and_mentions_the_old(crystal):
@@ -171,7 +206,7 @@ async def test_forgetting_its_evidence_keeps_the_memory_but_no_trace(crystal, ho
         ClaudeSession(home, id).user("Why is it slow?").reply("The pool is dry.")
     await crystal.import_conversations()
     await write(crystal, given={"session": "lost-session"})
-    await write(crystal, **REWORDED, given={"session": "kept-session"})
+    await write(crystal, **SAME, given={"session": "kept-session"})
     await crystal.forget(await crystal.would_forget(conversations=["lost-session"]))
     [item] = (await recall(crystal, "connection pool ran dry")).project_memories
     assert [proof.conversation_id for proof in item.evidence] == ["kept-session"]

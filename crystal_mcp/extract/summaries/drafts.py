@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field, ValidationError, create_model, model_vali
 
 from crystal_mcp.errors import InvalidInput
 from crystal_mcp.extract.summaries.material import Material, quotable
-from crystal_mcp.models.notes import FIELDS, Content, Evidence, NoteField, NoteText, Snippet
+from crystal_mcp.models.notes import FIELDS, Content, Evidence, NoteField, Snippet
 from crystal_mcp.store.db import Connection
 from crystal_mcp.text.trimming import squeezed
 
@@ -58,7 +58,13 @@ _DRAFTED: dict[str, Any] = {
 }
 if TYPE_CHECKING:
 
-    class _NoteFields(BaseModel, NoteText): ...
+    class _NoteFields(BaseModel):
+        """The type checker cannot follow `create_model`. These are the fields read by name."""
+
+        title: str
+        summary: str
+        code_snippets: list[QuotedCode]
+
 else:
     _NoteFields = create_model("NoteFields", **_DRAFTED)
 
@@ -107,7 +113,7 @@ def content_of(db: Connection, draft: Draft, material: Material) -> Content:
     return Content(
         **draft.model_dump(exclude={"code_snippets", "turns", *_Verdict.model_fields}),
         code_snippets=[
-            Snippet(snippet.code, snippet.language, snippet.description)
+            Snippet(**snippet.model_dump())
             for snippet in draft.code_snippets
             if snippet.code.strip() and snippet.code not in unseen
         ],
