@@ -1,0 +1,73 @@
+"""A sync server and two members' stores, as the first release left them, carry on.
+
+In `sync2`, dev1 shares `shop` with the team and `diary` privately, and has forgotten a note. dev2
+has yet to hear of that, and has edited it. Each has an unsent change to the note "Pool".
+The server's file is the output of `pg_dump --inserts`.
+"""
+
+import lzma
+import subprocess
+from contextlib import AsyncExitStack
+from pathlib import Path
+
+import pytest
+
+from crystal_mcp.api import Crystal
+from crystal_mcp.config import Config
+from crystal_mcp.store.db import FILE_NAME
+from tests.helpers.postgres import MEMBERS, id_of, programs, settle, share, titles
+
+KEPT = Path(__file__).with_name("sync2")
+
+
+@pytest.fixture
+def kept_server(cluster):
+    server = cluster.new_database()
+    server.sql("admin", lzma.decompress((KEPT / "server.sql.xz").read_bytes()))
+    return server
+
+
+@pytest.fixture
+async def members(kept_server, tmp_path, monkeypatch):
+    monkeypatch.setenv("CRYSTAL_EMBEDDING_PROVIDER", "none")
+    async with AsyncExitStack() as stores:
+        opened = []
+        for role in MEMBERS:
+            (tmp_path / role).mkdir(0o700)
+            store = lzma.decompress((KEPT / f"{role}.db.xz").read_bytes())
+            (tmp_path / role / FILE_NAME).write_bytes(store)
+            opened.append(await stores.enter_async_context(Crystal(Config(tmp_path / role))))
+            await opened[-1].sync.connect(kept_server.url(role))
+        yield opened
+
+
+def test_a_new_server_has_the_same_schema(kept_server, database):
+    def schema(server):
+        command = [programs() / "pg_dump", "--schema-only", server.url("admin")]
+        lines = subprocess.run(command, check=True, capture_output=True).stdout.splitlines()
+        return [line for line in lines if not line.startswith(b"\\")]  # those hold a random key
+
+    assert schema(database) == schema(kept_server)
+
+
+async def test_unsent_changes_merge_and_what_was_forgotten_or_private_stays_so(
+    members, kept_server
+):
+    await settle(*members)
+    assert list(map(titles, members)) == [["Diary", "Pool", "Retired"], ["Pool", "Retired"]]
+    for crystal in members:
+        pool = await crystal.notes.get(id_of(crystal, "Pool"))
+        assert (pool.summary, pool.root_cause) == ("second", "unsent on the laptop")
+        assert (pool.tags, pool.conflicts) == (["db", "unsent"], {})
+        assert (await crystal.notes.get(id_of(crystal, "Retired"))).retired
+        assert len(await crystal.notes.relations(pool.id)) == 1
+    choices = (await members[0].sync.status()).projects
+    assert [(c.name, c.audience) for c in choices] == [("diary", "private"), ("shop", "team")]
+    assert "walrus" not in kept_server.text()
+
+
+async def test_a_team_gets_none_of_the_history_that_was_sent_privately(members, kept_server):
+    assert "confession" in kept_server.text()
+    await share(members[0], "diary", "team")
+    await settle(*members)
+    assert "Diary" in titles(members[1]) and "confession" not in kept_server.text()
