@@ -41,7 +41,7 @@ async def members(kept_server, tmp_path, monkeypatch):
         yield opened
 
 
-def test_a_new_server_has_the_same_schema(kept_server, database):
+async def test_a_new_server_has_the_same_schema(kept_server, database):
     def schema(server):
         command = [programs() / "pg_dump", "--schema-only", server.url("admin")]
         lines = subprocess.run(command, check=True, capture_output=True).stdout.splitlines()
