@@ -5,8 +5,6 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from msgspec import json
-
 from crystal_mcp import projects
 from crystal_mcp.config import Config
 from crystal_mcp.errors import InvalidInput
@@ -108,16 +106,10 @@ class _Mover:
         origin = reading.origin_of(row, conversation)
         id = self._notes[row["id"]] = writing.create(db, content, origin, uuid)
         edited = [name for name, value in vars(content).items() if value and row["is_edited"]]
-        db.execute(
-            """UPDATE notes SET created_at = ifnull(?, created_at),
-            updated_at = ifnull(?, updated_at), edited = ? WHERE id = ?""",
-            (
-                times.recorded(row["created_at"]),
-                times.recorded(row["updated_at"]),
-                json.encode(edited).decode(),
-                id,
-            ),
-        )
+        writing.mark_edited(db, id, edited)
+        for column in "created_at", "updated_at":
+            if recorded := times.recorded(row[column]):
+                writing.set_columns(db, id, {column: recorded})
         session = holding(db, origin.conversation_uid)
         if session and not state.note_of(db, session):
             state.mark(db, session, "summarized", None, note=id)
