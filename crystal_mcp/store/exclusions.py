@@ -26,7 +26,7 @@ def patterns(db: Connection) -> list[str]:
 
 
 def rule(db: Connection) -> ExclusionRule:
-    return ExclusionRule(patterns(db))
+    return _rule_with_aliases(db, patterns(db))
 
 
 def is_in_step(db: Connection, config: Config) -> bool:

@@ -32,12 +32,13 @@ UNMISTAKABLE_SKELETON = 20
 _WRITTEN = re.compile(r"([0-9]{1,7}):([0-9a-f]{4}):([0-9a-f]{32}):([0-9a-f]{32})")
 # A zero byte stays, since it separates texts that are searched together.
 _PUNCTUATION = bytes(code for code in range(1, 128) if not chr(code).isalnum())
-# What stands for white space or punctuation, but is written with letters.
-_ESCAPE = re.compile(rb"\\(?:[nrt]|u00(?:[0-2][0-9a-fA-F]|[357][b-fB-F]|3[aA]|[46]0))")
+# White space and punctuation that are written with letters, or outside ASCII.
+_ESCAPED_SPACE = {rb"\n": b" \n", rb"\r": b"  ", rb"\t": b"  "}
+_ESCAPED_PUNCTUATION = re.compile(rb"\\u00(?:[0-2][0-9a-fA-F]|[357][b-fB-F]|3[aA]|[46]0)")
 _BORDERS = [character.encode() for character in "→│┃\N{NO-BREAK SPACE}"]
 # What `cat -n`, `grep -n`, `bat` and the agents' own tools put before a line.
 _LINE_NUMBER = re.compile(
-    rb"(?:\n|\\n)[ \t+>-]{0,20}+"
+    rb"\n[ \t+>-]{0,20}+"
     rb"(?:L?\d{1,7}(?=[ \t:|).\\-])"  # a number,
     rb"|[\w./@-]{1,200}+:(?:\d{1,7}:)?"  # a file with or without one,
     rb"|[\w./@-]{1,200}?-\d{1,7}-)"  # or those of a line around the match
@@ -83,7 +84,7 @@ def spellings(text: str) -> list[bytes]:
     encoded = {form for each in verbatim for form in _in_base64(each.encode())}
 
     breakable = {form.encode() for form in plain | once} | encoded
-    skeletons = {_skeleton(form, [_ESCAPE]) for form in breakable}
+    skeletons = {_unescaped(form).translate(None, _PUNCTUATION) for form in breakable}
     every = breakable | {form.encode() for form in (*others, *key_lines)}
     every |= {form.replace(b"+", b"-").replace(b"/", b"_") for form in encoded}
     every |= {form for form in skeletons if len(form) >= SHORTEST_SKELETON}
@@ -93,13 +94,16 @@ def spellings(text: str) -> list[bytes]:
 def find(data: bytes, needles: Sequence[Needle]) -> Iterator[Span]:
     """Where the needles' strings stand, whole or broken up. The spans may overlap."""
     if needles:
-        yield from _whole_or_broken(data, partial(_find_hashed, needles=needles))
+        yield from _find_hashed(data, needles)
+        yield from _broken_up(data, partial(_find_hashed, needles=needles))
 
 
 def find_known(data: bytes, known: Sequence[bytes]) -> Iterator[Span]:
     """The same for `spellings` that are at hand, which is several times faster."""
     if known:
-        yield from _whole_or_broken(data, partial(find_exactly, known=known))
+        yield from find_exactly(data, known)
+        skeletons = [form for form in known if form == form.translate(None, _PUNCTUATION)]
+        yield from _broken_up(data, partial(find_exactly, known=skeletons))
 
 
 def find_exactly(data: bytes, known: Iterable[bytes]) -> Iterator[Span]:
@@ -111,16 +115,14 @@ def find_exactly(data: bytes, known: Iterable[bytes]) -> Iterator[Span]:
             start = lowered.find(spelling, start + 1)
 
 
-def _whole_or_broken(data: bytes, search: Callable[[bytes], Iterator[Span]]) -> Iterator[Span]:
-    yield from search(data)
-    searched = data
-    # With and without line numbers, since a secret's own lines may start with a number.
-    for fillers in [_ESCAPE], [_LINE_NUMBER, _ESCAPE]:
-        skeleton = _skeleton(data, fillers)
-        found = list(search(skeleton)) if len(skeleton) != len(searched) else []
-        searched = skeleton
+def _broken_up(data: bytes, search: Callable[[bytes], Iterator[Span]]) -> Iterator[Span]:
+    """With and without line numbers, since a secret's own lines may start with a number."""
+    unescaped = _unescaped(data)
+    for text in {unescaped, _LINE_NUMBER.sub(b"\n", unescaped)}:
+        found = list(search(text.translate(None, _PUNCTUATION)))
         if found:
-            offsets = _skeleton_offsets(data, fillers)
+            in_place = text if text == unescaped else _LINE_NUMBER.sub(_spaces, unescaped)
+            offsets = _skeleton_offsets(in_place)
             for first, end in found:
                 start, stop = int(offsets[first]), int(offsets[end - 1]) + 1
                 if _is_the_string(data[start:stop], end - first):
@@ -135,29 +137,29 @@ def _is_the_string(broken: bytes, letters: int) -> bool:
     return letters >= SHORTEST_SKELETON and is_interrupted and broken.count(b"\n") <= letters // 4
 
 
-def _skeleton(data: bytes, fillers: Sequence[re.Pattern[bytes]]) -> bytes:
-    data = _without_borders(data)
-    for filler in fillers:
-        data = filler.sub(b" ", data)
-    return data.translate(None, _PUNCTUATION)
+def _unescaped(data: bytes) -> bytes:
+    """With white space for escapes and borders. Every other byte keeps its place."""
+    if b"\\" in data:
+        for escape, space in _ESCAPED_SPACE.items():
+            data = data.replace(escape, space)
+        data = _ESCAPED_PUNCTUATION.sub(_spaces, data)
+    if not data.isascii():
+        for border in _BORDERS:
+            data = data.replace(border, b" " * len(border))
+    return data
 
 
-def _skeleton_offsets(data: bytes, fillers: Sequence[re.Pattern[bytes]]) -> Any:
+def _spaces(match: re.Match[bytes]) -> bytes:
+    return b" " * len(match[0])
+
+
+def _skeleton_offsets(data: bytes) -> Any:
     """Where each byte of the skeleton lies in the text."""
     import numpy as np
 
-    data = _without_borders(data)
-    for filler in fillers:
-        data = filler.sub(lambda match: b" " * len(match[0]), data)
     is_kept = np.ones(256, bool)
     is_kept[list(_PUNCTUATION)] = False
     return np.flatnonzero(is_kept[np.frombuffer(data, np.uint8)])
-
-
-def _without_borders(data: bytes) -> bytes:
-    for border in () if data.isascii() else _BORDERS:
-        data = data.replace(border, b" " * len(border))
-    return data
 
 
 def _find_hashed(data: bytes, needles: Sequence[Needle]) -> Iterator[Span]:
