@@ -87,7 +87,7 @@ class Memories:
             return answer.whole(db, chosen, request, warnings), where, claims
 
         found, where, claims = await self._crystal.searcher.with_ranker(
-            recall.query_of(task), gather
+            recall.query_of(task), gather, folder=task.project_dir
         )
         if where.folder:
             found = await _checked_against_git(found, claims, Path(where.folder))
@@ -170,7 +170,10 @@ class Memories:
         query, leading = recall.query_of(task), self._crystal.leading
         if recall.is_a_task(query) and (leading or moment.kind == "prompt"):
             notes, lessons = await self._crystal.searcher.with_ranker(
-                query, lambda ranker, _: gather(ranker.db, ranker), by_meaning=leading
+                query,
+                lambda ranker, _: gather(ranker.db, ranker),
+                by_meaning=leading,
+                folder=moment.cwd,
             )
         else:
             notes, lessons = await self._store.read(gather, None)

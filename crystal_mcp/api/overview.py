@@ -73,7 +73,7 @@ class Overview:
 def _activity(db: Connection) -> dict[date, int]:
     """For each local day, the conversations that were last active on it."""
     select = """SELECT date(last_at / 1000, 'unixepoch', 'localtime') AS day, count(*)
-        FROM sessions WHERE conversation_id = id AND day IS NOT NULL GROUP BY day"""
+        FROM shown_sessions WHERE conversation_id = id AND day IS NOT NULL GROUP BY day"""
     return {date.fromisoformat(day): count for day, count in rows(db, select)}
 
 

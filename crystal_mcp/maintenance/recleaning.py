@@ -133,8 +133,7 @@ def _leave_work_for_later(db: Connection) -> None:
 
 def _mark_changed(db: Connection, session: int, position: int) -> None:
     documents.mark_stale(db, session, position, documents.length(db, session))
-    db.execute("DELETE FROM centres WHERE document_id = ?", (session,))
-    db.execute("UPDATE documents SET embedded = (passages = 0) WHERE id = ?", (session,))
+    documents.drop_centre(db, session)
 
 
 def _note_any_secret(db: Connection, old_text: str) -> None:

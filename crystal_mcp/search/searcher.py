@@ -44,14 +44,22 @@ class Searcher:
         return await self.with_ranker(text, find)
 
     async def with_ranker(
-        self, text: str, work: Callable[[Ranker, list[str]], T], *, by_meaning: bool = True
+        self,
+        text: str,
+        work: Callable[[Ranker, list[str]], T],
+        *,
+        by_meaning: bool = True,
+        folder: str | None = None,
     ) -> T:
-        """`work` runs in one snapshot of the store, and is told if meaning played little part."""
+        """`work` runs in one snapshot of the store, and is told if meaning played little part.
+
+        `folder` is where the question comes from, if that is not the caller's own folder.
+        """
         query = Query(text)
         vector, problem = None, None
         try:
             if by_meaning and any(character.isalnum() for character in query.text):
-                vector = await self._embedder.query(query.text)
+                vector = await self._embedder.query(query.text, folder)
         except (ModelError, InvalidInput) as error:  # broken settings must not hide the memory
             problem = str(error)
 

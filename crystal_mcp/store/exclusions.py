@@ -10,6 +10,7 @@ from collections.abc import Collection, Iterable
 
 from crystal_mcp.config import Config
 from crystal_mcp.errors import InvalidInput
+from crystal_mcp.projects import identify
 from crystal_mcp.store import leaks, projects
 from crystal_mcp.store.db import Connection, column, fact, one, rows, set_fact
 from crystal_mcp.store.exclusion_rule import ExclusionRule
@@ -27,6 +28,15 @@ def patterns(db: Connection) -> list[str]:
 
 def rule(db: Connection) -> ExclusionRule:
     return _rule_with_aliases(db, patterns(db))
+
+
+def covers_folder(db: Connection, folder: str) -> bool:
+    """Whether a session that began in this folder would be excluded."""
+    in_force = rule(db)
+    if not in_force:
+        return False
+    project = identify(folder)
+    return in_force.covers_project(project.key, project.name, folder)
 
 
 def is_in_step(db: Connection, config: Config) -> bool:

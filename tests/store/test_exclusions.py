@@ -93,10 +93,13 @@ async def test_no_model_is_sent_any_of_it(crystal, model, bank, monkeypatch):
     await crystal.summaries.request_relations()
     await summarize_all(crystal)
     await crystal.embed()
+    await recall(crystal, "Feed the zebra", BANK)
+    await recall(crystal, "Count the okapis")
     with pytest.raises(NotFound):
         await crystal.summaries.request(bank.id)
 
-    assert "checkout" in str(model.requests) and "zebra" not in str(model.requests).lower()
+    sent = str(model.requests).lower()
+    assert "checkout" in sent and "okapis" in sent and "zebra" not in sent
     await crystal.change_settings({"excludedProjects": None})
     await summarize_all(crystal)
     assert "zebra" in str(model.requests)

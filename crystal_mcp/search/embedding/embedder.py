@@ -14,9 +14,10 @@ from crystal_mcp.llm import usage
 from crystal_mcp.notes import reading, relations
 from crystal_mcp.search.embedding import local, vectors
 from crystal_mcp.search.embedding.plan import Plan, plan_for
+from crystal_mcp.store import exclusions
 from crystal_mcp.store.db import set_fact
 from crystal_mcp.store.pool import Store
-from crystal_mcp.system import pauses
+from crystal_mcp.system import caller, pauses
 
 if TYPE_CHECKING:
     from crystal_mcp.llm.embeddings import RemoteModel
@@ -36,14 +37,20 @@ class Embedder:
         """None when search by meaning is turned off."""
         return plan_for(self._config.load().embedding)
 
-    async def query(self, text: str) -> bytes | None:
-        """A vector to compare with the stored ones. None if there are none from this model."""
+    async def query(self, text: str, folder: str | None = None) -> bytes | None:
+        """A vector to compare with the stored ones. None if there are none from this model.
+
+        A question that is asked in an excluded project is not sent to a service either.
+        """
         plan = self.plan
         if not plan or await self._store.read(vectors.model) != plan.name:
             return None
         if plan.settings.provider != "local":
             from crystal_mcp.redact import redact
 
+            for place in filter(None, (folder, caller.folder())):
+                if await self._store.read(exclusions.covers_folder, str(place)):
+                    return None
             text = redact(text)[:2000]
         await self._model(plan)
         try:
