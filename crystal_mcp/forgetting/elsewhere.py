@@ -20,7 +20,6 @@ from crystal_mcp.text.values import well_formed
 
 # With the drafts of a backup, a restore or a repair that was killed.
 AUTOMATIC = ("backups/auto-*", "backups/format-*", "backups/replaced-*", "backups/.*", ".*.tmp/*")
-AUTOMATIC_BEFORE_FORMAT_5 = "crystal.format-*.db*"
 SETTINGS = ("config.json", ".env", "sync.url")
 BYTES_AT_ONCE = 1 << 16
 
@@ -85,13 +84,7 @@ def files_holding(known: Sequence[bytes], folder: Path, transcripts: Iterable[Pa
 
 
 def _automatic(folder: Path) -> list[Path]:
-    return sorted(
-        {
-            file
-            for pattern in (*AUTOMATIC, AUTOMATIC_BEFORE_FORMAT_5)
-            for file in folder.glob(pattern)
-        }
-    )
+    return sorted({file for pattern in AUTOMATIC for file in folder.glob(pattern)})
 
 
 def _is_wreck(file: Path) -> bool:

@@ -64,7 +64,6 @@ def create(folder: Path, target: Path | None, stop: threading.Event | None = Non
 
 def create_daily(folder: Path, stop: threading.Event | None = None) -> Backup | None:
     """If one is due and there is room. An older one goes only after the new one is verified."""
-    sweep(folder)
     with closing(connect(folder)) as db, transaction(db, write=False):
         oldest = """SELECT min(created_at) FROM (
             SELECT created_at FROM sessions UNION ALL SELECT created_at FROM notes)"""
@@ -75,6 +74,7 @@ def create_daily(folder: Path, stop: threading.Event | None = None) -> Backup | 
     # A date in the future comes from a wrong clock, and is no reason to wait.
     if not since or since <= now < since + FIRST_AFTER or now < last + times.DAY:
         return None
+    sweep(folder)  # once a day is enough, and it may make room
     if (witness.read(folder) or 1) < last or not has_room(folder):
         return None
     made = create(folder, new_file(folder / BACKUPS, "auto"), stop)
@@ -118,7 +118,7 @@ def no_folder(folder: Path) -> InvalidInput:
 def described(file: Path) -> Backup:
     with closing(open_file(file)) as db:
         conversations = one(db, "SELECT count(*) FROM sessions WHERE conversation_id = id")
-        notes = one(db, "SELECT count(*) FROM notes") if db.pragma("user_version") > 1 else 0
+        notes = one(db, "SELECT count(*) FROM notes")
     return Backup(str(file), file.stat().st_size, conversations, notes)
 
 

@@ -32,7 +32,6 @@ SECRETS_FOUND_BY = "secrets_found_by"
 """The fact that holds the last cleaning version that found a secret in text already stored."""
 BACKUPS = "backups"
 PAGE_SIZE = 16384
-"""Of a new store. One that was made with half of it keeps that."""
 BUSY_SECONDS = 60
 
 _DAMAGE_AS_SQL_ERRORS = ("unsupported file format", "invalid fts5 file format")

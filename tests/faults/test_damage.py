@@ -152,21 +152,6 @@ def test_without_a_backup_all_that_is_readable_is_kept(random, held, damage):
     assert holdings() == held
 
 
-@pytest.mark.parametrize("kind_of_damage", ["first page", "middle pages"])
-def test_a_store_with_smaller_pages_is_repaired(random, home, monkeypatch, kind_of_damage):
-    with monkeypatch.context() as patch:
-        for module in "crystal_mcp.store.db", __name__:
-            patch.setattr(f"{module}.PAGE_SIZE", PAGE_SIZE // 2)
-        held = material.archive(random, home, conversations=10)
-        if kind_of_damage != "first page":
-            backups.create(Config().folder, None)
-        DAMAGE[kind_of_damage](random)
-    repaired()
-    assert holdings() == held
-    with closing(connect(Config().folder)) as db:
-        assert db.pragma("journal_mode") == "wal"
-
-
 def test_without_a_backup_a_page_costs_only_its_rows(held):
     with closing(connect(Config().folder)) as db:
         [cells] = column(db, "SELECT ncell FROM dbstat WHERE name = 'messages' AND path = '/001/'")

@@ -26,9 +26,9 @@ class Record(NamedTuple):
 
 class Pages:
     def __init__(self, file: BinaryIO, log: bytes = b"") -> None:
-        self._file, self._size = file, _page_size(file)
-        self._logged = _committed(log, self._size)
-        self._count = max([file.seek(0, 2) // self._size, *self._logged])
+        self._file = file
+        self._logged = _committed(log)
+        self._count = max([file.seek(0, 2) // PAGE_SIZE, *self._logged])
 
     def format(self) -> int | None:
         with suppress(ValueError):
@@ -69,8 +69,8 @@ class Pages:
         if number in self._logged:
             return self._logged[number]
         try:
-            self._file.seek((number - 1) * self._size)
-            return self._file.read(self._size)
+            self._file.seek((number - 1) * PAGE_SIZE)
+            return self._file.read(PAGE_SIZE)
         except OSError:  # a bad sector
             raise ValueError(number) from None
 
@@ -106,40 +106,29 @@ class Pages:
     def _record(self, page: bytes, at: int, has_rowid: bool) -> Record:
         size, at = _varint(page, at)
         rowid, at = _varint(page, at) if has_rowid else (None, at)
-        most = self._size - 35 if has_rowid else (self._size - 12) * 64 // 255 - 23
-        least = (self._size - 12) * 32 // 255 - 23
-        here = size if size <= most else least + (size - least) % (self._size - 4)
+        most = PAGE_SIZE - 35 if has_rowid else (PAGE_SIZE - 12) * 64 // 255 - 23
+        least = (PAGE_SIZE - 12) * 32 // 255 - 23
+        here = size if size <= most else least + (size - least) % (PAGE_SIZE - 4)
         here = least if here > most else here
-        if size > self._count * self._size:
+        if size > self._count * PAGE_SIZE:
             raise ValueError(size)
         payload, link = bytearray(page[at : at + here]), page[at + here : at + here + 4]
         while len(payload) < size:
             overflow = self._page(int.from_bytes(link))
             link = overflow[:4]
             payload += overflow[4:]
-            if len(overflow) < self._size:
+            if len(overflow) < PAGE_SIZE:
                 raise ValueError(size)
         return Record(rowid, _values(bytes(payload[:size])))
-
-
-def _page_size(file: BinaryIO) -> int:
-    """From the header, or else by whether pages also start halfway through those of full size."""
-    half = PAGE_SIZE // 2
-    file.seek(0)
-    start = file.read(400 * half)
-    if start.startswith(MAGIC) and (size := int.from_bytes(start[16:18])) in (half, PAGE_SIZE):
-        return size
-    at_full, halfway = (sum(b in KINDS for b in start[at::PAGE_SIZE]) for at in (0, half))
-    return half if 2 * halfway > at_full else PAGE_SIZE
 
 
 def _start(number: int) -> int:
     return FILE_HEADER if number == 1 else 0
 
 
-def _committed(log: bytes, page_size: int) -> dict[int, bytes]:
+def _committed(log: bytes) -> dict[int, bytes]:
     """The log's last version of each page. Frames of earlier rounds follow, with other salts."""
-    frame = FRAME_HEADER + page_size
+    frame = FRAME_HEADER + PAGE_SIZE
     starts = range(LOG_HEADER, len(log) - frame + 1, frame)
     salts = [log[16:24], *(log[at + 8 : at + 16] for at in starts)]
     # Any one may be garbage, and a stretch that was wiped repeats a single byte.

@@ -109,9 +109,6 @@ def _overwrite(folder: Path, staged: Path, kept: Path) -> bool:
         with closing(open_file(folder / FILE_NAME)) as db, closing(open_file(staged)) as new:
             db.pragma("locking_mode", "exclusive")  # refused while any process has it open
             db.execute("BEGIN EXCLUSIVE; COMMIT")
-            if (size := db.pragma("page_size")) != new.pragma("page_size"):
-                new.pragma("journal_mode", "delete")  # in WAL mode a store keeps its page size
-                new.execute(f"PRAGMA page_size = {size}; VACUUM")
             copy_to(db, kept)
             with db.backup("main", new, "main") as backup:
                 backup.step()

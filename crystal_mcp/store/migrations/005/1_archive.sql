@@ -67,6 +67,8 @@ CREATE TABLE messages (
     body ANY NOT NULL                       -- text, or a blob of zstd-compressed UTF-8
 ) STRICT;
 CREATE INDEX messages_by_key ON messages (session_id, key);
+-- Calls to crystal and their results, which repeat the text of notes.
+CREATE INDEX own_messages ON messages (id) WHERE action = 'memory';
 
 -- How far each transcript has been read. It commits together with the messages.
 CREATE TABLE transcripts (
@@ -96,6 +98,13 @@ CREATE TABLE tombstones (
     PRIMARY KEY (kind, uid)
 ) STRICT, WITHOUT ROWID;
 
+-- What is left to do before erased text is out of the files too. A row commits together with the
+-- erasure, and takes a new number if more is erased while its step runs.
+CREATE TABLE unscrubbed (
+    number INTEGER PRIMARY KEY AUTOINCREMENT,
+    step TEXT NOT NULL UNIQUE
+) STRICT;
+
 -- All that follows is derived, and `crystal reindex` rebuilds it.
 
 CREATE TABLE touched_files (
@@ -103,8 +112,13 @@ CREATE TABLE touched_files (
     path TEXT NOT NULL,
     action TEXT NOT NULL,
     position INTEGER NOT NULL,              -- the first time
+    -- Trimming every character but the separators leaves the folder, and the rest is the name.
+    file_name TEXT AS (
+        substr(path, length(rtrim(path, replace(replace(path, '/', ''), '\', ''))) + 1)
+    ),
     PRIMARY KEY (document_id, path, action)
 ) STRICT, WITHOUT ROWID;
+CREATE INDEX touched_files_by_name ON touched_files (file_name);
 
 CREATE TABLE passages (
     id INTEGER PRIMARY KEY,
@@ -128,7 +142,7 @@ CREATE TABLE centres (
     vector BLOB NOT NULL
 ) STRICT;
 
--- Terms are made by `search.terms`, so these two only split on spaces.
+-- Terms are made by `text.terms`, so these two only split on spaces.
 CREATE VIRTUAL TABLE prose_index USING fts5 (
     terms, content='', contentless_delete=1, tokenize=ascii
 );

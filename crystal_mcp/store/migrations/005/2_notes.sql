@@ -19,10 +19,15 @@ CREATE TABLE notes (
     updated_at INTEGER NOT NULL,
     edited TEXT NOT NULL DEFAULT '[]',      -- JSON: the fields that no model may rewrite
     title TEXT AS (content ->> 'title'),
-    content TEXT NOT NULL                   -- JSON
+    content TEXT NOT NULL,                  -- JSON
+    -- The members who wrote it, its owner first. Null if it is this user's alone.
+    author TEXT,
+    -- The choice in `sync_projects` that decides whether it leaves the machine.
+    shared_under TEXT AS (iif(scope = 'global', 'global', project_key))
 ) STRICT;
 CREATE INDEX notes_by_time ON notes (retired, at);
 CREATE INDEX notes_by_project ON notes (project_key, scope, at, document_id);
+CREATE INDEX notes_by_folder ON notes (cwd, project_key);
 CREATE INDEX global_notes ON notes (scope, document_id);
 CREATE INDEX notes_by_conversation ON notes (conversation_uid) WHERE conversation_uid IS NOT NULL;
 CREATE INDEX notes_by_successor ON notes (superseded_by) WHERE superseded_by IS NOT NULL;
@@ -118,7 +123,6 @@ CREATE TABLE catalog_changes (
     number INTEGER PRIMARY KEY AUTOINCREMENT,
     document_id INTEGER NOT NULL UNIQUE
 ) STRICT;
-INSERT INTO catalog_changes (document_id) SELECT id FROM documents;
 CREATE TRIGGER document_changed AFTER UPDATE ON documents BEGIN
     REPLACE INTO catalog_changes (document_id) VALUES (new.id);
 END;

@@ -10,8 +10,6 @@ CREATE TABLE receipts (
     PRIMARY KEY (source_agent, run_key, digest)
 ) STRICT, WITHOUT ROWID;
 
-CREATE INDEX notes_by_folder ON notes (cwd, project_key);
-
 CREATE TABLE project_aliases (alias TEXT PRIMARY KEY, canonical TEXT NOT NULL) STRICT, WITHOUT ROWID;
 
 -- What the hook has told each of the clients' sessions.
@@ -45,12 +43,6 @@ END;
 
 -- All that follows is derived.
 
--- Trimming every character but the separators leaves the folder, and the rest is the name.
-ALTER TABLE touched_files ADD COLUMN file_name TEXT AS (
-    substr(path, length(rtrim(path, replace(replace(path, '/', ''), '\', ''))) + 1)
-);
-CREATE INDEX touched_files_by_name ON touched_files (file_name);
-
 CREATE TABLE note_signatures (
     signature TEXT NOT NULL,
     note_id INTEGER NOT NULL REFERENCES notes ON DELETE CASCADE,
@@ -63,7 +55,6 @@ CREATE TABLE unmined (
     session_id INTEGER PRIMARY KEY REFERENCES sessions ON DELETE CASCADE,
     position INTEGER NOT NULL
 ) STRICT;
-INSERT INTO unmined SELECT id, 0 FROM sessions;
 CREATE TRIGGER session_revised AFTER UPDATE OF revision ON documents BEGIN
     INSERT INTO unmined SELECT id, new.stale_from FROM sessions WHERE id = new.id
     ON CONFLICT DO UPDATE SET position = min(position, excluded.position);

@@ -1,8 +1,3 @@
--- The members who wrote a note, its owner first. Null if it is this user's alone.
-ALTER TABLE notes ADD COLUMN author TEXT;
--- The choice in `sync_projects` that decides whether a note leaves the machine.
-ALTER TABLE notes ADD COLUMN shared_under TEXT AS (iif(scope = 'global', 'global', project_key));
-
 -- A copy of the user's choices, which the server keeps for all their machines.
 CREATE TABLE sync_projects (
     key TEXT PRIMARY KEY,
