@@ -74,8 +74,10 @@ def create_daily(folder: Path, stop: threading.Event | None = None) -> Backup | 
     # A date in the future comes from a wrong clock, and is no reason to wait.
     if not since or since <= now < since + FIRST_AFTER or now < last + times.DAY:
         return None
+    if (witness.read(folder) or 1) < last:  # nothing has been written since
+        return None
     sweep(folder)  # once a day is enough, and it may make room
-    if (witness.read(folder) or 1) < last or not has_room(folder):
+    if not has_room(folder):
         return None
     made = create(folder, new_file(folder / BACKUPS, "auto"), stop)
     os.utime(made.path, (now / 1000, now / 1000))  # a file server's clock may run ahead

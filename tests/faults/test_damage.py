@@ -300,7 +300,8 @@ def test_daily_backups_rotate_and_a_damaged_store_ends_that(random, home, held):
     assert {str(file) for file in (folder / "backups").iterdir()} == {*made[1:], own.path}
 
 
-def test_drafts_that_killed_processes_left_are_removed(held):
+def test_drafts_that_killed_processes_left_are_removed(held, monkeypatch):
+    monkeypatch.setattr(backups, "FIRST_AFTER", 0)
     (old := Config().folder / ".config.json.1.tmp").touch()
     (new := Config().folder / ".config.json.2.tmp").touch()
     os.utime(old, (0, 0))

@@ -203,8 +203,7 @@ async def test_backups_that_hold_it_are_named_and_ours_are_removed(crystal, cli,
     Path(moved).unlink()
     replaced = restoring.restore(folder, Path(own)).replaced
     (damaged := folder / "backups/replaced-damaged.db").write_bytes(b"no database")
-    others = [folder / name for name in ("crystal.format-3.db", "backups/format-4-0.db")]
-    others = [shutil.copy(own, str(file)) for file in (*others, folder / "backups/auto-1.db")]
+    others = [shutil.copy(own, str(folder / "backups" / n)) for n in ("format-5-0.db", "auto-1.db")]
     what = ["forget", way, *[session.id] * (way != "--text")]
 
     preview = cli(*what, fails=True, input=WORDS[2]).stderr

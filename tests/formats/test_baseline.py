@@ -14,7 +14,9 @@ FIRST = min(MIGRATIONS)
 
 def schema(db):
     """Each statement as its words and signs, so in its order but without comments and layout."""
-    made = db.execute("SELECT type, name, sql FROM sqlite_schema WHERE name NOT LIKE 'sqlite_stat%'")
+    made = db.execute(
+        "SELECT type, name, sql FROM sqlite_schema WHERE name NOT LIKE 'sqlite_stat%'"
+    )
     return {
         (type, name): re.findall(r"\w+|\S", re.sub("--.*", "", sql or ""))
         for type, name, sql in made
@@ -22,7 +24,9 @@ def schema(db):
 
 
 def test_the_baseline_is_the_released_schema(tmp_path):
-    (file := tmp_path / "kept.db").write_bytes(lzma.decompress((KEPT / f"{FIRST}.db.xz").read_bytes()))
+    (file := tmp_path / "kept.db").write_bytes(
+        lzma.decompress((KEPT / f"{FIRST}.db.xz").read_bytes())
+    )
     with closing(apsw.Connection(str(file))) as released, closing(apsw.Connection("")) as new:
         for script in sorted(MIGRATIONS[FIRST].glob("*.sql")):
             new.execute(script.read_text("utf-8")).fetchall()

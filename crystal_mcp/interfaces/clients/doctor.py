@@ -5,8 +5,9 @@ import os
 import shlex
 import shutil
 import sys
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from dataclasses import dataclass
+from typing import Any
 
 from crystal_mcp.api import Crystal
 from crystal_mcp.config import PREFIX, Config
@@ -16,7 +17,7 @@ from crystal_mcp.interfaces.clients.findings import Finding
 from crystal_mcp.llm.command import Command
 from crystal_mcp.llm.providers import PROVIDERS, check_settings, model_name
 from crystal_mcp.maintenance import backups
-from crystal_mcp.models import Dashboard, Status
+from crystal_mcp.models import Dashboard, Status, Vectors
 from crystal_mcp.search.embedding import local
 from crystal_mcp.store import integrity, unscrubbed
 from crystal_mcp.store.db import FILE_NAME
@@ -35,34 +36,34 @@ class Report:
     findings: list[Finding]
 
 
-class _Examined(Crystal):
-    """Works out its status once, since several checks read it."""
-
-    _status: Status | None = None
-
-    async def status(self) -> Status:
-        self._status = self._status or await super().status()
-        return self._status
-
-
 async def examine(crystal: Crystal) -> Report:
-    async with _Examined(crystal.config) as examined:
-        return await _run_checks(examined)
-
-
-async def _run_checks(crystal: Crystal) -> Report:
     findings: list[Finding] = []
-    errors = set()
-    for check in CHECKS:
-        try:
-            async for finding in check(crystal):
-                findings.append(finding)
-        except (CrystalError, OSError) as error:
-            # Broken settings or a broken store stop several checks, and are said once.
-            if str(error) not in errors:
-                subject = check.__name__.replace("_", " ").capitalize()
-                findings.append(Finding(subject, "fault", str(error)))
-            errors.add(str(error))
+
+    def add_fault(subject: str, error: Exception) -> None:
+        # Broken settings or a broken store stop several checks, and are said once.
+        if all(finding.detail != str(error) for finding in findings):
+            findings.append(Finding(subject, "fault", str(error)))
+
+    async def run(*some_checks: Any) -> None:
+        """Each is a generator of findings. If it raises, that is a fault under its name."""
+        for check in some_checks:
+            try:
+                async for finding in check:
+                    findings.append(finding)
+            except (CrystalError, OSError) as error:
+                add_fault(check.__name__.replace("_", " ").capitalize(), error)
+
+    await run(settings(crystal), data_folder(crystal))
+    try:
+        status = await crystal.status()
+    except (CrystalError, OSError) as error:
+        add_fault("Store", error)
+        await run(backup_copies(crystal))
+    else:
+        await run(store(crystal, status), upgrade(crystal), backup_copies(crystal))
+        await run(sources(crystal, status), embedding_model(crystal, status.vectors))
+    await run(language_model(crystal), server(crystal), sync(crystal))
+    await run(checks.clients(crystal), last_hook_failure(crystal))
     return Report(all(finding.state != "fault" for finding in findings), findings)
 
 
@@ -100,9 +101,8 @@ async def data_folder(crystal: Crystal) -> AsyncIterator[Finding]:
         yield Finding("Data folder", "ok", str(folder))
 
 
-async def store(crystal: Crystal) -> AsyncIterator[Finding]:
+async def store(crystal: Crystal, status: Status) -> AsyncIterator[Finding]:
     await crystal.store.read(integrity.check)
-    status = await crystal.status()
     stats = status.stats
     held = f"Sound. Conversations: {stats.totalConversations:,}. Notes: {stats.totalNotes:,}."
     yield Finding("Store", "ok", held)
@@ -129,8 +129,8 @@ async def backup_copies(crystal: Crystal) -> AsyncIterator[Finding]:
         yield Finding("Backups", "ok", "The first is made an hour after the first import.")
 
 
-async def sources(crystal: Crystal) -> AsyncIterator[Finding]:
-    every = (await crystal.status()).sources
+async def sources(crystal: Crystal, status: Status) -> AsyncIterator[Finding]:
+    every = status.sources
     found = [source for source in every if source.dataDir or source.conversationCount]
     if not found:
         remedy = "`crystal import` says where it looks, and `crystal import PATH` reads elsewhere."
@@ -154,13 +154,12 @@ async def sources(crystal: Crystal) -> AsyncIterator[Finding]:
             yield Finding(subject, "warning", warning)
 
 
-async def embedding_model(crystal: Crystal) -> AsyncIterator[Finding]:
+async def embedding_model(crystal: Crystal, vectors: Vectors) -> AsyncIterator[Finding]:
     """Nothing is fetched, and no paid service is called."""
     subject, plan = "Embedding model", crystal.embedder.plan
     if not plan:
         yield Finding(subject, "off", "Search is by keyword alone.")
         return
-    vectors = (await crystal.status()).vectors
     folder = local.folder_of(plan.name, crystal.config.folder)
     if plan.settings.provider == "local" and not local.is_present(folder):
         detail = f"{plan.name} is not here yet, so search is by keyword alone."
@@ -226,20 +225,3 @@ async def last_hook_failure(crystal: Crystal) -> AsyncIterator[Finding]:
     if at and abs(times.now() - at) < RECENT_DAYS * times.DAY:
         detail = f"It last failed at {times.row_time(at)} UTC: {dig(failure, 'error')}"
         yield Finding("Hook", "warning", detail, f"Mend any fault above, then delete {file}.")
-
-
-# A check that raises a `CrystalError` is reported as a fault, under the check's name.
-CHECKS: list[Callable[[Crystal], AsyncIterator[Finding]]] = [
-    settings,
-    data_folder,
-    store,
-    upgrade,
-    backup_copies,
-    sources,
-    embedding_model,
-    language_model,
-    server,
-    sync,
-    checks.clients,
-    last_hook_failure,
-]

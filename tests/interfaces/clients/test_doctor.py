@@ -148,7 +148,7 @@ async def test_a_check_can_be_added(monkeypatch):
     async def backups(_):
         yield Finding("Backups", "warning", "There is none.")
 
-    monkeypatch.setattr(doctor, "CHECKS", [*doctor.CHECKS, backups])
+    monkeypatch.setattr(doctor, "backup_copies", backups)
     assert (await examined())["Backups"].detail == "There is none."
 
 

@@ -1,19 +1,27 @@
 """Settings, and the visitor's own language and theme."""
 
 import asyncio
+from collections.abc import Iterable
 from datetime import date
 from importlib import import_module
+from typing import Any
 
+from msgspec import DecodeError, json
 from starlette.responses import Response
 
 from crystal_mcp.api import settings
-from crystal_mcp.errors import NeedsConfirming
+from crystal_mcp.api.settings import SERVICES
+from crystal_mcp.errors import InvalidInput, NeedsConfirming
 from crystal_mcp.interfaces.dashboard.pages.rendering import LANGUAGES, THEMES
 from crystal_mcp.interfaces.dashboard.pages.visit import Visit
 from crystal_mcp.llm.providers import PROVIDERS
 from crystal_mcp.sources import all_sources
 
 A_YEAR = 365 * 24 * 3600
+LISTS = "enabledSources", "excludedProjects"
+"""These are merged item by item."""
+
+FormValues = dict[str, str | list[str]]
 
 
 async def show(visit: Visit) -> Response:
@@ -26,6 +34,7 @@ async def show(visit: Visit) -> Response:
         variables={key: variable for key, _, variable in listed},
         excluded=view["excludedProjects"],
         stored=view["excludedButStored"],
+        loaded=_form_values(view),
         providers=PROVIDERS.values(),
         sources={source.name: source for source in view["sources"]},
         usage=usage,
@@ -36,13 +45,15 @@ async def show(visit: Visit) -> Response:
 async def save(visit: Visit) -> Response:
     crystal, tested = visit.crystal, visit.text("test")
     notices, warnings, check = [], [], None
+    now = _form_values(await crystal.settings())
+    typed, loaded = _typed(visit, now), _loaded(visit, now)
+    changes = _changes(typed, loaded, now)
     try:
-        notices = await crystal.change_settings(
-            await _changes(visit), confirm=bool(visit.text("confirm"))
-        )
+        notices = await crystal.change_settings(changes, confirm=bool(visit.text("confirm")))
+        loaded |= {key: value for key, value in typed.items() if not key.endswith(".apiKey")}
     except NeedsConfirming as error:
         warnings = error.warnings
-    if tested in settings.SERVICES and not warnings:
+    if tested in SERVICES and not warnings:
         await asyncio.to_thread(import_module, "crystal_mcp.api.check")  # takes seconds
         check = getattr(await crystal.test_models(), tested)
     stored = None
@@ -50,7 +61,12 @@ async def save(visit: Visit) -> Response:
         stored = (await crystal.settings())["excludedButStored"]
         notices = [text for text in notices if text != settings.ALREADY_STORED.format_map(stored)]
     return await visit.show(
-        "settings_saved.html", notices=notices, warnings=warnings, check=check, stored=stored
+        "settings_saved.html",
+        notices=notices,
+        warnings=warnings,
+        check=check,
+        stored=stored,
+        loaded=loaded,
     )
 
 
@@ -62,21 +78,59 @@ async def prefer(visit: Visit) -> Response:
     return response
 
 
-async def _changes(visit: Visit) -> dict[str, str | None]:
-    """What differs from the form as shown, so that defaults stay defaults."""
-    shown = {key: value for key, value, _ in settings.listed(await visit.crystal.settings())}
-    typed = {key: visit.text(key) for key in shown if key in visit.fields}
-    changes = {key: text or None for key, text in typed.items() if text != shown[key]}
-    for service in settings.SERVICES:
-        if not typed.get(key := f"{service}.apiKey"):  # a key is never shown, so empty keeps it
-            changes.pop(key, None)
-        if f"{service}.provider" in changes:  # which would reset these two
-            kept = f"{service}.baseURL", f"{service}.model"
-            changes |= {key: typed.get(key) or None for key in kept}
-    if typed.get("excludedProjects"):  # as lines, so that a path with a comma stays whole
-        changes["excludedProjects"] = typed["excludedProjects"] + "\n"
+def _form_values(view: dict[str, Any]) -> FormValues:
+    """The settings as the forms show them."""
+    texts: FormValues = {key: text for key, text, _ in settings.listed(view)}
+    keys = {f"{name}.apiKey": "" for name in SERVICES}  # never shown, so empty keeps one
+    return texts | keys | {key: view[key] for key in LISTS}
+
+
+def _loaded(visit: Visit, now: FormValues) -> FormValues:
+    """What the form showed when it was loaded or last saved. Another tab may have saved since."""
+    try:
+        return now | json.decode(visit.text("loaded") or "{}", type=FormValues)
+    except DecodeError:
+        raise InvalidInput("The form is damaged. Load the page again.") from None
+
+
+def _typed(visit: Visit, keys: Iterable[str]) -> FormValues:
+    typed: FormValues = {key: visit.text(key) for key in keys if key in visit.fields}
     if "enabledSources" in typed:
-        names = [name for name in visit.fields.getlist("enabledSources") if name]
-        every = all(source.name in names for source in all_sources())
-        changes["enabledSources"] = None if every else ",".join(names)
+        typed["enabledSources"] = [name for name in visit.fields.getlist("enabledSources") if name]
+    if "excludedProjects" in typed:
+        lines = visit.text("excludedProjects").splitlines()
+        typed["excludedProjects"] = [line.strip() for line in lines if line.strip()]
+    return typed
+
+
+def _changes(typed: FormValues, loaded: FormValues, now: FormValues) -> dict[str, str | None]:
+    """Only what the visitor changed, so that defaults and another tab's changes stay."""
+    changes: dict[str, str | None] = {}
+    for key, value in typed.items():
+        if value == loaded[key]:
+            continue
+        if isinstance(value, str):
+            changes[key] = value or None
+            continue
+        kept = [item for item in now[key] if item in value or item not in loaded[key]]
+        items = kept + [item for item in value if item not in loaded[key] and item not in kept]
+        if key == "enabledSources":
+            is_every_one = all(source.name in items for source in all_sources())
+            changes[key] = None if is_every_one else ",".join(items)
+        else:  # as lines, so that a path with a comma stays whole
+            changes[key] = "".join(f"{item}\n" for item in items) or None
+    for service in SERVICES:
+        provider, address = f"{service}.provider", f"{service}.baseURL"
+        if provider in changes:  # which would reset these two
+            changes |= {
+                key: str(typed.get(key, "")) or None for key in (address, f"{service}.model")
+            }
+        is_moved = any(
+            loaded[key] != now[key] and key not in changes for key in (provider, address)
+        )
+        if is_moved and changes.keys() & {f"{service}.apiKey", f"{service}.sendTranscripts"}:
+            raise InvalidInput(
+                "The provider or its address was changed elsewhere, so nothing was saved. "
+                "Load the page again to see where this would go."
+            )
     return changes
