@@ -111,6 +111,10 @@ def _clean_the_rest(db: Connection) -> None:
         return new
 
     writing.rewrite_text(db, clean)
+    for (folder,) in rows(db, "SELECT DISTINCT folder FROM session_folders"):
+        if clean(folder) != folder:
+            rename = "UPDATE OR REPLACE session_folders SET folder = ? WHERE folder = ?"
+            db.execute(rename, (cleaned(folder), folder))
     for table, name in _LABELS:
         for id, text in rows(db, f"SELECT rowid, {name} FROM {table} WHERE {name} > ''"):
             if clean(text) != text:

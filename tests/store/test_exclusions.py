@@ -72,6 +72,14 @@ async def test_it_is_hidden_for_as_long_as_it_is_excluded(crystal, bank, monkeyp
     assert bank.id in await listed(crystal)
 
 
+async def test_a_memory_written_there_is_neither_kept_nor_merged_into_another(crystal):
+    await write(crystal, given={"scope": "global"})
+    await crystal.change_settings({"excludedProjects": "bank"})
+    receipt = await write(crystal, BANK, given={"scope": "global"}, tags=["zebra"])
+    assert (receipt.decision, receipt.reason) == ("skipped", "excluded-project")
+    assert await crystal.notes.tags() == []
+
+
 async def test_settings_that_cannot_be_read_lift_nothing(crystal, bank):
     await crystal.change_settings({"excludedProjects": "bank"})
     crystal.config.file.write_text("{")
