@@ -38,7 +38,7 @@ async def recall(crystal, goal, folder=SHOP, *, mode="task", options=None, sessi
 
 
 def ids(items):
-    return [item.note_id or item.conversation_id for item in items]
+    return [getattr(item, "note_id", None) or item.conversation_id for item in items]
 
 
 def fixed(home, folder=SHOP, error=REFUSED, said=None, id=None, before=lambda session: None):

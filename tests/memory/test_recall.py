@@ -5,6 +5,7 @@ from msgspec import json
 
 from crystal_mcp.interfaces.demo.transcripts import ClaudeSession
 from crystal_mcp.llm import usage
+from crystal_mcp.models.memory import compact
 from tests.helpers.remembered import (
     BLOG,
     DATES,
@@ -156,7 +157,7 @@ async def test_it_fits_its_budget_and_says_what_was_left_out(crystal, budget):
         await write(crystal, resolution=f"Allow {number} connections. " + "Watch the pool. " * 40)
     options = {"max_tokens": budget, "project_limit": 10}
     found = await recall(crystal, DRY, options=options)
-    assert usage.estimate(json.encode(found).decode()) <= budget
+    assert usage.estimate(json.encode(compact(found)).decode()) <= budget
     assert f"{10 - len(found.project_memories)} more did not fit" in found.warnings[-1]
 
 
