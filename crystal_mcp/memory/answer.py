@@ -166,11 +166,12 @@ def _bare(full: Item) -> Item:
 def _precedent(db: Connection, lead: "Lead") -> Precedent:
     conversation = conversations.by_id(db, lead.conversation)
     session, position = lead.place or (lead.conversation, 0)
+    reasons = lead.reasons or ([] if lead.match else ["is recent"])
     return Precedent(
         conversation_id=one(db, "SELECT uid FROM sessions WHERE id = ?", session),
         title=conversation.slug,
         date=(conversation.last_message_at or "")[:10],
         position=position,
-        why_relevant=f"It {'; it '.join(lead.reasons[:3])}." if lead.reasons else None,
+        why_relevant=f"It {'; it '.join(reasons[:2])}." if reasons else None,
         snippet=lead.error and shortened(lead.error, LONGEST_QUOTE),
     )

@@ -48,10 +48,14 @@ def find(
     margins = _margins(ranker, allowed, matches, floor)
     if not matches or max(margins) < _novelty(ranker, allowed):
         return []
-    near = [m for m, margin in zip(matches, margins, strict=True) if margin > -BELOW_THE_FLOOR]
-    candidates = _candidates(ranker, near)
-    leading = _best_of_each(ranker, allowed, precedents)
-    return _selected(ranker.db, [*leading, *candidates], candidates, limit, unasked=unasked)
+    pool = _candidates(ranker, _near(matches, margins))
+    leading = []
+    for conversation in precedents:
+        own = allowed & (ranker.catalog.shown_as == conversation)
+        its_best = passages.best(ranker, own, PASSAGES_OF_PRECEDENTS)
+        near = _near(its_best, _margins(ranker, allowed, its_best, floor))
+        leading += _candidates(ranker, near)[:1]
+    return _selected(ranker.db, leading + pool, pool, limit, unasked=unasked)
 
 
 def closing(db: Connection, conversations: Iterable[int], limit: int) -> list[Candidate]:
@@ -64,11 +68,21 @@ def _margins(
     ranker: Ranker, allowed: Mask, matches: list[PassageMatch], floor: Floor
 ) -> list[float]:
     among = int(ranker.catalog.passages[allowed].sum())
-    shares = (relevance.share_of_query(ranker, Place("prose", m.row), m.coverage) for m in matches)
+    shares = (
+        relevance.share_of_query(
+            ranker, Place("prose", m.row), (m.coverage + m.nearby_coverage) / 2
+        )
+        for m in matches
+    )
     return [
         floor.margin(ranker, match.cosine, share, among)
         for match, share in zip(matches, shares, strict=True)
     ]
+
+
+def _near(matches: list[PassageMatch], margins: list[float]) -> list[PassageMatch]:
+    pairs = zip(matches, margins, strict=True)
+    return [match for match, margin in pairs if margin > -BELOW_THE_FLOOR]
 
 
 def _novelty(ranker: Ranker, allowed: Mask) -> float:
@@ -93,14 +107,6 @@ def _candidates(ranker: Ranker, matches: list[PassageMatch]) -> list[Candidate]:
         if said.worth > LEAST_WORTH
     ]
     return sorted(candidates, key=lambda candidate: -candidate.score)
-
-
-def _best_of_each(ranker: Ranker, allowed: Mask, conversations: Sequence[int]) -> list[Candidate]:
-    best = []
-    for conversation in conversations:
-        own = allowed & (ranker.catalog.shown_as == conversation)
-        best += _candidates(ranker, passages.best(ranker, own, PASSAGES_OF_PRECEDENTS))[:1]
-    return best
 
 
 def _selected(

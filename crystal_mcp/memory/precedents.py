@@ -1,10 +1,12 @@
 """Finds the conversations that came before a task: on its error, branch, code or subject."""
 
 import json
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from heapq import nlargest
 from itertools import islice
+from math import log
 
 import numpy as np
 
@@ -19,9 +21,10 @@ from crystal_mcp.store.encoding import POSITION_BITS, split_id, unpack
 from crystal_mcp.store.index import GROUP, Place
 from crystal_mcp.text import mentions
 from crystal_mcp.text.signatures import signature
-from crystal_mcp.text.terms import query_terms
+from crystal_mcp.text.terms import index_terms, query_terms
 
 CANDIDATES = 20
+RECENT = 5
 MOST_ERRORS, MOST_FILES, MOST_NAMES = 3, 10, 20
 MOST_TERMS = 8
 MOST_PLACES = 12
@@ -29,10 +32,15 @@ MOST_LINES = 20
 PLACES_OF_NAMES = 600
 """How many places in tool output are looked at for the task's names, the rarest name's first."""
 
-# What each kind of evidence adds. The likeness of a conversation's text adds up to 1.
-FOR_ERROR, FOR_BRANCH, FOR_FILES, FOR_NAMES, FOR_RECENCY = 10, 1.0, 0.6, 0.6, 0.3
-CERTAIN = 0.3
-"""Evidence other than likeness and recency that makes a precedent of any conversation."""
+# The most that each kind of evidence adds to a conversation's score.
+FOR_ERROR, FOR_BRANCH, FOR_FILES, FOR_NAMES = 10, 1.2, 1, 1
+FOR_LIKENESS, FOR_RECENCY, FOR_EDITING, FOR_FILE_AND_BRANCH_NAMES = 1, 1, 0.75, 0.6
+MANY_FILES = 12
+CERTAIN = 0.5
+"""This much from the first four makes a precedent, whatever the conversation's text."""
+
+_Share = tuple[float, str, tuple[int, int]]
+"""How much a file or name says for a conversation, what it is called, and where it is."""
 
 
 @dataclass
@@ -45,6 +53,7 @@ class Lead:
     place: tuple[int, int] | None = None
     """The session and position to read from."""
     error: str | None = None
+    is_recent: bool = False
     match: Match | None = None
     """Set if its text is about the task."""
 
@@ -66,28 +75,36 @@ class Leads:
         self._ranker, self._db, self._allowed = ranker, ranker.db, allowed
         self._leads: dict[int, Lead] = {}
 
-    def best(self, limit: int, *, with_similar: bool) -> list[Lead]:
-        """`with_similar` admits those that only resemble the task, or have slight evidence."""
-        latest = {conversation: rank for rank, conversation in enumerate(self._latest())}
+    def best(self, limit: int, admits: Callable[[Lead], bool]) -> list[Lead]:
         ended = self._ranker.catalog.ended
-
-        def standing(lead: Lead) -> tuple[float, int]:
-            recency = FOR_RECENCY / (1 + latest.get(lead.conversation, CANDIDATES) / 3)
-            return lead.score + recency, ended[lead.conversation]
-
-        admitted = [
-            lead
-            for lead in self._leads.values()
-            if lead.is_certain or (with_similar and (lead.match or lead.evidence))
-        ]
-        best = sorted(admitted, key=standing, reverse=True)[:limit]
+        admitted = filter(admits, self._leads.values())
+        best = nlargest(limit, admitted, key=lambda lead: (lead.score, ended[lead.conversation]))
         for lead in best:
             lead.place = lead.place or self._place_of(lead)
         return best
 
-    def add_latest(self) -> None:
-        for conversation in self._latest():
-            self._of(conversation).add(CERTAIN, "is among the latest")
+    def add_recency(self) -> None:
+        catalog = self._ranker.catalog
+        ids = np.flatnonzero(self._allowed & (catalog.shown_as == np.arange(len(self._allowed))))
+        for rank, conversation in enumerate(ids[np.argsort(-catalog.ended[ids])[:CANDIDATES]]):
+            lead = self._of(conversation)
+            lead.score += FOR_RECENCY / (1 + rank / 3)
+            lead.is_recent = rank < RECENT
+
+    def add_editing(self, subject: str) -> None:
+        """Lifts those that changed much, above all in files or on a branch named for `subject`."""
+        select = """SELECT s.id, branch, count(file_name), group_concat(file_name, ' ')
+            FROM json_each(?) CROSS JOIN sessions s ON s.id = value
+            LEFT JOIN touched_files ON document_id = s.id AND action = 'edit' GROUP BY s.id"""
+        asked, shared = set(query_terms(subject)), {}
+        for id, branch, count, names in rows(self._db, select, json.dumps(list(self._leads))):
+            self._leads[id].score += FOR_EDITING * min(log(1 + count, 1 + MANY_FILES), 1)
+            shared[id] = asked.intersection(index_terms(f"{branch} {names}".encode()).split())
+        holders = Counter(term for terms in shared.values() for term in terms)
+        totals = {id: sum(1 / holders[term] for term in terms) for id, terms in shared.items()}
+        most = max([0.5, *totals.values()])
+        for id, total in totals.items():
+            self._leads[id].score += FOR_FILE_AND_BRANCH_NAMES * total / most
 
     def add_branch(self, branch: str) -> bool:
         """Whether any conversation was on it."""
@@ -95,7 +112,7 @@ class Leads:
             WHERE branch = ? AND conversation_id ORDER BY last_at DESC"""
         found = [id for id in column(self._db, select, branch) if self._allowed[id]]
         for rank, conversation in enumerate(found):
-            self._of(conversation).add(FOR_BRANCH * (0.7 + 0.3 / (1 + rank)), "is on this branch")
+            self._of(conversation).add(FOR_BRANCH * (0.8 + 0.2 / (1 + rank)), "is on this branch")
         return bool(found)
 
     def add_errors(self, signatures: Sequence[str]) -> None:
@@ -108,17 +125,21 @@ class Leads:
 
     def add_likeness(self) -> None:
         among = int(self._ranker.catalog.passages[self._allowed].sum())
-        for match in self._ranker.best(self._allowed, CANDIDATES):
+        matches = self._ranker.best(self._allowed, CANDIDATES)
+        # Scores lie close together, so they are spread out from the last that is still a match.
+        least = matches[-1].score if len(matches) == CANDIDATES else 0
+        for match in matches:
             lead = self._of(match.document)
-            lead.score += match.score
+            lead.score += FOR_LIKENESS * (match.score - least) / (matches[0].score - least or 1)
             if fit := relevance.ASKED.fit(self._ranker, match, among):
                 lead.match = match
                 if fit.is_exact:
-                    lead.add(CERTAIN, fit.reason)
+                    lead.evidence += CERTAIN
+                    lead.reasons.append(fit.reason)
 
     def add_files(self, where: ProjectLocation, paths: Sequence[str]) -> None:
         """A file says the more, the fewer conversations have edited it."""
-        shares: defaultdict[int, list[tuple[float, str, tuple[int, int]]]] = defaultdict(list)
+        shares: defaultdict[int, list[_Share]] = defaultdict(list)
         for path in paths[:MOST_FILES]:
             edits = [
                 edit for edit in matching.edits_of(self._db, where, path) if self._allowed[edit[0]]
@@ -130,7 +151,7 @@ class Leads:
 
     def add_names(self, text: str) -> None:
         """Credits those that wrote an identifier of the task into a file."""
-        shares: defaultdict[int, list[tuple[float, str, tuple[int, int]]]] = defaultdict(list)
+        shares: defaultdict[int, list[_Share]] = defaultdict(list)
         budget = PLACES_OF_NAMES
         for count, name, term in self._rarest_names(text):
             budget -= count
@@ -141,9 +162,7 @@ class Leads:
                 shares[conversation].append((1 / len(writers), name, place))
         self._add_shares(shares, FOR_NAMES, "wrote")
 
-    def _add_shares(
-        self, shares: dict[int, list[tuple[float, str, tuple[int, int]]]], worth: float, verb: str
-    ) -> None:
+    def _add_shares(self, shares: dict[int, list[_Share]], worth: float, verb: str) -> None:
         totals = {id: sum(share for share, _, _ in found) for id, found in shares.items()}
         most = max([1, *totals.values()])
         for conversation, found in shares.items():
@@ -162,27 +181,22 @@ class Leads:
         conversation = int(self._ranker.catalog.shown_as[document])
         return self._leads.setdefault(conversation, Lead(conversation))
 
-    def _latest(self) -> list[int]:
-        catalog = self._ranker.catalog
-        ids = np.flatnonzero(self._allowed & (catalog.shown_as == np.arange(len(self._allowed))))
-        latest: list[int] = ids[np.argsort(-catalog.ended[ids])[:CANDIDATES]].tolist()
-        return latest
-
     def _rarest_names(self, text: str) -> list[tuple[int, str, str]]:
         terms = {name: query_terms(name)[-1] for name in mentions.names(text)[: 3 * MOST_NAMES]}
         counts = self._ranker.counts.of(self._db, "output", list(terms.values()))
         return sorted((counts[t], name, t) for name, t in terms.items() if counts[t])[:MOST_NAMES]
 
     def _writers(self, name: str, term: str) -> Iterator[tuple[int, tuple[int, int]]]:
-        """Each conversation and place where an edit brought the name in."""
+        """Each conversation and place where an edit wrote a line with the name."""
         select = f"""SELECT messages.id, body FROM json_each(?) CROSS JOIN messages
             ON messages.id BETWEEN value AND value + {GROUP - 1}
             WHERE role = 'tool_call' AND action = 'edit' AND hidden IS NULL"""
         groups = map(split_id, self._rows_with("output", [term]))
         starts = [document << POSITION_BITS | group * GROUP for document, group in groups]
         for id, body in rows(self._db, select, json.dumps(starts)):
-            lines = (line for line in unpack(body).split("\n") if name in line)
-            if sum((line[0] == "+") - (line[0] == "-") for line in lines) > 0:
+            lines = [line for line in unpack(body).split("\n") if name in line]
+            added, removed = ({each[1:] for each in lines if each[0] == sign} for sign in "+-")
+            if added - removed:
                 yield int(self._ranker.catalog.shown_as[id >> POSITION_BITS]), split_id(id)
 
     def _meeting(self, asked: str) -> Iterator[tuple[int, int, str]]:

@@ -17,7 +17,7 @@ from crystal_mcp.store.db import Connection
 from crystal_mcp.store.filters import Filters
 from crystal_mcp.text import mentions
 from crystal_mcp.text.signatures import error_lines, signatures_of
-from crystal_mcp.text.terms import query_terms
+from crystal_mcp.text.terms import CJK_RUN, STOP_WORDS, query_terms
 
 if TYPE_CHECKING:
     from crystal_mcp.memory.lessons import Candidate
@@ -30,9 +30,12 @@ MOST_OTHER_PROJECTS = 2
 TOKENS_OF_A_LESSON = 85
 FEW_NOTES_ON_A_FILE = 3
 """A file with more notes than this is everyone's file, and alone no reason to recall one."""
-FEWEST_TERMS = 4
-"""Of a prompt that is a task. "Commit and push it" is none."""
+FEWEST_WORDS = 4
+"""Of a prompt that is a task, small words aside. "Commit and push it" is none."""
 LONGEST_GOAL = 8000
+LONGEST_SUBJECT = 600
+FAMILIAR = 0.25
+"""The most novelty that a task may have and still be about known work."""
 SUITED = {"debug": ("fix", "pitfall"), "task": ("decision", "pattern", "pitfall")}
 TRUNK = (None, "", "main", "master", "develop", "trunk", "HEAD")
 
@@ -106,7 +109,10 @@ def query_of(task: RecallTask) -> str:
 
 
 def is_a_task(prompt: str) -> bool:
-    return len(query_terms(prompt[:1000])) >= FEWEST_TERMS and not _only_carries_on(prompt)
+    opening = prompt[:LONGEST_SUBJECT].lower()
+    words = {word for word in CJK_RUN.sub(" ", opening).split() if word not in STOP_WORDS}
+    count = len(words) + sum(map(len, CJK_RUN.findall(opening))) // 2
+    return count >= FEWEST_WORDS and not _only_carries_on(prompt)
 
 
 def choose(db: Connection, ranker: "Ranker | None", request: Request) -> Chosen:
@@ -122,6 +128,7 @@ def _from_conversations(
 ) -> tuple[list["Candidate"], list["Lead"]]:
     from crystal_mcp.memory import lessons
     from crystal_mcp.memory.precedents import Leads
+    from crystal_mcp.search import passages
 
     db, options, goal = ranker.db, request.options, request.task.goal[:LONGEST_GOAL]
     allowed = ranker.catalog.passing(db, request.where.filters("conversation"))
@@ -133,10 +140,11 @@ def _from_conversations(
 
     leads, branch = Leads(ranker, allowed), request.feature_branch
     is_on_branch = bool(branch and leads.add_branch(branch))
+    leads.add_recency()
     if _only_carries_on(goal) and not request.signatures:
-        if not is_on_branch:
-            leads.add_latest()
-        latest = leads.best(options.conversation_limit, with_similar=False)
+        latest = leads.best(
+            options.conversation_limit, lambda lead: lead.is_certain or not is_on_branch
+        )
         return lessons.closing(db, [lead.conversation for lead in latest], limit), latest
 
     leads.add_errors(request.signatures)
@@ -145,10 +153,18 @@ def _from_conversations(
         request.where, [*request.paths, *map(request.where.relative, mentions.files(goal))]
     )
     leads.add_likeness()
-    best = leads.best(options.conversation_limit, with_similar=True)
-    leading = [lead.conversation for lead in best] if any(lead.is_certain for lead in best) else []
+    leads.add_editing(f"{goal[:LONGEST_SUBJECT]} {branch or ''}")
+    # Work on a branch usually builds on the latest work, unless its subject is new.
+    builds_on_latest = bool(branch) and passages.novelty(ranker, allowed) < FAMILIAR
+
+    def is_related(lead: "Lead") -> bool:
+        return bool(lead.match or lead.evidence or (builds_on_latest and lead.is_recent))
+
+    best = leads.best(options.conversation_limit, is_related)
+    has_precedent = builds_on_latest or any(lead.is_certain for lead in best)
+    leading = [lead.conversation for lead in best if has_precedent]
     told = lessons.find(ranker, allowed, leading, limit, unasked=False)
-    return told, best if told else leads.best(options.conversation_limit, with_similar=False)
+    return told, best if told or has_precedent else []
 
 
 def _only_carries_on(goal: str) -> bool:
