@@ -131,13 +131,14 @@ async def test_a_new_title_does_not_move_the_date(crystal, session):
     assert (await crystal.conversation(session.id)).last_message_at == "2026-03-14T09:00:02.000Z"
 
 
-async def test_a_rewound_branch_is_kept_but_not_shown_or_searched(crystal, session):
+async def test_a_rewound_branch_is_found_but_not_shown(crystal, session):
     fork_point = session.last
     session.user("Try sharding").shell("shard", "zeppelin")
     await crystal.import_conversations()
     session.last = fork_point
     assert await added(crystal, session.user("Add it")) == [("user", "Add it")]
-    assert await found(crystal, "sharding") == await found(crystal, "zeppelin") == []
+    for word in "sharding", "zeppelin":
+        assert [hit.abandoned for hit in (await crystal.search(word)).hits] == [True]
     assert "Try sharding" in archived(crystal)
 
 

@@ -102,7 +102,8 @@ async def test_a_branch_that_is_chosen_again_comes_back(crystal, load, chat):
     for updated, reply in enumerate(["A relay.", "A fuse.", "A relay."]):
         await load([chat("a", "Why cold?", reply, updated=updated)])
     assert await said(crystal, "a", "assistant") == [("assistant", "A relay.")]
-    assert [await found(crystal, word) for word in ("relay", "fuse")] == [["a"], []]
+    for word, is_abandoned in ("relay", False), ("fuse", True):
+        assert [hit.abandoned for hit in (await crystal.search(word)).hits] == [is_abandoned]
 
 
 @both

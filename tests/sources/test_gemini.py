@@ -84,7 +84,7 @@ async def test_a_rewind_hides_what_was_already_imported(crystal, home):
     append(home / LOG, {"$rewindTo": "u1"}, message("u2", "user", "Order a thermocouple"))
     await crystal.import_conversations()
     assert await said(crystal, "g-1") == [("user", "Hello"), ("user", "Order a thermocouple")]
-    assert await found(crystal, "relay") == []
+    assert [hit.abandoned for hit in (await crystal.search("relay")).hits] == [True]
 
 
 async def test_a_subagent_is_found_through_its_parent(crystal, home):
