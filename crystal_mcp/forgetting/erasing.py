@@ -2,16 +2,17 @@
 
 from collections.abc import Collection, Iterable
 from contextlib import suppress
+from uuid import uuid4
 
 from crystal_mcp.errors import InvalidInput
 from crystal_mcp.extract import findings
 from crystal_mcp.forgetting import choosing, continuing, echoes
 from crystal_mcp.forgetting.choosing import AMONG, listed
 from crystal_mcp.models.forgetting import ForgetPlan
-from crystal_mcp.notes import removal
+from crystal_mcp.notes import removal, writing
 from crystal_mcp.sources.base import Session
 from crystal_mcp.store import drift, families, index, leaks, projects, tombstones, unscrubbed
-from crystal_mcp.store.db import Connection, column, rows
+from crystal_mcp.store.db import Connection, column, one, rows
 from crystal_mcp.store.encoding import span
 from crystal_mcp.text import times
 from crystal_mcp.text.needles import Needle
@@ -27,7 +28,8 @@ def carry_out(db: Connection, plan: ForgetPlan) -> None:
     going_on = choosing.members(db, plan.continuing).keys() & sessions.keys()
     continuing.allow(db, going_on)
     continuing.end(db, sessions.keys() - going_on)
-    _erase(db, sessions, plan.notes, named=plan.named_notes)
+    for note in _erase(db, sessions, plan.notes, named=plan.named_notes):
+        _share_afresh(db, note)
     if plan.leak:
         unscrubbed.add(db, text=True)
         try:
@@ -118,16 +120,52 @@ def drop_cursors(db: Connection, sessions: Collection[int]) -> None:
 
 def _erase(
     db: Connection, sessions: dict[int, str], notes: Collection[int], named: Collection[int]
-) -> None:
-    """Also takes the notes that were drawn from the sessions since any preview."""
+) -> list[int]:
+    """Also takes the notes that were drawn from the sessions since any preview.
+
+    Returns the notes that stay, less what the sessions gave them.
+    """
     notes = {*notes, *choosing.drawn_from(db, sessions.values())}
     echoes.erase(db, choosing.echoes_of(db, sessions, notes))
     tombstones.add_all(db, LAPSED, removal.uuids(db, notes - set(named)))
     removal.erase(db, notes)
+    rewritten = []
     if sessions:
-        findings.withdraw(db, sessions)
+        rewritten = findings.withdraw(db, sessions)
         _erase_sessions(db, sessions)
     projects.drop_unused(db)
+    return rewritten
+
+
+def _share_afresh(db: Connection, note: int) -> None:
+    """The server and other machines keep a note's earlier states, and can only erase it whole.
+
+    So to them a rewritten note is forgotten, and comes again under a new uuid.
+    """
+    [old] = removal.uuids(db, [note])
+    was_sent = one(db, "SELECT 1 FROM sync_ancestors WHERE note_id = ? LIMIT 1", note)
+    if "@" in old or not was_sent:  # a teammate's note is theirs to erase
+        return
+    names = {"old": old, "new": str(uuid4()), "note": note}
+    db.execute(
+        """INSERT OR IGNORE INTO note_subjects
+            SELECT ifnull(subject, :old), :new FROM findings WHERE uuid = :old;
+        UPDATE findings SET uuid = :new WHERE uuid = :old""",
+        names,
+    )
+    tombstones.add(db, LAPSED, old)
+    tombstones.add(db, "note", old)
+    writing.set_columns(db, note, {"uuid": names["new"]})
+    db.execute(
+        """DELETE FROM sync_revisions WHERE note_id = :note;
+        DELETE FROM sync_ancestors WHERE note_id = :note;
+        INSERT INTO sync_outbox (kind, uid) VALUES ('note', :new);
+        INSERT INTO sync_outbox (kind, uid)
+            SELECT 'relation', concat_ws(' ', source.uuid, target.uuid, type) FROM relations
+            JOIN notes source ON source.id = source_id JOIN notes target ON target.id = target_id
+            WHERE :note IN (source_id, target_id) AND created_by != 'vectors'""",
+        names,
+    )
 
 
 def _erase_sessions(db: Connection, sessions: dict[int, str]) -> None:

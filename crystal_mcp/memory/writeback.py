@@ -12,7 +12,7 @@ from crystal_mcp.models.notes import Content, Evidence, Note, Origin, Scope, sea
 from crystal_mcp.notes import alike, reading, relations, writing
 from crystal_mcp.notes import content as contents
 from crystal_mcp.redact import redact
-from crystal_mcp.store import leaks
+from crystal_mcp.store import exclusions, leaks
 from crystal_mcp.store.db import Connection, one
 from crystal_mcp.text import times
 from crystal_mcp.text.fingerprints import fingerprint
@@ -102,6 +102,8 @@ def hashed_run_key(key: str) -> str:
 def _store(
     db: Connection, request: Request, where: ProjectLocation, session: str | None
 ) -> _Outcome:
+    if exclusions.rule(db).covers_project(where.key, where.name, where.folder):
+        return "skipped", "excluded-project", None
     if _lacks(request):
         return "skipped", "low-signal", None
     if request.supersedes is not None:

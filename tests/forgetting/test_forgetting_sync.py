@@ -20,7 +20,9 @@ from tests.helpers.postgres import (
     titles,
     write,
 )
+from tests.helpers.remembered import fixed
 from tests.helpers.stored import archived
+from tests.helpers.summarizing import NOTE, notes_of
 from tests.helpers.traces import has, traces
 
 
@@ -60,6 +62,42 @@ async def test_a_conversation_and_a_note_leave_no_byte_anywhere(own, database, h
     await desktop.import_conversations()
     assert not on_server(database, *WORDS)
     assert traces(laptop, *WORDS) == traces(desktop, *WORDS) == set()
+
+
+async def test_a_card_that_stays_loses_the_conversation_everywhere(own, database, home, shop):
+    laptop, desktop = own
+    fixed(home, shop)
+    gone = fixed(home, shop, said="The cause is that quokkas moved the worker.")
+    await laptop.import_conversations()
+    [card] = await notes_of(laptop)
+    await laptop.notes.update(card.id, {"title": "Use the internal host"})
+    await settle(*own)
+    assert traces(desktop, "quokkas")
+
+    await forget(laptop, conversations=[gone.id])
+    await settle(*own)
+    fixed(home, shop)
+    await laptop.import_conversations()
+    await settle(*own)
+
+    for machine in own:
+        assert [note.title for note in await notes_of(machine)] == ["Use the internal host"]
+        assert traces(machine, "quokkas") == set()
+    assert not on_server(database, "quokkas")
+
+
+async def test_new_work_after_a_forgotten_project_outlives_the_sync(own, home, shop):
+    laptop, _ = own
+    session = telling(home, cwd=shop)
+    await laptop.import_conversations()
+    await settle(*own)
+    await forget(laptop, project=str(shop))
+    session.user("New work.")
+    await laptop.import_conversations()
+    await laptop.summaries.submit(session.id, NOTE)
+    await settle(*own)
+    assert archived(laptop) == ["New work."]
+    assert [len(await notes_of(machine)) for machine in own] == [1, 1]
 
 
 @pytest.mark.parametrize("forgetter", [0, 1])
