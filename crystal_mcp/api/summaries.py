@@ -94,7 +94,7 @@ class Summaries:
         """Queue each note that has no link of its own yet, likenesses aside."""
         self._need_model()
         unlinked = f"""SELECT id FROM notes n WHERE {reading.CURRENT}
-            AND id NOT IN (SELECT source_id FROM relations WHERE created_by != 'vectors')"""
+            AND id NOT IN (SELECT source_id FROM relations WHERE created_by IN ('llm', 'manual'))"""
         return await self._store.write(
             lambda db: _queued(db, jobs.add(db, "relate", column(db, unlinked)))
         )

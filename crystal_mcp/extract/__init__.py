@@ -22,6 +22,7 @@ class Registration(NamedTuple):
 # They read and save in this order.
 EXTRACTORS = {
     "fixes": Registration("crystal_mcp.extract.fixes.cards:FixCards", 2),
+    "lessons": Registration("crystal_mcp.extract.lessons.extractor:Lessons", 1),
 }
 
 

@@ -15,7 +15,7 @@ from msgspec import json
 from crystal_mcp.extract import EXTRACTORS, load
 from crystal_mcp.extract.base import Extractor, StoredSession
 from crystal_mcp.extract.summaries.material import origin_of
-from crystal_mcp.models.notes import WRITTEN_KINDS, Content, Origin, decode
+from crystal_mcp.models.notes import QUOTING_KINDS, WRITTEN_KINDS, Content, Origin, decode
 from crystal_mcp.notes import content as contents
 from crystal_mcp.notes import writing
 from crystal_mcp.store import index, leaks, projects, tombstones
@@ -76,8 +76,14 @@ class NoteExtractor(Extractor[list[Finding]]):
     def saved(self, db: Connection, note: int) -> None:
         """Called when a note is new or has changed."""
 
+    def found_before(self, session: StoredSession, position: int) -> list[Content]:
+        select = """SELECT content FROM findings
+            WHERE session_id = ? AND kind = ? AND position < ? AND content IS NOT NULL"""
+        return list(map(decode, column(session.db, select, session.id, self.kind, position)))
+
     def read(self, session: StoredSession) -> list[Finding]:
-        if session.is_synced_copy or not session.until:
+        comes_by_sync = session.is_synced_copy and self.kind not in QUOTING_KINDS
+        if comes_by_sync or not session.until:
             return []
         return list(self.find(session, self._first(session)))
 

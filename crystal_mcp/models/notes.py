@@ -110,11 +110,16 @@ KINDS = {
     "extracted-fix": NoteKind(
         "Extracted fix", "extracted, with no model, from a failing and then passing command of {}"
     ),
+    "extracted-lesson": NoteKind(
+        "Extracted lesson", "quoted, with no model, from a conversation with {}"
+    ),
     "agent-writeback": NoteKind("Written by an agent", "written by {} after a task"),
     "manual-note": NoteKind("Written on request", "written at the user's request"),
 }
 WRITTEN_KINDS = ("agent-writeback", "manual-note")
 """Someone chose to write these. Every other kind is derived from a conversation."""
+QUOTING_KINDS = ("extracted-lesson",)
+"""These are a conversation's own words, so sync leaves them here until a person edits one."""
 
 
 def kind_of(source_type: str) -> NoteKind:
@@ -201,7 +206,7 @@ class Relation:
     relation_type: RelationType
     confidence: float
     description: str | None
-    created_by: Literal["llm", "manual", "vectors"]
+    created_by: Literal["llm", "manual", "vectors", "rules"]
     created_at: str
     source_title: str
     target_title: str

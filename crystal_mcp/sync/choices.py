@@ -1,10 +1,12 @@
 """Which projects leave this machine, and for whom."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import get_args
 
 from crystal_mcp.errors import InvalidInput
+from crystal_mcp.models.notes import QUOTING_KINDS
 from crystal_mcp.models.sync import GLOBAL, Audience, Choice
 from crystal_mcp.store import exclusions, projects
 from crystal_mcp.store.db import Connection, one, rows
@@ -28,8 +30,9 @@ def allows(db: Connection, note: int) -> bool:
     """A change to a teammate's note is for the team, so it needs that choice."""
     select = """SELECT key, ifnull(project_name, name), cwd FROM shown_notes
         JOIN sync_projects ON key = shared_under
-        WHERE id = ? AND (audience = 'team' OR audience = 'private' AND NOT instr(uuid, '@'))"""
-    project = one(db, select, note)
+        WHERE id = ? AND (audience = 'team' OR audience = 'private' AND NOT instr(uuid, '@'))
+        AND (edited != '[]' OR source_type NOT IN (SELECT value FROM json_each(?)))"""
+    project = one(db, select, note, json.dumps(QUOTING_KINDS))
     # The rule too, since a note that was made a moment ago may have yet to be marked.
     return bool(project) and (
         project[0] == GLOBAL or not exclusions.rule(db).covers_project(*project)

@@ -2,9 +2,11 @@
 
 import re
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
 LONGEST_COMMAND = 2000
+LONGEST_COMMIT_MESSAGE = 10_000
 
 _TOKEN = re.compile(
     r"""\d?>&\d|(?:\d|&)?>>? ?[^\s;&|]+|&&|\|\||\|&?|[;\n&]"""
@@ -30,6 +32,9 @@ _REMEDIES = re.compile(
     r"|upgrade|ci|get|sync|tidy|vendor|download|trust|allow|use|login|generate|migrate|clean"
     r"|prune|rebuild|start|restart|stop|up))(?: |$))"
 )
+_COMMIT = re.compile(r"(?:^|[;&\n] *)git (?:-[Cc] \S+ )*commit ")
+_MESSAGE_OPTION = re.compile(r"-[a-z]*m|--message")
+_HERE_DOCUMENT = re.compile(r"[^\n;&]*<<-? ?['\"]?(\w+)['\"]?\n(?P<body>.*?)\n[ \t]*\1\b", re.S)
 _KEEPS_THE_END = ("tail", "head", "tee", "cat")
 
 
@@ -95,6 +100,24 @@ def parse(text: str) -> Command:
         elif in_step:
             steps.append(step)
     return Command(text, tuple(steps), folder, hides, filters)
+
+
+def commit_message(text: str) -> str | None:
+    """The message that a command line gives to `git commit`, with `-m` or in a here-document."""
+    commit = _COMMIT.search(text) if "commit" in text else None
+    if not commit:
+        return None
+    rest = text[commit.end() : commit.end() + LONGEST_COMMIT_MESSAGE]
+    document = _HERE_DOCUMENT.match(rest)
+    if document:
+        return document["body"]
+    words = _stages(f"git {rest}")[0][1]
+    values = (value for option, value in pairwise(words) if _MESSAGE_OPTION.fullmatch(option))
+    return "\n\n".join(_unquoted(value) for value in values) or None
+
+
+def _unquoted(word: str) -> str:
+    return re.sub(r"\\([\"`$\\])", r"\1", word[1:-1]) if word[0] in "\"'" else word
 
 
 def _stages(text: str) -> list[tuple[str, list[str]]]:

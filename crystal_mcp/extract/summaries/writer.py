@@ -6,12 +6,13 @@ from pydantic import BaseModel
 
 from crystal_mcp.config import Config
 from crystal_mcp.errors import ModelError
+from crystal_mcp.extract.lessons import links
 from crystal_mcp.extract.summaries import drafts, jobs, linking, material, state, transcript
 from crystal_mcp.extract.summaries.jobs import Job
 from crystal_mcp.llm import usage
 from crystal_mcp.llm.chat import Chat
 from crystal_mcp.llm.providers import label
-from crystal_mcp.models.notes import Relation
+from crystal_mcp.models.notes import Content, Relation
 from crystal_mcp.redact import redact
 from crystal_mcp.store.db import Connection
 from crystal_mcp.store.pool import Store
@@ -19,6 +20,11 @@ from crystal_mcp.store.pool import Store
 M = TypeVar("M", bound=BaseModel)
 
 ANSWER_TOKENS = 500
+LESSONS_SHARE = 5
+"""The extracted lessons take at most one part in so many of a prompt."""
+LESSONS_HEADING = (
+    "\n\nThese lessons were quoted from it. Keep those that hold, and say them better:"
+)
 
 
 class Writer:
@@ -41,7 +47,10 @@ class Writer:
         sample = "".join(
             turn.instruction[:500] + "".join(turn.replies)[:500] for turn in found.turns[:20]
         )
-        text = transcript.prepare(found.turns, await self._chat.room(len(instructions), sample))
+        room = await self._chat.room(len(instructions), sample)
+        lessons = await self._store.read(links.of_conversation, found.origin.conversation_uid)
+        known = _listed(lessons, room // LESSONS_SHARE)
+        text = transcript.prepare(found.turns, room - len(known)) + known
         output = drafts.JudgedDraft if judged else drafts.Draft
         draft = await self._ask("summarize", instructions, text, output)
 
@@ -56,7 +65,9 @@ class Writer:
                     state.mark(db, found.session, "filtered", reason, found.length)
                 jobs.complete(db, job)
                 return None
-            return jobs.move_on_to_relations(db, job, state.save(db, found, content))
+            note = state.save(db, found, content)
+            links.yield_to_summary(db, note)
+            return jobs.move_on_to_relations(db, job, note)
 
         return await self._store.write(save)
 
@@ -93,3 +104,13 @@ class Writer:
             if tokens:
                 await self._store.write(usage.record, purpose, label(self.settings), tokens)
             self._tokens_under_way -= planned  # only now, or the cap would miss them for a moment
+
+
+def _listed(lessons: list[Content], room: int) -> str:
+    """Whole lines only. A long conversation is cut, and its lessons may be in what is cut."""
+    text = ""
+    for lesson in lessons:
+        line = f"\n- {lesson.summary}"
+        if len(LESSONS_HEADING + text + line) <= room:
+            text += line
+    return text and LESSONS_HEADING + text

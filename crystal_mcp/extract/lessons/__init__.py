@@ -1,0 +1,1 @@
+"""Lessons: a cause, a decision, a plan's reasons or a correction, in the words that were used."""

@@ -1,0 +1,104 @@
+"""Reads Markdown as passages: a paragraph or a list item, with the heading and label above it."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+
+LONGEST_TEXT = 30_000
+LONGEST_LINE = 1_500
+
+_FENCED = re.compile(r"^[ \t]*(```|~~~).*?(?:^[ \t]*\1[ \t]*$|\Z)", re.M | re.S)
+_HEADING = re.compile(r"#{1,6} +(.+)|(?:\d+\. +)?\*\*([^*]{1,60})\*\*[:：]?$")
+_ITEM = re.compile(r"(?:[-*•]|\d+[.)、]) +")
+_LABEL = re.compile(r"\*\*([^*]{1,60}?)(?:[:：]\*\*|\*\* ?(?:\([^)]*\))?(?:[:：]| [—–-] ))\s*")
+_PLAIN_LABEL = re.compile(r"([A-Z][a-z]+(?: [A-Za-z]+){0,2}): +|([一-鿿]{2,6})[:：]\s*")
+_SENTENCE_END = re.compile(r"(?<!\be\.g\.)(?<!\bi\.e\.)(?<!\bvs\.)(?<=[.!?]) +|(?<=[。！？])")
+_CODE = "\0"
+
+
+@dataclass
+class Passage:
+    heading: str
+    label: str
+    """Such as `Root cause`, in bold or before a colon."""
+    text: str
+    is_item: bool = False
+    is_introduced: bool = False
+    """Whether it is also among the `items` of an earlier passage."""
+    items: list[str] = field(default_factory=list)
+    """The list that its closing colon introduces."""
+
+    @cached_property
+    def sentences(self) -> list[str]:
+        """With its list as the end of the last. One that only introduces code is left out."""
+        sentences = [each for each in _SENTENCE_END.split(self.text) if each]
+        if sentences and sentences[-1].endswith((":", "：")):
+            lead_in = sentences.pop()
+            if self.items:
+                sentences.append(f"{lead_in} {_joined(self.items)}")
+            elif len(lead_in) > 80:
+                sentences.append(f"{lead_in[:-1]}.")
+        elif not sentences and self.items:
+            sentences.append(_joined(self.items))
+        return sentences
+
+
+def passages(markdown: str) -> list[Passage]:
+    """Code, tables and quotations are left out, since they are not the writer's own sentences."""
+    found: list[Passage] = []
+    heading, introduces = "", None
+    for line in _lines(markdown):
+        title = _HEADING.match(line)
+        if title:
+            heading, introduces = _plain(title[1] or title[2]).rstrip(":："), None
+        elif line.startswith((_CODE, "|", ">", "---")):
+            introduces = None
+        else:
+            item = _ITEM.match(line)
+            line = line[item.end() :] if item else line
+            label = _LABEL.match(line) or _PLAIN_LABEL.match(line)
+            name = _plain(label[label.lastindex or 1]) if label else ""
+            passage = Passage(
+                heading, name, _plain(line[label.end() :] if label else line), bool(item)
+            )
+            found.append(passage)
+            if item and introduces:
+                introduces.items.append(_plain(line))
+                passage.is_introduced = True
+            else:
+                introduces = passage if line.rstrip("*").endswith((":", "：")) else None
+    return found
+
+
+def _lines(markdown: str) -> Iterator[str]:
+    """With the lines of a wrapped paragraph, as in a commit message, made one again."""
+    joined = ""
+    for raw in _FENCED.sub(_CODE, markdown[:LONGEST_TEXT]).splitlines():
+        line = raw.strip()[:LONGEST_LINE]
+        is_cut_off = 50 < len(joined) < LONGEST_LINE and not joined.endswith(
+            (*".:!?。：！？|", "**")
+        )
+        if (
+            is_cut_off
+            and re.match(r"[\w(`\"]", line)
+            and joined[0] != "#"
+            and not _ITEM.match(line)
+        ):
+            joined += f" {line}"
+            continue
+        if joined:
+            yield joined
+        joined = line
+    if joined:
+        yield joined
+
+
+def _plain(text: str) -> str:
+    return re.sub(
+        r"\*\*|(?<![\w`])[*_](?=[A-Za-z][\w ]*[*_](?![\w`]))|(?<=[a-z])[*_](?=[ ,.])", "", text
+    ).strip()
+
+
+def _joined(items: list[str]) -> str:
+    return "; ".join(item.rstrip(".。;:!") for item in items) + "."

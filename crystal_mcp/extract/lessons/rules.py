@@ -1,0 +1,165 @@
+"""Decides which passages of a message are lessons. Most are not, so each rule asks for a lot."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from crystal_mcp.extract.lessons import cues
+from crystal_mcp.extract.lessons.causes import cause_at
+from crystal_mcp.extract.lessons.passages import Passage, passages
+from crystal_mcp.extract.lessons.sentences import (
+    SHORTEST_ANNOUNCED,
+    SHORTEST_LESSON,
+    Lesson,
+    count,
+    is_passing,
+    is_question,
+    joined,
+    lasting,
+    names,
+    tidy,
+    with_context,
+)
+from crystal_mcp.text.prose import size
+
+# In letters, of which a Chinese character is worth three.
+SHORTEST_WISH = 25
+SHORTEST_TITLE = 20
+LONGEST_CLAIM = 200
+LONGEST_CORRECTION = 450
+MOST_STEPS_IN_A_CORRECTION = 2
+
+_TITLE_PREFIX = re.compile(r"^(?:(?:[\w ]*[Pp]lan|[A-Z]+-\d+|\w+(?:\([^)]*\))?!?)(?:: |：))+")
+_TRAILER = re.compile(r"^\w+(?:-\w+)+: .*", re.M)
+_STEP = re.compile(r"\n *(?:[-*]|\d\.) ")
+
+
+def in_reply(text: str, *, is_mid_work: bool = False) -> Iterator[Lesson]:
+    """Between two tool calls an agent thinks aloud, so there a pitfall must show more."""
+    found = passages(text) if size(text) >= SHORTEST_ANNOUNCED else []
+    for index, passage in enumerate(found):
+        if cues.OPTION_HEADING.search(passage.heading) or cues.OPTION_HEADING.match(passage.label):
+            continue
+        lesson = cause_at(found, index) or _decision(passage) or _pitfall(passage, is_mid_work)
+        if lesson:
+            yield lesson
+
+
+def in_plan(text: str) -> Iterator[Lesson]:
+    title = re.search(r"^# +(.+)", text[:2000], re.M)
+    paragraphs = (each for each in passages(text) if not each.is_item)
+    reasons = [each for each in paragraphs if cues.REASON_HEADING.fullmatch(each.heading)]
+    yield from _reasons(title[1] if title else "", reasons)
+    yield from in_reply(text)
+
+
+def in_commit(message: str) -> Iterator[Lesson]:
+    subject, _, body = message.partition("\n")
+    if not (cues.CHORE.search(subject) or subject.startswith("Merge")):
+        paragraphs = [each for each in passages(_TRAILER.sub("", body)) if not each.is_item]
+        yield from _reasons(subject, paragraphs)
+
+
+def in_prompt(text: str, *, is_refusal: bool) -> Iterator[Lesson]:
+    """A wish that outlasts the task, or a correction that says why or what to do instead."""
+    if size(text) > LONGEST_CORRECTION or "```" in text or text.startswith(("/", "{")):
+        return
+    if cues.PASTED_REVIEW.search(text) or len(_STEP.findall(text)) > MOST_STEPS_IN_A_CORRECTION:
+        return
+    statements = [each for each in _own_sentences(passages(text)) if not is_question(each)]
+    is_explained = any(map(cues.REASON.search, statements))
+    for sentence in statements:
+        if cues.FOR_THE_MOMENT.search(sentence) or size(sentence) < SHORTEST_WISH:
+            continue
+        is_specific = cues.ALTERNATIVE.search(sentence) or (is_refusal and names(sentence))
+        is_reasoned_order = count(sentence, cues.DIRECTS, cues.OUTRIGHT_REASON) == 2
+        if (
+            cues.STANDING_WISH.search(sentence)
+            or (count(sentence, cues.CORRECTS, cues.CHOICE) and (is_explained or is_specific))
+            or (is_reasoned_order and size(sentence) >= SHORTEST_LESSON)
+        ):
+            yield Lesson("correction", tidy(cues.ASSENT.sub("", sentence)), joined(statements))
+            return
+
+
+def _reasons(title: str, found: Sequence[Passage]) -> Iterator[Lesson]:
+    """Why a plan or a commit is needed. One that only says what it does gives nothing."""
+    sentences = [tidy(each) for each in _own_sentences(found) if not is_passing(each)]
+    text = joined(sentences)
+    explains = count(text, cues.REASON, cues.OUTRIGHT_REASON, cues.HARM, cues.LIMIT)
+    if explains < 2 or size(text) < SHORTEST_ANNOUNCED:
+        return
+    title, opening = tidy(_TITLE_PREFIX.sub("", title)), sentences[0]
+    if size(title) < SHORTEST_TITLE:
+        yield Lesson("plan", opening, text)
+    else:
+        # The trouble is the lesson, and the title what was done about it.
+        says_the_trouble = count(opening, cues.HARM, cues.LIMIT) and size(opening) < LONGEST_CLAIM
+        yield Lesson("plan", opening if says_the_trouble else title, text, remedy=title)
+
+
+def _decision(passage: Passage) -> Lesson | None:
+    """A choice, with what was not chosen or why."""
+    is_labelled = cues.DECISION_HEADING.fullmatch(passage.label or passage.heading)
+    for number, sentence in enumerate([] if passage.items else passage.sentences):
+        chooses, rejects = cues.CHOICE.search(sentence), cues.ALTERNATIVE.search(sentence)
+        if not (chooses or rejects or is_labelled):
+            continue
+        sentences = with_context(passage, number)
+        text = lasting(sentences, SHORTEST_ANNOUNCED if chooses else SHORTEST_LESSON)
+        if chooses:
+            is_decision = text and (rejects or count(text, cues.REASON, cues.ASIDE))
+        else:
+            is_specific = names(text) or (is_labelled and rejects)
+            is_choice = is_labelled or _tells_a_change(sentence, text)
+            is_decision = cues.REASON.search(text) and is_specific and is_choice
+        if is_decision:
+            return Lesson("decision", tidy(sentences[0]), tidy(text))
+    return None
+
+
+def _tells_a_change(sentence: str, text: str) -> bool:
+    """Whether "instead of" tells what is done now, and not what a bug does."""
+    is_explained = cues.REASON.search(sentence) and len(names(sentence)) > 1
+    return bool(cues.USES.search(sentence) and (is_explained or count(text, cues.HARM, cues.LIMIT)))
+
+
+def _pitfall(passage: Passage, is_mid_work: bool) -> Lesson | None:
+    """How something named behaves, and the harm that follows."""
+    lists_reasons = passage.text.rstrip(":：").endswith(("because", "因为"))
+    is_fragment = passage.is_item and not passage.text.endswith((".", "!", "。"))
+    if is_fragment or (passage.items and not lists_reasons) or not passage.sentences:
+        return None
+    sentences = passage.sentences
+    if not names(" ".join([passage.label, *sentences])):
+        return None
+    warnings = [
+        number
+        for number, sentence in enumerate(sentences)
+        if cues.CONSTRAINT.search(sentence) or count(sentence, cues.REASON, cues.HARM) == 2
+    ]
+    for number in [*warnings, 0]:
+        chosen = with_context(passage, number if names(sentences[number]) else max(number - 1, 0))
+        text = lasting(chosen)
+        if (
+            names(" ".join([passage.label, *chosen[:2]]))
+            and cues.HAS_A_SUBJECT.match(tidy(text) if passage.label else text)
+            and _warns(passage, text)
+            and not cues.NO_HARM_DONE.search(text)
+            and (not is_mid_work or count(text, cues.OUTRIGHT_REASON, cues.LIMIT) == 2)
+        ):
+            place = "" if names(text) else f"{passage.label}: "
+            return Lesson("pitfall", tidy(place + chosen[0]), tidy(place + text))
+    return None
+
+
+def _warns(passage: Passage, text: str) -> bool:
+    if cues.REMARK_HEADING.fullmatch(passage.label or passage.heading):
+        return bool(count(text, cues.HARM, cues.LIMIT))
+    if count(text, cues.CONSTRAINT, cues.REASON) == 2:
+        return True
+    is_explained = cues.REASON.search(text) or count(text, cues.LIMIT, cues.CONTRAST) == 2
+    return bool(is_explained and cues.HARM.search(text))
+
+
+def _own_sentences(found: Sequence[Passage]) -> list[str]:
+    return [each for passage in found if not passage.is_introduced for each in passage.sentences]
