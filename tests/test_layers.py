@@ -36,7 +36,7 @@ ROOMS = """
     leader demo clients
     dashboard mcp
     rest
-    operations assets logs
+    operations wire assets logs
     __init__
 """
 CONFINED = {

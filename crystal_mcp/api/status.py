@@ -37,12 +37,10 @@ def report(db: Connection, config: Config, *, server: bool) -> Status:
     plan = plan_for(config.load().embedding)
     return Status(
         server=server,
-        database=True,
-        isSeeded=False,
         stats=Stats(
             conversations, notes.total, len(reading.tags(db)), int(one(db, shown)), projects
         ),
-        recentNotes=[
+        recent_notes=[
             RecentNote(
                 note.id, note.title, note.conversation_id, note.project_name, note.created_at
             )

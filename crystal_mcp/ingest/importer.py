@@ -106,7 +106,7 @@ class _Tally:
         self.report = replace(
             report,
             current=report.current + len(job.transcripts) + len(job.stale_documents),
-            currentFile=well_formed(job.transcripts[-1].files[0].path) if job.transcripts else "",
+            current_file=well_formed(job.transcripts[-1].files[0].path) if job.transcripts else "",
             imported=len(self.changed),
             skipped=report.skipped + result.without_news,
             errors=report.errors + len(result.problems),

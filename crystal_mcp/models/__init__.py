@@ -29,7 +29,7 @@ class Import:
     total: int = 0
     """Transcripts found."""
     current: int = 0
-    currentFile: str = ""
+    current_file: str = ""
     imported: int = 0
     """Conversations that are new or changed."""
     skipped: int = 0
@@ -142,10 +142,10 @@ class Found:
 @dataclass(frozen=True)
 class SourceStatus:
     name: str
-    displayName: str
-    dataDir: str | None
+    display_name: str
+    folder: str | None
     """Null when the tool has no history on this machine."""
-    conversationCount: int
+    conversations: int
     skipped_records: dict[str, int]
     problems: list[Problem]
     warnings: list[str]
@@ -153,11 +153,11 @@ class SourceStatus:
 
 @dataclass(frozen=True)
 class Stats:
-    totalConversations: int
-    totalNotes: int
-    totalTags: int
-    totalMessages: int
-    totalProjects: int
+    conversations: int
+    notes: int
+    tags: int
+    messages: int
+    projects: int
 
 
 @dataclass(frozen=True)
@@ -210,10 +210,8 @@ class Dashboard:
 @dataclass(frozen=True)
 class Status:
     server: bool
-    database: bool
-    isSeeded: bool
     stats: Stats
-    recentNotes: list[RecentNote]
+    recent_notes: list[RecentNote]
     version: str
     data_dir: str
     database_bytes: int

@@ -12,11 +12,11 @@ import shutil
 import sys
 import tempfile
 from contextlib import closing
-from dataclasses import asdict
 from pathlib import Path
 
 from crystal_mcp.api import Crystal
 from crystal_mcp.config import Config
+from crystal_mcp.interfaces import wire
 from crystal_mcp.interfaces.demo.transcripts import ClaudeSession, CodexSession
 from crystal_mcp.search.embedding import local
 from crystal_mcp.store.db import FILE_NAME, MIGRATIONS, connect, rows
@@ -78,7 +78,7 @@ async def reading(crystal):
         "relations": [each for note in notes for each in await crystal.notes.relations(note.id)],
         "tags": await crystal.notes.tags(),
     }
-    read = {name: list(map(asdict, items)) for name, items in read.items()}
+    read = {name: json.loads(wire.encode(items)) for name, items in read.items()}
     for conversation in read["conversations"]:
         del conversation["resume"]  # each system spells it differently
     buried = await crystal.store.read(rows, "SELECT kind, uid FROM tombstones ORDER BY 1, 2")

@@ -227,7 +227,7 @@ async def test_other_spellings_and_deleted_worktrees_are_one_project(crystal, ho
         CodexSession(home, folder).user("Hello")
         await crystal.import_conversations()
     assert await names(crystal) == ["kiln"]
-    assert (await crystal.status()).stats.totalProjects == 1
+    assert (await crystal.status()).stats.projects == 1
     assert await count(crystal, folders[-1]) == len(folders)
 
 

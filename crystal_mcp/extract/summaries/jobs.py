@@ -31,9 +31,9 @@ class JobStatus:
     title: str
     status: Literal["queued", "processing", "completed", "failed"]
     error: str | None
-    addedAt: int
-    startedAt: int | None
-    finishedAt: int | None
+    added_at: int
+    started_at: int | None
+    finished_at: int | None
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,10 @@ from functools import wraps
 from typing import Any, TypeVar
 
 import click
-from msgspec import json
 
 from crystal_mcp.api import Crystal
 from crystal_mcp.config import Config
+from crystal_mcp.interfaces import wire
 from crystal_mcp.sources import BUILT_IN
 from crystal_mcp.text.terminal import harmless, harmless_json
 
@@ -139,7 +139,7 @@ def progress(label: str) -> Iterator[Callable[[int, int], None]]:
 
 
 def print_json(data: object) -> None:
-    click.echo(harmless_json(json.encode(data)))
+    click.echo(harmless_json(wire.encode(data)))
 
 
 def notify(notice: str) -> None:

@@ -104,7 +104,7 @@ async def data_folder(crystal: Crystal) -> AsyncIterator[Finding]:
 async def store(crystal: Crystal, status: Status) -> AsyncIterator[Finding]:
     await crystal.store.read(integrity.check)
     stats = status.stats
-    held = f"Sound. Conversations: {stats.totalConversations:,}. Notes: {stats.totalNotes:,}."
+    held = f"Sound. Conversations: {stats.conversations:,}. Notes: {stats.notes:,}."
     yield Finding("Store", "ok", held)
     if status.indexing and not status.server:
         yield Finding("Store", "warning", "An import is unfinished.", "Run `crystal import`.")
@@ -131,7 +131,7 @@ async def backup_copies(crystal: Crystal) -> AsyncIterator[Finding]:
 
 async def sources(crystal: Crystal, status: Status) -> AsyncIterator[Finding]:
     every = status.sources
-    found = [source for source in every if source.dataDir or source.conversationCount]
+    found = [source for source in every if source.folder or source.conversations]
     if not found:
         remedy = "`crystal import` says where it looks, and `crystal import PATH` reads elsewhere."
         yield Finding("Sources", "warning", "No history was found.", remedy)
@@ -139,12 +139,12 @@ async def sources(crystal: Crystal, status: Status) -> AsyncIterator[Finding]:
         detail = f"A variable decides {', '.join(unsaved)}, and most clients do not pass it on."
         yield Finding("Sources", "warning", detail, "Run `crystal setup` to save the folders.")
     for source in found:
-        subject, folder = f"{source.displayName} history", source.dataDir
+        subject, folder = f"{source.display_name} history", source.folder
         if folder and not os.access(folder, os.R_OK):
             yield Finding(subject, "fault", f"Cannot read {folder}.", "Check its permissions.")
         else:
             where = f"from {folder}" if folder else "and kept"
-            yield Finding(subject, "ok", f"{source.conversationCount:,} imported {where}.")
+            yield Finding(subject, "ok", f"{source.conversations:,} imported {where}.")
         for problem in source.problems[:MOST_PROBLEMS]:
             detail = f"Could not read {problem.path}: {problem.reason}"
             yield Finding(subject, "warning", detail, "Mend or move it, then `crystal import`.")

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 from msgspec import json, to_builtins
 
 from crystal_mcp.extract.summaries.drafts import INSTRUCTIONS, Draft
+from crystal_mcp.interfaces import wire
 from crystal_mcp.models import Found, Message, Page, Transcript
 from crystal_mcp.models.memory import Recall, compact
 from crystal_mcp.models.notes import Note
@@ -82,14 +83,15 @@ def recall(found: Recall) -> Reply:
 
 def note(found: Note) -> Reply:
     """A large note is not sent twice over."""
-    if len(json.encode(found)) > LARGEST:
-        found = replace(found, raw_llm_response="{}")
-    return of(found, PAST)
+    sent = wire.outgoing(found)
+    if len(json.encode(sent)) > LARGEST:
+        sent["raw_llm_response"] = "{}"
+    return of(sent, PAST)
 
 
 def notes(page: Page[Note]) -> Reply:
     """Twenty notes fit only with their main fields."""
-    if len(json.encode(page)) <= LARGEST:
+    if len(wire.encode(page)) <= LARGEST:
         return of(page)
     brief = [{name: getattr(note, name) for name in _IN_A_LIST} for note in page.items]
     return of(
@@ -115,7 +117,7 @@ async def to_summarize(id: str, prepare: Callable[[int], Awaitable[str]]) -> Rep
 
 def of(result: object, *notices: str, cut_lists: bool = True) -> Reply:
     """Any result. Where it is too large, its longest texts and lists are cut short."""
-    whole = shown = to_builtins(result)
+    whole = shown = to_builtins(wire.outgoing(result))
     longest = 4000
     while len(text := json.encode(shown)) > LARGEST and longest:
         shown = _cut(whole, longest, longest // 20 + 1 if cut_lists else None)
@@ -139,7 +141,7 @@ def _cut(value: Any, characters: int, items: int | None) -> Any:
 def fitting(items: Sequence[Any], whole: Callable[[Any], object] = list) -> tuple[str, int]:
     """The JSON of `whole` with as many of the first items as fit, and their number."""
     count = min(len(items), 100)
-    while len(encoded := json.encode(whole(items[:count]))) > LARGEST and count:
+    while len(encoded := wire.encode(whole(items[:count]))) > LARGEST and count:
         count -= 1
     return encoded.decode(), count
 

@@ -13,6 +13,7 @@ from crystal_mcp.api import Crystal
 from crystal_mcp.api.summaries import Summaries
 from crystal_mcp.config import Config
 from crystal_mcp.errors import CrystalError, InvalidInput, NeedsConfirming, NotFound
+from crystal_mcp.interfaces import wire
 from crystal_mcp.interfaces.operations import OPERATIONS
 from crystal_mcp.interfaces.rest.routes import FILTER_WORDS, FOLDER_HEADER, PREFIX, ROUTES, Route
 from crystal_mcp.projects import identify, inode_of
@@ -81,7 +82,7 @@ async def _call(http: httpx2.AsyncClient, route: Route, /, *args: Any, **kwargs:
         envelope = msgspec.json.decode(response.content, type=dict[str, Any])
         if not envelope["success"]:
             raise _ERRORS.get(response.status_code, CrystalError)(envelope["error"])
-        return msgspec.convert(_unwrapped(route, envelope), route.result)
+        return wire.incoming(_unwrapped(route, envelope), route.result)
     except (msgspec.DecodeError, KeyError):
         raise CrystalError(
             f"{http.base_url} does not answer as this version of crystal does "

@@ -18,6 +18,7 @@ from starlette.responses import JSONResponse, Response, StreamingResponse
 
 from crystal_mcp.api import Crystal
 from crystal_mcp.errors import CrystalError, InvalidInput, NotFound
+from crystal_mcp.interfaces import wire
 from crystal_mcp.interfaces.rest import openapi
 from crystal_mcp.interfaces.rest.routes import FOLDER_HEADER, PREFIX, ROUTES, Route
 from crystal_mcp.interfaces.rest.shapes import Events
@@ -46,7 +47,7 @@ def routes(crystal: Crystal) -> list[routing.BaseRoute]:
 
 
 def success(fields: Mapping[str, object]) -> Response:
-    return Response(json.encode({"success": True, **fields}), media_type="application/json")
+    return Response(wire.encode({"success": True, **fields}), media_type="application/json")
 
 
 def failure(status: int, error: str, headers: Mapping[str, str] | None = None) -> Response:
@@ -89,7 +90,7 @@ async def _arguments(route: Route, request: Request) -> dict[str, Any]:
 
 async def _sent(route: Route, events: Events) -> AsyncIterator[bytes]:
     def event(name: str, data: object) -> bytes:
-        return b"event: %b\ndata: %b\n\n" % (name.encode(), json.encode(data))
+        return b"event: %b\ndata: %b\n\n" % (name.encode(), wire.encode(data))
 
     try:
         async with aclosing(events):

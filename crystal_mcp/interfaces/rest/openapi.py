@@ -9,6 +9,7 @@ from typing import Any
 from msgspec import json
 
 from crystal_mcp import __version__
+from crystal_mcp.interfaces import wire
 from crystal_mcp.interfaces.rest.routes import PREFIX, ROUTES, Route
 
 Schema = dict[str, Any]
@@ -35,6 +36,7 @@ def description() -> Schema:
     schemas, components = json.schema_components(
         types, schema_hook=lambda _: {"type": "string"}, ref_template="#/components/schemas/{name}"
     )
+    wire.describe(components)
     paths: dict[str, Schema] = defaultdict(dict)
     for number, route in enumerate(ROUTES):
         said, spread, data = schemas[3 * number : 3 * number + 3]

@@ -122,10 +122,10 @@ def status(report: Status) -> None:
     stats, vectors = report.stats, report.vectors
     meaning = f"{vectors.done:,} of {counted(vectors.total, 'passage')} ({vectors.model})"
     held = [
-        counted(stats.totalConversations, "conversation"),
-        counted(stats.totalMessages, "message"),
-        counted(stats.totalNotes, "note"),
-        counted(stats.totalProjects, "project"),
+        counted(stats.conversations, "conversation"),
+        counted(stats.messages, "message"),
+        counted(stats.notes, "note"),
+        counted(stats.projects, "project"),
     ]
     table(
         Column(style="bold"),
@@ -153,16 +153,16 @@ def status(report: Status) -> None:
         Column("Conversations", justify="right"),
         Column("Folder", overflow="fold"),
         rows=(
-            (s.displayName, f"{s.conversationCount:,}", s.dataDir or "")
+            (s.display_name, f"{s.conversations:,}", s.folder or "")
             for s in report.sources
-            if s.dataDir or s.conversationCount
+            if s.folder or s.conversations
         ),
     )
-    if absent := [s.displayName for s in report.sources if not (s.dataDir or s.conversationCount)]:
+    if absent := [s.display_name for s in report.sources if not (s.folder or s.conversations)]:
         console.print(f"No history found from {', '.join(absent)}.", style="dim")
     for source in report.sources:
         for reason, count in source.skipped_records.items():
-            console.print(plain(f"{source.displayName}: skipped {count:,} × {reason}", "dim"))
+            console.print(plain(f"{source.display_name}: skipped {count:,} × {reason}", "dim"))
         for warning in source.warnings:
             console.print(plain(warning, "yellow"))
         for problem in source.problems:
