@@ -127,7 +127,9 @@ OPERATIONS = (
     Operation("memory.advise"),
     # Forgetting
     Operation("would_forget", "POST /forget/preview", "What forgetting would erase"),
-    Operation("forget", "POST /forget", "Erase what the preview showed"),
+    Operation(
+        "forget", "POST /forget", "Erase what the preview showed", renamed={"plan": "doomed"}
+    ),
     Operation("scrub", "POST /forget/scrub", "Wait until it is out of the files too"),
     Operation("remove_backups", "POST /forget/backups", "Remove automatic backups"),
 )

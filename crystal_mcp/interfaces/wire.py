@@ -94,7 +94,7 @@ def _differs(kind: Any) -> bool:
         return True
     if isinstance(kind, type) and is_dataclass(kind):
         is_listed = kind.__name__ in RENAMED or kind.__name__ in ADDED
-        return is_listed or any(_differs(field.type) for field in fields(kind))
+        return is_listed or any(map(_differs, (field.type for field in fields(kind))))
     return any(map(_differs, get_args(kind)))
 
 

@@ -37,7 +37,7 @@ OPERATIONS = (
 )
 
 # `GET /config` shows these, and a client may send back what it got.
-_ONLY_SHOWN = ("hasApiKey", "sources", "claudeProjectsDir", "setBy")
+_ONLY_SHOWN = ("hasApiKey", "sources", "claudeProjectsDir", "setBy", "excludedButStored")
 
 
 @dataclass(frozen=True)
