@@ -130,7 +130,7 @@ def save(db: Connection, excerpt: Prepared, reading: Reading) -> int | None:
             merge.retract_all()
     merging.follow_moves(db, session.id, merge, length)
     if excerpt.whole and length:
-        merge.show_only(excerpt.rows)
+        merge.show_only(excerpt.rows, excerpt.abandoned)
     if session.as_of:
         db.execute("UPDATE sessions SET as_of = ? WHERE id = ?", (session.as_of, id))
     reading.unread_from[id] = merge.unread_from

@@ -67,7 +67,7 @@ class Excerpt(Struct):
     abandoned: list[tuple[str, str]] = field(default_factory=list)
     """The ids of the first and last message of each branch that a rewind left behind."""
     whole: bool = False
-    """Whether these are all of the live branch, so that any other stored message is abandoned."""
+    """Whether these hold all of the live branch, so that any other stored message is abandoned."""
     restored: list[tuple[str, str]] = field(default_factory=list)
     """As `abandoned`, for branches that a later prompt continues after all."""
     left_out: list[str] = field(default_factory=list)

@@ -87,12 +87,13 @@ class Merge:
     def retract_all(self) -> None:
         self._retract_where("position < ?", self.length)
 
-    def show_only(self, live: Sequence[Row]) -> None:
+    def show_only(self, incoming: Sequence[Row], abandoned: Sequence[tuple[str, str]]) -> None:
         """Abandon every other message, and bring back those of a branch that is live again."""
         state = "iif(key IN (SELECT value FROM json_each(?3)), NULL, 'abandoned')"
         switch = f"""UPDATE messages SET hidden = {state} WHERE id BETWEEN ?1 AND ?2
             AND hidden IS NOT 'replaced' AND hidden IS NOT {state} RETURNING position"""
-        keys = json.encode([row.key for row in live]).decode()
+        left = _within(incoming, abandoned)
+        keys = json.encode([row.key for n, row in enumerate(incoming) if n not in left]).decode()
         for (position,) in rows(self.db, switch, *span(self.session), keys):
             self._changed(position)
 

@@ -108,7 +108,7 @@ async def test_a_reply_is_put_together_from_its_parts(crystal, folder):
         ("tool_call", "*** Update File: /work/app/a.py\n+x = 2"),
         ("assistant", "Done."),
     ]
-    assert await found(crystal, "wombat") == []
+    assert all(hit.abandoned for hit in (await crystal.search("wombat")).hits)
 
 
 async def test_only_typed_requests_are_the_users_words(crystal, folder):

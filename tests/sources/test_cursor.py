@@ -218,7 +218,7 @@ async def test_a_chat_in_three_places_is_imported_once(crystal, home, state, ord
         await crystal.import_conversations()
     assert list(await listing(crystal)) == ["c"]
     assert await texts(crystal, "c") == ["Why?", "From the editor."]
-    assert await found(crystal, "transcript") == []
+    assert all(hit.abandoned for hit in (await crystal.search("transcript")).hits)
 
 
 async def test_a_transcript_stands_in_for_a_chat_whose_rows_are_gone(crystal, home, state):

@@ -93,7 +93,7 @@ async def test_the_newest_export_wins_in_any_order(crystal, load, chat, order):
         await load(exports[index], f"export-{step}.json")
     shown = [text for _, text in await said(crystal, "a")]
     assert shown == ["Why cold?", "A relay.", "Try wood", "Yes."]
-    assert await found(crystal, "gas") == []
+    assert all(hit.abandoned for hit in (await crystal.search("gas")).hits)
     assert [one.slug for one in (await crystal.conversations()).items] == ["Wood", "Kiln"]
 
 
@@ -122,6 +122,8 @@ async def test_without_a_current_message_the_newest_branch_is_live(crystal, load
     for id, conversation in (("a", tree), ("b", listed)):
         await load([conversation])
         assert tuple(text for _, text in await said(crystal, id)) == new
+        assert (await load([conversation], "again.json")).imported == 0
+    assert [hit.abandoned for hit in (await crystal.search("dead")).hits] == [True, True]
 
 
 @pytest.mark.parametrize("time", [1_780_000_000.5, 1_780_000_000_500, "2026-05-28T20:26:40.5Z"])

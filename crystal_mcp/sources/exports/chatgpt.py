@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import Struct
 
 from crystal_mcp.sources.base import Session
-from crystal_mcp.sources.exports.export import Export, live_branch, pending_call
+from crystal_mcp.sources.exports.export import Export, live_branch, pending_call, take_tree
 from crystal_mcp.sources.reading.records import DAMAGED, checked, unknown
 from crystal_mcp.sources.thread import IMAGE_ONLY, Thread
 from crystal_mcp.sources.tools import Toolset
@@ -76,10 +76,17 @@ class ChatGpt(Export):
         created = {
             id: times.recorded(dig(node, "message", "create_time")) for id, node in nodes.items()
         }
-        for id in live_branch(_parents(nodes, skipped), created, conversation.current_node):
+
+        def take(id: str) -> None:
+            nonlocal at
             at = created[id] or at
             if (node := checked(nodes[id], _Node, skipped)) and node.message:
                 _take(thread, id, node.message, at, skipped)
+
+        parents = _parents(nodes, skipped)
+        live = live_branch(parents, created, conversation.current_node)
+        # Where links are broken, a message off the live branch may never have been replaced.
+        take_tree(thread, {} if skipped else parents, live, take)
         return thread
 
 

@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from crystal_mcp.errors import InvalidInput
 from crystal_mcp.sources.base import Batch, Session, SourceFile
-from crystal_mcp.sources.exports.export import Export, live_branch, pending_call
+from crystal_mcp.sources.exports.export import Export, live_branch, pending_call, take_tree
 from crystal_mcp.sources.reading.records import DAMAGED, all_checked, checked, json_file, unknown
 from crystal_mcp.sources.thread import IMAGE_ONLY, Thread
 from crystal_mcp.sources.tools import Toolset
@@ -63,7 +63,7 @@ class _Message(Struct):
 class ClaudeAi(Export):
     name = "claude-ai"
     display_name = "Claude.ai"
-    version = 1
+    version = 2
 
     def recognises(self, path: Path) -> bool:
         return bool(_parts_named_by(path)) or super().recognises(path)
@@ -95,13 +95,19 @@ class ClaudeAi(Export):
         messages = {as_text(dig(one, "uuid")) or f"@{index}": one for index, one in listed}
         created = {id: times.recorded(dig(one, "created_at")) for id, one in messages.items()}
         branch, at = list(messages), times.recorded(conversation.created_at)
+        parents: dict[str, str] = {}
         if any(dig(message, "parent_message_uuid") for message in messages.values()):
             leaf = conversation.current_leaf_message_uuid
-            branch = live_branch(_parents(messages, skipped), created, leaf)
-        for id in branch:
+            parents = _parents(messages, skipped)
+            branch = live_branch(parents, created, leaf)
+
+        def take(id: str) -> None:
+            nonlocal at
             at = created[id] or at
             if message := checked(messages[id], _Message, skipped):
                 _take(thread, id, message, at, skipped)
+
+        take_tree(thread, {} if skipped else parents, branch, take)
         return thread
 
 

@@ -2,8 +2,8 @@
 
 import re
 from abc import abstractmethod
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -28,7 +28,7 @@ _VENDOR = re.compile(
 class Export(Source):
     @abstractmethod
     def read_conversation(self, value: Any, skipped: Counter[str]) -> Thread | None:
-        """The live branch of one conversation. None if it is damaged."""
+        """One conversation. None if it is damaged."""
 
     def detect(self, home: Path, environ: Mapping[str, str]) -> list[Path]:
         return []
@@ -81,6 +81,29 @@ class Export(Source):
 def pending_call(thread: Thread) -> str | None:
     """The call just made, for a result that is linked to it by nothing but its place."""
     return thread.last_id if thread.last_id in thread.open_calls else None
+
+
+def take_tree(
+    thread: Thread,
+    parents: Mapping[str, str | None],
+    live: Sequence[str],
+    take: Callable[[str], None],
+) -> None:
+    """Take the live messages, each after the branches that it replaced, which are abandoned."""
+    children = defaultdict(list)
+    for id, parent in parents.items():
+        children[parent].append(id)
+    met = set(live)
+    for id in live:
+        start = len(thread.messages)
+        pending = children[parents[id]][::-1] if id in parents else []
+        while pending:
+            if (other := pending.pop()) not in met:
+                met.add(other)
+                take(other)
+                pending += reversed(children[other])
+        thread.abandoned += [(message.id, message.id) for message in thread.messages[start:]]
+        take(id)
 
 
 def live_branch(
