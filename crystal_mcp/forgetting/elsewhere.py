@@ -1,6 +1,6 @@
 """Looks for forgotten text where forgetting does not reach: backups and other files."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -15,7 +15,7 @@ from crystal_mcp.notes import removal
 from crystal_mcp.store.copies import remembered
 from crystal_mcp.store.db import Connection, one
 from crystal_mcp.store.leaks import Mask
-from crystal_mcp.text.needles import find_known
+from crystal_mcp.text.needles import Span, find_exactly, find_known
 from crystal_mcp.text.values import well_formed
 
 # With the drafts of a backup, a restore or a repair that was killed.
@@ -28,7 +28,7 @@ def backups_with_text(folder: Path, known: Sequence[bytes]) -> list[Copy]:
     """Its bytes show the free pages, and its rows what is compressed or lies across pages."""
 
     def holds(file: Path) -> bool:
-        if _has_bytes(file, known):
+        if _has_bytes(file, known, find_exactly):
             return True
         with closing(_opened(file)) as db:
             mask = Mask(known=known)
@@ -70,15 +70,19 @@ def remove_automatic(folder: Path, paths: Sequence[str]) -> list[str]:
     return [well_formed(str(file)) for file in removed]
 
 
-def files_holding(known: Sequence[bytes], folder: Path, transcripts: Iterable[Path]) -> list[str]:
+def files_holding(
+    known: Sequence[bytes], folder: Path, transcripts: Iterable[Path], suspects: Collection[Path]
+) -> list[str]:
+    """Only the `suspects` among the transcripts get the slower search for a broken string."""
     files = [folder / name for name in SETTINGS]
     files += (page for place in remembered(folder, "exports") for page in place.glob("*.md"))
+    thorough = {*files, *suspects}
     for transcript in transcripts:  # an editor's database may have it only in its log so far
         files += transcript, transcript.with_name(transcript.name + "-wal")
     found = []
     for file in files:
         with suppress(OSError, ZstdError):  # most are gone after 30 days
-            if _has_bytes(file, known):
+            if _has_bytes(file, known, find_known if file in thorough else find_exactly):
                 found.append(well_formed(str(file)))
     return found
 
@@ -115,7 +119,9 @@ def _opened(file: Path) -> Connection:
     return Connection(f"{file.absolute().as_uri()}?immutable=1", flags)
 
 
-def _has_bytes(file: Path, known: Sequence[bytes]) -> bool:
+def _has_bytes(
+    file: Path, known: Sequence[bytes], find: Callable[[bytes, Sequence[bytes]], Iterable[Span]]
+) -> bool:
     overlap, tail = 2 * max(map(len, known)), b""  # a string that is broken up takes more room
     with file.open("rb") as raw:
         is_packed = file.suffix == ".zst"
@@ -123,7 +129,7 @@ def _has_bytes(file: Path, known: Sequence[bytes]) -> bool:
             ZstdDecompressor().stream_reader(raw, read_across_frames=True) if is_packed else raw
         )
         while piece := stream.read(BYTES_AT_ONCE):
-            if any(find_known(tail + piece, known)):
+            if any(find(tail + piece, known)):
                 return True
             tail = piece[-overlap:]
     return False

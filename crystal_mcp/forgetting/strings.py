@@ -69,7 +69,9 @@ def preview(db: Connection, known: list[bytes], folder: Path) -> tuple[Leak, lis
         if place not in _OF_NOTES and place.table not in _COUNTED_ELSEWHERE
     )
     transcripts = map(os.fsdecode, column(db, "SELECT DISTINCT path FROM source_files"))
-    files = elsewhere.files_holding(known, folder, map(Path, transcripts))
+    theirs = f"SELECT file_path FROM sessions WHERE id {AMONG} AND file_path > ''"
+    suspects = set(map(Path, column(db, theirs, listed(sessions))))
+    files = elsewhere.files_holding(known, folder, map(Path, transcripts), suspects)
     fresh = [str(Needle.of(form)) for form in known if barred(form) != leaks.MARKER.encode()]
     leak = Leak(fresh, len(said), len(conversations), len(notes), labels, mask(files))
     titles = conversations[:5] + [reading.content(db, id).title for id in sorted(notes)[:5]]

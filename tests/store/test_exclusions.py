@@ -5,10 +5,13 @@ import re
 
 import httpx
 import pytest
+from fastmcp import Client
 from starlette.applications import Starlette
 
 from crystal_mcp.errors import NotFound
 from crystal_mcp.interfaces.dashboard import pages
+from crystal_mcp.interfaces.mcp.app import create as create_server
+from crystal_mcp.models.hooks import Moment
 from tests.helpers.remembered import REFUSED, fixed, recall, write
 from tests.helpers.stored import archived, listed
 from tests.helpers.summarizing import create, debugging, drained, notes_of, summarize_all
@@ -70,6 +73,42 @@ async def test_it_is_hidden_for_as_long_as_it_is_excluded(crystal, bank, monkeyp
 
     assert await notes_of(crystal) == before
     assert bank.id in await listed(crystal)
+
+
+async def test_no_tool_and_no_hook_tells_of_it(crystal, bank):
+    notes = [note.id for note in await notes_of(crystal)]
+    other = await create(crystal, "Another note")
+    await crystal.notes.link(other, notes[0], "extends", "As with the zebra")
+    task = {"goal": "Feed the worker pool", "project_dir": BANK, "error_signatures": [REFUSED]}
+    calls = [
+        ("search_knowledge", {"query": "worker pool", "expand": True}),
+        ("search_knowledge", {"query": "worker", "project": "bank"}),
+        ("get_conversation", {"id": bank.id[:8]}),
+        ("recall_for_task", {"mode": "debug", "task": task}),
+        ("list_notes", {}),
+        ("summarize", {"id": bank.id}),
+        ("summarize", {}),
+        ("status", {}),
+        ("get_relations", {"noteId": other}),
+        *(("get_note", {"id": id}) for id in notes),
+        *(("update_note", {"id": id, "retired": False}) for id in notes),
+    ]
+    moments = [
+        Moment("start", "a", BANK),
+        Moment("prompt", "b", BANK, "Why does the worker dial the wrong host?"),
+        Moment("failure", "c", BANK, REFUSED),
+    ]
+
+    async def telling():
+        async with Client(create_server(crystal)) as client:
+            told = [await client.call_tool(*call, raise_on_error=False) for call in calls]
+        told += [await crystal.memory.advise(moment) for moment in moments]
+        return [answer for answer in told if "zebra" in repr(answer).lower()]
+
+    await crystal.change_settings({"excludedProjects": "bank"})
+    assert await telling() == []
+    await crystal.change_settings({"excludedProjects": None})
+    assert len(await telling()) > len(calls) // 2
 
 
 async def test_a_memory_written_there_is_neither_kept_nor_merged_into_another(crystal):
