@@ -16,14 +16,15 @@ from crystal_mcp.llm.usage import Usage
 from crystal_mcp.models.notes import Note, Relation
 from crystal_mcp.notes import reading
 from crystal_mcp.store import conversations
-from crystal_mcp.store.db import Connection, column, one
-from crystal_mcp.store.encoding import span
+from crystal_mcp.store.db import Connection, column
 
 if TYPE_CHECKING:
     from crystal_mcp.api import Crystal
 
-TOKENS_BESIDE_THE_TRANSCRIPT = 3000
-"""Instructions, the note, and the call that links it."""
+FIXED_TOKENS = 3000
+"""The instructions and schemas of the call that writes a note and the one that links it."""
+CHARACTERS_BESIDE = 9000
+"""The note, the notes that it may be linked to, and the links, in the transcript's language."""
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ class Cancelled:
 class Estimate:
     conversations: int
     tokens: int
-    """On the high side."""
+    """At most, unless the model's answers are unusable and it has to be asked again."""
     model: str
     daily_cap: int
 
@@ -69,15 +70,8 @@ class Summaries:
         settings = self._config.load()
 
         def estimate(db: Connection) -> Estimate:
-            size = """SELECT total(octet_length(body)) FROM messages
-                WHERE id BETWEEN ? AND ? AND role IN ('user', 'assistant', 'context')"""
             due = state.unfinished(db)
-            characters = sum(
-                min(one(db, size, *span(id)), settings.llm.max_input_chars) for id in due
-            )
-            tokens = (
-                int(characters // usage.CHARS_PER_TOKEN) + len(due) * TOKENS_BESIDE_THE_TRANSCRIPT
-            )
+            tokens = sum(_most_tokens(db, id, settings.llm.max_input_chars) for id in due)
             model = f"{settings.llm.provider} {settings.llm.model}".strip()
             return Estimate(len(due), tokens, model, settings.daily_token_cap)
 
@@ -171,6 +165,14 @@ class Summaries:
                 "No language model is set. Choose one with `crystal config set llm.provider NAME`, "
                 "or ask your agent to use crystal's summarize tool, which needs none."
             )
+
+
+def _most_tokens(db: Connection, session: int, budget: int) -> int:
+    characters, extra_bytes = material.size(db, session)
+    sent = min(characters, budget)
+    # Whichever part of a long conversation is sent, it may hold all of the costly characters.
+    transcript_tokens = usage.at_most(sent, extra_bytes)
+    return FIXED_TOKENS + transcript_tokens * (sent + CHARACTERS_BESIDE) // max(sent, 1)
 
 
 def _queued(db: Connection, count: int) -> Queued:

@@ -24,6 +24,7 @@ def _content_as_json(note: Note) -> str:
 
 
 RENAMED = {
+    "Embedded": {"note_id": "noteId"},
     "Import": {"current_file": "currentFile"},
     "JobStatus": {"added_at": "addedAt", "started_at": "startedAt", "finished_at": "finishedAt"},
     "SourceStatus": {

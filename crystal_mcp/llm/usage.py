@@ -31,6 +31,14 @@ def estimate(text: str) -> int:
     return math.ceil(len(text) / CHARS_PER_TOKEN + extra_bytes / 2)
 
 
+def at_most(characters: int, extra_bytes: int) -> int:
+    """A ceiling for text of this length, with so many bytes beyond each character's first.
+
+    Logs and code cost up to half a token a character, and Chinese up to two.
+    """
+    return math.ceil(characters / 2 + min(extra_bytes, 2 * characters) * 3 / 4)
+
+
 def record(db: Connection, purpose: str, model: str, tokens: int) -> None:
     db.execute(
         """INSERT INTO usage VALUES (?, ?, ?, 1, ?)

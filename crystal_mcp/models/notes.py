@@ -150,8 +150,6 @@ class Note(Content):
     id: int
     uuid: str
     conversation_id: str | None
-    raw_llm_response: str
-    """The content again, as one JSON string."""
     is_edited: bool
     embedding_status: Literal["pending", "done"]
     project_key: str | None
@@ -162,7 +160,6 @@ class Note(Content):
     source_type: SourceType
     source_agent: str
     task_kind: str | None
-    tags_csv: str
     date: str
     """When it was learnt, which for a summary is before it was written."""
     created_at: str
@@ -187,7 +184,7 @@ class Revision:
 
 @dataclass(frozen=True)
 class Embedded:
-    noteId: int
+    note_id: int
     chunks: int
 
 

@@ -188,5 +188,32 @@ def test_the_command_shows_an_estimate_and_fails_at_the_cap(cli, home, model):
     cli("import")
     cli("config", "set", "dailyTokenCap", "100")
     said = cli("summarize", "--all", fails=True).stderr
-    assert "1 conversation(s) would send up to about 3,0" in said and "cap is reached" in said
+    assert "1 conversation(s) would send up to about 7," in said and "cap is reached" in said
     assert not model.requests
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "部署前必须先备份数据库，否则迁移失败后无法恢复。",
+        "Сначала резервная копия. ",
+        "x[0]=f(a,b); ",
+    ],
+    ids=["Chinese", "Russian", "code"],
+)
+@pytest.mark.parametrize("turns", [1, 40])
+async def test_the_estimate_is_never_below_what_is_sent(crystal, home, model, line, turns):
+    prompts = []
+    model.answer = lambda prompt, schema: prompts.append(prompt) or write_note(prompt, schema)
+    for _ in range(3):
+        session = debugging(home)
+        for turn in range(turns):
+            session.user(f"{turn} {line * 30}").reply(line * 60)
+    await crystal.import_conversations()
+    estimate = await crystal.summaries.estimate_all()
+    await summarize_all(crystal)
+
+    sent = "".join(prompts)
+    assert sent.count(line.strip()) >= 3 * 90
+    wide = sum(ord(character) > 0x2000 for character in sent)
+    assert estimate.tokens >= 2 * wide + (len(sent) - wide) / 2

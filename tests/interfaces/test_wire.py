@@ -18,6 +18,7 @@ async def test_results_have_the_old_names_on_the_wire_only(crystal):
     assert sent_status["sources"][0]["displayName"] == "Claude Code"
     assert sent_page["items"][0]["tags_csv"] == "clay,heat"
     assert json.loads(sent_page["items"][0]["raw_llm_response"])["title"] == "Kiln"
+    assert not hasattr(page.items[0], "tags_csv")
     assert wire.incoming(sent_status, Status) == status
     assert wire.incoming(sent_page, Page[Note]) == page
 

@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from crystal_mcp.errors import NotFound
 from crystal_mcp.extract.summaries.transcript import Said, Turn, split
 from crystal_mcp.models.notes import Origin, SourceType
-from crystal_mcp.store.db import Connection, one, rows
+from crystal_mcp.store.db import Connection, named, one, rows
 from crystal_mcp.store.encoding import span, unpack
 from crystal_mcp.text.signatures import error_lines
 from crystal_mcp.text.trimming import shortened
 
 BRIEF = 200
+LONGEST_LABEL = len("## Turn 10000 Assistant: ")
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,24 @@ def gather(db: Connection, session: int) -> Material:
     session, length = found
     origin = origin_of(db, session, "imported-conversation")
     return Material(session, length, origin, split(_said(db, session, origin.cwd)))
+
+
+def size(db: Connection, session: int) -> tuple[int, int]:
+    """The most characters that a transcript of it can have, and the bytes beyond one for each.
+
+    It is asked of thousands of conversations at once, so nothing is unpacked or put together.
+    """
+    select = """SELECT total(length(text) + :label), total(octet_length(text) - length(text)),
+            total(failed AND action = 'shell')
+        FROM (SELECT failed, action, CASE
+            WHEN role IN ('user', 'context', 'assistant') THEN body
+            WHEN role = 'tool_call' AND action = 'edit' THEN files
+        END AS text FROM messages WHERE id BETWEEN :first AND :last AND hidden IS NULL)"""
+    first, last = span(session)
+    values = {"first": first, "last": last, "label": LONGEST_LABEL}
+    [(characters, extra_bytes, failures)] = named(db, select, values)
+    with_failures = characters + failures * (3 * BRIEF + LONGEST_LABEL)
+    return int(with_failures), int(extra_bytes * with_failures / max(characters, 1))
 
 
 def origin_of(db: Connection, session: int, source_type: SourceType) -> Origin:
