@@ -7,7 +7,7 @@ and variables without the prefix count only inside the data folder's own `.env`.
 import json
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from copy import deepcopy
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
@@ -16,6 +16,7 @@ import msgspec
 from msgspec import Meta, Struct, field
 
 from crystal_mcp.errors import InvalidInput
+from crystal_mcp.system import caller
 from crystal_mcp.system.files import expanded, write_private
 
 PREFIX = "CRYSTAL_"
@@ -130,7 +131,7 @@ class Config:
         """The file with new values by dotted key. None restores a default. Other keys stay."""
         values = self._saved()
         for key, text in changes.items():
-            _assign(values, key, text)
+            _assign(values, key, text, caller.absolute)
         settings = _checked(values, "Nothing was changed.")
         for key, text in changes.items():  # numbers and booleans are saved as such
             section, _, name = key.rpartition(".")
@@ -201,7 +202,14 @@ def left_behind(old: object, new: object) -> list[str]:
     return [name for name in names if old.get(name)]
 
 
-def _assign(values: dict[str, Any], key: str, text: str | None) -> None:
+def _absolute(folder: str) -> Path:
+    return expanded(folder).absolute()
+
+
+def _assign(
+    values: dict[str, Any], key: str, text: str | None, absolute: Callable[[str], Path] = _absolute
+) -> None:
+    """A relative folder in a variable is this process's, and in a change it is the caller's."""
     section, _, name = key.rpartition(".")
     if section:
         if not isinstance(values.get(section), dict):
@@ -211,23 +219,23 @@ def _assign(values: dict[str, Any], key: str, text: str | None) -> None:
         values.pop(name, None)
     elif section == "sourceFolders":
         folders = filter(None, text.split(os.pathsep))
-        values[name] = [str(expanded(folder).absolute()) for folder in folders]
+        values[name] = [str(absolute(folder)) for folder in folders]
     elif key == "excludedProjects":
-        values[name] = _patterns(text)
+        values[name] = _patterns(text, absolute)
     elif key == "enabledSources":
         values[name] = text.lower().replace(",", " ").split()
     else:
         values[name] = text.strip().lower() if name == "provider" else text.strip()
 
 
-def _patterns(text: str) -> list[str]:
+def _patterns(text: str, absolute: Callable[[str], Path]) -> list[str]:
     """Separated by commas. If there are line breaks, a line that is a path is never split."""
     patterns: list[str] = []
     for line in text.splitlines():
         is_whole = "\n" in text and _PATH.match(line)
         patterns += [line] if is_whole else _split_at_commas(line)
     stripped = filter(None, map(str.strip, patterns))
-    return [str(Path(p).resolve()) if _RELATIVE_PATH.match(p) else p for p in stripped]
+    return [str(absolute(p).resolve()) if _RELATIVE_PATH.match(p) else p for p in stripped]
 
 
 def _split_at_commas(line: str) -> list[str]:

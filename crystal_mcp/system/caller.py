@@ -8,15 +8,14 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from crystal_mcp.errors import InvalidInput
 from crystal_mcp.system.files import expanded
 
 
-@dataclass(frozen=True)
-class _Elsewhere:
+class _Elsewhere(NamedTuple):
     folder: Path | None
 
 
@@ -41,7 +40,7 @@ def is_elsewhere() -> bool:
 def folder() -> Path | None:
     """The caller's working folder. None if it is not known, or has been deleted."""
     other = _caller.get()
-    if other:
+    if other is not None:
         return other.folder
     try:
         return Path.cwd()

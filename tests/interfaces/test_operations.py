@@ -86,6 +86,14 @@ async def test_a_remote_crystal_recalls_for_the_callers_folder(remote, home):
     assert why.notes == [note]
 
 
+async def test_a_relative_folder_in_a_setting_is_the_callers(remote, crystal, home):
+    with caller.elsewhere(str(home / "hangar")):
+        await remote.change_settings({"excludedProjects": ".", "sourceFolders.codex": "logs"})
+    saved = crystal.config.load()
+    assert saved.excluded_projects == [str(home / "hangar")]
+    assert saved.source_folders["codex"] == [str(home / "hangar/logs")]
+
+
 async def test_a_remote_crystal_exports_here_and_indexes_there(remote, home, with_model):
     ClaudeSession(home).user("The zeppelin is late").reply("Wind.")
     await remote.import_conversations()
