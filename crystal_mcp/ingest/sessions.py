@@ -19,7 +19,7 @@ from crystal_mcp.store.db import Connection, column, one
 from crystal_mcp.store.encoding import span, unpack
 from crystal_mcp.store.leaks import Mask
 from crystal_mcp.store.messages import Merge
-from crystal_mcp.store.rows import Row, masked, to_row
+from crystal_mcp.store.rows import Row, all_masked, to_row
 from crystal_mcp.text import times
 
 
@@ -67,7 +67,7 @@ class Prepared(NamedTuple):
         return self._replace(session=session, rows=rows, folders=folders)
 
     def masked(self, mask: Mask) -> "Prepared":
-        rows = [masked(row, mask) for row in self.rows]  # first, as a title may be cut from one
+        rows = all_masked(self.rows, mask)  # first, as a title may be cut from one
         session, project = mask.fields(self.session), self.project and mask.fields(self.project)
         session.id = self.session.id
         return self._replace(session=session, rows=rows, project=project)

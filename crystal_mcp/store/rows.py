@@ -1,5 +1,6 @@
 """The way in: a parser's message becomes a row only here, and so only after redaction."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from crystal_mcp.sources.base import Action, Message, Role
@@ -34,6 +35,12 @@ def masked(row: Row, mask: Mask) -> Row:
     tool, files, utf8 = mask(texts)
     digest, body = _stored(row.role, utf8.decode(), utf8)
     return row._replace(digest=digest, tool=tool, files=files, body=body)
+
+
+def all_masked(rows: Sequence[Row], mask: Mask) -> Sequence[Row]:
+    """Most hold no forgotten string, and one search through many is much the quicker."""
+    texts = [(row.tool, row.files, unpack_utf8(row.body)) for row in rows]
+    return [masked(row, mask) for row in rows] if mask.holds(texts) else rows
 
 
 def cleaned_again(row: Row) -> Row:

@@ -1,5 +1,6 @@
 """What is stored of an excluded project reaches no agent and no service, until that is lifted."""
 
+import asyncio
 import json
 import re
 
@@ -12,7 +13,9 @@ from crystal_mcp.errors import NotFound
 from crystal_mcp.interfaces.dashboard import pages
 from crystal_mcp.interfaces.mcp.app import create as create_server
 from crystal_mcp.models.hooks import Moment
+from crystal_mcp.system import channel
 from tests.helpers.remembered import REFUSED, fixed, recall, write
+from tests.helpers.stdio import Server, wait_until
 from tests.helpers.stored import archived, listed
 from tests.helpers.summarizing import create, debugging, drained, notes_of, summarize_all
 
@@ -117,6 +120,14 @@ async def test_a_memory_written_there_is_neither_kept_nor_merged_into_another(cr
     receipt = await write(crystal, BANK, given={"scope": "global"}, tags=["zebra"])
     assert (receipt.decision, receipt.reason) == ("skipped", "excluded-project")
     assert await crystal.notes.tags() == []
+
+
+async def test_a_variable_holds_though_the_leader_lacks_it(crystal, bank, monkeypatch):
+    with Server():
+        await asyncio.to_thread(wait_until, (crystal.config.folder / channel.LEADER).exists)
+        assert (await crystal.search("zebra")).hits
+        by_variable(crystal, monkeypatch, ["bank"])
+        assert (await crystal.search("zebra")).hits == []
 
 
 async def test_settings_that_cannot_be_read_lift_nothing(crystal, bank):
