@@ -15,7 +15,7 @@ from crystal_mcp.notes import writing
 from crystal_mcp.redact import redact
 from crystal_mcp.sources.reading.outputs import cleaned
 from crystal_mcp.sources.thread import LONGEST_TITLE, as_title
-from crystal_mcp.store import documents, unscrubbed
+from crystal_mcp.store import documents, leaks, unscrubbed
 from crystal_mcp.store.db import (
     CLEANED_BY,
     CLEANING_VERSION,
@@ -132,7 +132,8 @@ def _leave_work_for_later(db: Connection) -> None:
         """INSERT INTO sync_outbox (kind, uid)
         SELECT 'cleaned text', '' WHERE EXISTS (SELECT 1 FROM sync_projects)"""
     )
-    unscrubbed.add(db)
+    # A forgotten string may have been hidden by a colour code in its middle.
+    unscrubbed.add(db, text=bool(leaks.mask(db)))
 
 
 def _mark_changed(db: Connection, session: int, position: int) -> None:

@@ -49,7 +49,7 @@ _JOINT = pattern(
     rf"|(?P<block>: [>|][+-]?{_NEXT_LINE})"
     rf"|(?P<below>{_CLOSE}[:=] ?{_NEXT_LINE}(?=[^\s:=]{{6,200}}=*{LINE_END}))"
     rf"|(?P<comparison>{_CLOSE}[=!]==? ?(?={QUOTE}))"
-    rf"|(?P<equals>{_CLOSE}{_TYPE}?(?:=>|[:?\\]?=(?!=)|<-|%3[Dd]|\\u003d){_SPACE}{_WRAPPER})"
+    rf"|(?P<equals>{_CLOSE}{_TYPE}?(?:=>|\|\|=|[:?\\]?=(?!=)|<-|%3[Dd]|\\u003d){_SPACE}{_WRAPPER})"
     rf"|(?P<colon>{_CLOSE}(?::(?!:)|：|%3[Aa])(?:\*\*)?{_SPACE}{_WRAPPER})"
     rf"|(?P<element>{QUOTE}?>(?:<!\[CDATA\[|\s{{0,40}}<(?:value|string)>"
     r"|(?=[^<\s]{1,200}</))|</key>\s{0,40}<string>)"
@@ -68,8 +68,8 @@ _RECORD_NAME = pattern(
 )
 _RECORD_OPENING = pattern(rf"{QUOTE}?(?: ?[:=]? ?\{{|:(?=\r?\n)|: true)")
 _RECORD_VALUE = pattern(
-    rf"(?is)(?:(?!\b(?:parameter)?(?:name|key){QUOTE}? ?[:=]|\}}|\n\n|/>).){{0,240}}?"
-    rf"(?:\b(?:parameter|string)?(?:value|default){QUOTE}?(?: {{0,20}}[:=] ?|>)"
+    rf"(?is)(?:(?!\b(?:parameter|output)?(?:name|key){QUOTE}? ?[:=]|\}}|\n\n|/>).){{0,240}}?"
+    rf"(?:\b(?:parameter|output|string)?(?:value|default){QUOTE}?(?: {{0,20}}[:=] ?|>)"
     r"| --(?:value|body)[ =]| -b )"
 )
 
@@ -134,12 +134,7 @@ def find(data: bytes, position: int) -> list[Secret]:
     assert head and tail  # both may be empty
     start, end = position - head.end(), tail.end()
     name, before = data[start:end].decode(), data[max(start - LONGEST_NAME, 0) : start]
-    if name in _RECORD_FLAGS:
-        credential = Credential.PASSWORD
-    elif name.lower() in ("key", "token") and before.endswith(b" "):  # as in "API key"
-        credential = credential_named(f"{before.split(b' ')[-2].decode('latin-1')} {name}".lower())
-    else:
-        credential = credential_named(name)
+    credential = _credential(name, before)
     if not credential:
         return []
     is_record = _RECORD_NAME.search(before[-20:]) or _RECORD_OPENING.match(data, end)
@@ -163,6 +158,15 @@ def find(data: bytes, position: int) -> list[Secret]:
         new = values.read(data, value.end + len('" -> '))
         secrets += [Secret(new.start, new.end, rule_id)] if new and new.text else []
     return secrets
+
+
+def _credential(name: str, before: bytes) -> Credential | None:
+    if name in _RECORD_FLAGS:
+        return Credential.PASSWORD
+    if name.lower() in ("key", "token") and before.endswith(b" "):  # as in "API key"
+        previous_word = before.split(b" ")[-2].decode(errors="ignore")
+        return credential_named(f"{previous_word} {name}".lower())
+    return credential_named(name)
 
 
 @dataclass
@@ -288,8 +292,8 @@ class _Assignment:
             return False
         if call and len(call) > 1 and re.match(r"!?[(\[<]", call):
             is_closed = call[-1] in ")]>" or self._next() in ("'", '"', "\\", "`", ",")
-            goes_on = not self._is_variable() and not _ENDS_LINE.match(self.data, self.value.end)
-            return is_closed or goes_on or bool(re.search(r"_|[)\]][.!?]", text))
+            is_open = not self._is_variable() and not _ENDS_LINE.match(self.data, self.value.end)
+            return is_closed or is_open or bool(re.search(r"_|[)\]][.!?]", text))
         if call in ("(", "[", "!("):
             return True
         if members and _OBJECTS.fullmatch(root):

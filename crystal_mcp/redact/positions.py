@@ -91,6 +91,9 @@ POSITIONS = (
     Position((" -u ",), rf" -[uU]{_OPTIONS}-[pP] ?(?={QUOTE}?{_MIXED})", Credential.TYPED),
     Position(("sonar.login=", "unseal key "), r"sonar\.login=|Unseal Key \d: ", Credential.TOKEN),
     _option("curl ", rf"(?:-[a-zA-Z]{{0,5}}[uU] ?|--(?:proxy-)?user[ =]){_USER}:"),
+    Position(("--user ", "--user="), rf"--user.{_USER}:", Credential.TYPED),
+    # ODBC puts a password with symbols in braces.
+    Position((";pwd={", ";password={"), r";\w+=\{([^}\n]{6,200})\}", Credential.TYPED, "password"),
     _option("http -,https -,xh -", rf"(?:-a|--auth)[ =]{_USER}:"),
     _option("smbclient,rpcclient", rf"(?:-U ?|--user[ =]){_USER}%"),
     _option("lftp", rf"-u {_USER},"),
@@ -122,6 +125,7 @@ POSITIONS = (
     Position(("chpasswd <<<",), rf"chpasswd <<< ?{_USER}:"),
     _argument("bcrypt.hash(,hashsync(,hashpw(,password_hash(,make_password(", 0),
     _argument("db.auth(", 1),
+    _argument("emailandpassword(", 2),
     _argument("basicauth(,basic_auth(,digestauth(,auth=(,auth = (,auth: [,login(,authenticate(", 1),
     _argument("credential(,credentials(,jwt.sign(,jwt.verify(,jwt.encode(,jwt.decode(", 1),
     _argument("createhmac(,passwordauthentication(,authenticationtoken(", 1),

@@ -67,6 +67,8 @@ SHAPES = [
     ('{"auths": {"registry.example.org": {"auth": "§"}}}', "base64"),
     ('master_password = "§"', "phrase"),
     ('variable "admin_password" {\n  type    = string\n  default = "§"\n}', "typed"),
+    ("Server=db;UID=app;PWD={§};", "symbols"),
+    ("SSHPASS=§ sshpass -e ssh box", "typed"),
     # Code
     ('const secret = process.env.JWT_SECRET ?? "§";', "mixed"),
     ("ENV.fetch('REDIS_PASSWORD', '§')", "word"),
@@ -89,7 +91,12 @@ SHAPES = [
     ('if (input.password === "§") {', "typed"),
     ('headers.set("X-Api-Key", "§")', "long"),
     ('new Client.Builder().clientSecret("§").build()', "long"),
+    ("ENV['SMTP_PASSWORD'] ||= '§'", "mixed"),
+    ('WiFi.begin("office", "§");', "typed"),
+    ("signInWithEmailAndPassword(auth, 'ann@example.org', '§')", "typed"),
     # Commands
+    ("etcdctl --user root:§ get /", "mixed"),
+    ("any-tool -u ann -p § list", "typed"),
     ("psql 'host=db user=app password=§'", "symbols"),
     ("mysqladmin -u root password '§'", "typed"),
     ("mongorestore --username ops --password § dump/", "word"),
@@ -132,6 +139,9 @@ SHAPES = [
     ("state=%7B%22api_key%22%3A%22§%22%7D", "long"),
     ('data-config="{&quot;password&quot;:&quot;§&quot;}"', "typed"),
     ("git clone https://§@git.example.org/shop.git", "hex"),
+    ('{"OutputKey": "AdminPassword", "OutputValue": "§"}', "mixed"),
+    ("Password for the elastic user: §", "mixed"),
+    ("Unseal Key 1: §", "base64"),
     # Prose
     ("I changed the admin password to § this morning", "typed"),
     ("log in with user ann, password §", "mixed"),
@@ -235,6 +245,8 @@ ORDINARY = [
     '"passport-jwt": "^4.0.1",',
     "proxy_pass http://127.0.0.1:8000;",
     "fastcgi_pass php8:9000;",
+    "imagePullSecret: regcred",
+    "password: ((db-password))",
     # Commands and what they print
     "docker run -d -p 27017:27017 mongo:7",
     "docker run --name mongo -p 27017:27017 mongo",
