@@ -108,7 +108,7 @@ async def test_a_reply_is_put_together_from_its_parts(crystal, folder):
         ("tool_call", "*** Update File: /work/app/a.py\n+x = 2"),
         ("assistant", "Done."),
     ]
-    assert all(hit.abandoned for hit in (await crystal.search("wombat")).hits)
+    assert await found(crystal, "wombat") == []
 
 
 async def test_only_typed_requests_are_the_users_words(crystal, folder):
@@ -143,7 +143,7 @@ async def test_the_conversation_follows_each_line_of_the_log(crystal, folder):
         write(folder / "s.jsonl", log + '{"kind":2,"k":["requ')
         assert (await crystal.import_conversations()).skipped_records == {}
         assert await texts(crystal, "s") == ["Why?", "Because.", *expected]
-    assert await found(crystal, "wombat") == []
+    assert [hit.abandoned for hit in (await crystal.search("wombat")).hits] == [True]
 
     write(folder / "s.jsonl", [{"kind": 0, "v": copilot_session("s", FIRST, request(2, "Right"))}])
     assert (await crystal.import_conversations()).imported == 0
