@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from contextlib import ExitStack
+from contextvars import copy_context
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
@@ -45,7 +46,8 @@ class _Thread(aiosqlite.Connection):
                 exclusions.follow(db, config)
                 return result
 
-        return cast(T, await cast(Any, self)._execute(run))
+        # In this task's context, which knows the caller's folder.
+        return cast(T, await cast(Any, self)._execute(copy_context().run, run))
 
 
 class Store:
