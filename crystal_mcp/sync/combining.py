@@ -78,7 +78,8 @@ def _create(db: Connection, arrival: Arrival, received: Received, me: str) -> No
         },
     )
     _record(db, note, arrival, received, received.revision.content, [], me)
-    revisions.set_successor(db, note, received.successor)
+    if received.successor:
+        revisions.set_successor(db, note, received.successor)
     revisions.join_successors(db, note, received.uuid)
 
 

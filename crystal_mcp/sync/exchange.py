@@ -110,7 +110,12 @@ class Exchange:
     def _tell(self, choice: Choice) -> int:
         """Pulls first, as the server may hold the only copy of what the choice deletes."""
         received = self._pull()
-        self.server.choose(choice)
+        revised = []
+        if choice.audience == "team":
+            # Another machine may hold text that was edited out here, and offers it at once.
+            revised = self._write(partial(pushing.revised_notes, choice=choice, me=self._me))
+        mask = leaks.mask(self.db)
+        self.server.choose(choice, [masking.masked(entry, mask) for entry in revised])
         return received
 
     def _pull(self) -> int:

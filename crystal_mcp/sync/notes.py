@@ -161,6 +161,8 @@ def _cleaned(values: Stored) -> Stored:
     """What this version does not know is redacted and kept, to be passed on unchanged."""
     known = contents.cleaned(contents.of(values))
     others = {name: value for name, value in values.items() if name not in FIELDS}
+    if not others:
+        return contents.as_stored(known)
     conflicts = json.decode(json.encode(others.get(CONFLICTS, {})), type=dict[Name, list[Any]])
     for name in conflicts.keys() & FIELDS.keys():
         for rival in conflicts[name]:

@@ -96,17 +96,21 @@ class Server:
             FROM crystal.choices WHERE member = session_user"""
         return {Choice(*row[1:]): row[0] for row in self._connection.execute(select)}
 
-    def choose(self, choice: Choice) -> None:
+    def choose(self, choice: Choice, notes: Sequence[Entry] = ()) -> None:
+        """No other machine learns of the choice before the server has these `notes`."""
         if choice.audience == "nobody":  # it may never have been shared
             choice = replace(choice, name="")
-        # The server would show the team every revision that it holds from the private days. So
-        # those are deleted first, in the same statement, and the notes are sent as they are now.
-        choose = """SELECT crystal.choose(%(key)s, %(name)s, %(audience)s, %(conversations)s) FROM (
-            SELECT count(crystal.choose(project, '', 'nobody', false)) FROM crystal.choices
-            WHERE (project, audience) = (%(key)s, 'private') AND member = session_user
-                AND %(audience)s = 'team'
-        ) emptied"""
-        self._connection.execute(choose, vars(choice))
+        with self._connection.transaction():
+            # So that a laptop that falls asleep here holds its locks only briefly.
+            self._connection.execute("SET LOCAL idle_in_transaction_session_timeout = '20s'")
+            if choice.audience == "team":
+                # Or the team would get every revision that was sent while it was private.
+                forget = """SELECT crystal.choose(project, '', 'nobody', false) FROM crystal.choices
+                    WHERE (member, project, audience) = (session_user, %s, 'private')"""
+                self._value(forget, choice.key)
+            self._value("SELECT crystal.choose(%s, %s, %s, %s)", *vars(choice).values())
+            for start in range(0, len(notes), ENTRIES_AT_ONCE):
+                self.add(notes[start : start + ENTRIES_AT_ONCE])
 
     def after(self, position: int) -> list[Arrival]:
         # A scan for each reader, so that other members' private rows cost nothing.

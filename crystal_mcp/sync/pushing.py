@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from crystal_mcp.models.sync import Outgoing
-from crystal_mcp.store.db import Connection, one
-from crystal_mcp.sync import choices, conversations, notes, outbox, relations
+from crystal_mcp.models.sync import Choice, Outgoing
+from crystal_mcp.store.db import Connection, one, rows
+from crystal_mcp.sync import choices, conversations, notes, outbox, relations, revisions
 from crystal_mcp.sync.entries import Entry, shared_name
 from crystal_mcp.sync.outbox import Pending
 
@@ -21,6 +21,20 @@ def entries_for(db: Connection, change: Pending, me: str) -> list[Entry]:
         case "forgotten conversation" | "forgotten text":
             return [Entry(change.kind, me, change.uid)]
     return []
+
+
+def revised_notes(db: Connection, choice: Choice, me: str) -> list[Entry]:
+    """What `choice` will send of the user's notes that have a history. It is not yet in force."""
+    select = """SELECT id, uuid FROM notes
+        WHERE shared_under = ? AND revision > 1 AND NOT instr(uuid, '@') ORDER BY id"""
+    revised = rows(db, select, choice.key)
+    for note, _ in revised:
+        revisions.stamp_latest(db, note)
+    db.execute("SAVEPOINT supposing")
+    choices.keep(db, choice, None)
+    entries = [entry for _, uuid in revised for entry in notes.unsent(db, uuid, me)]
+    db.execute("ROLLBACK TO supposing")
+    return entries
 
 
 def described(db: Connection, me: str) -> Iterator[Outgoing]:

@@ -31,6 +31,11 @@ async def agreed(*machines):
     return await machines[0].notes.get(id_of(machines[0], "note"))
 
 
+def link_of(crystal):
+    """For taking one step of a round by itself."""
+    return exchange.opened(crystal.config, address.saved(crystal.config.folder), threading.Event())
+
+
 async def derive(crystal, shop, at, **fields):
     """What an import does for a fix card, whose uuid is the same on every machine."""
     origin = Origin(source_type="extracted-fix", at=at, project_key=identify(str(shop)).key)
@@ -103,7 +108,10 @@ async def test_sharing_starts_from_the_present_revision(machine, database, shop,
     await derive(laptop, shop, 1, summary="walrus", evidence=[Evidence("s", 0, "walrus")])
     await settle(laptop, desktop)
     await derive(laptop, shop, 2, summary="seal")
-    await share(laptop, shop, "team")
+    # Stopped before its push, so that the desktop, with the old text, gets in first.
+    [choice] = await laptop.sync.choices(str(shop), "team")
+    with link_of(laptop) as link:
+        link._tell(choice)
     await settle(desktop, laptop, other)
     assert "walrus" not in database.text()
     history = await other.notes.history(id_of(other, "note"))
@@ -125,13 +133,6 @@ async def test_a_kind_and_a_field_of_a_newer_version_are_kept(team, database, sh
     assert database.sql("admin", sent) == [("imported-conversation",)]
 
 
-def push_without_pulling(crystal):
-    """As when another machine's push lands between this one's pull and its push."""
-    saved = address.saved(crystal.config.folder)
-    with exchange.opened(crystal.config, saved, threading.Event()) as link:
-        link._push()
-
-
 @pytest.mark.parametrize("seed", [1, 5, 10, 13])
 async def test_three_machines_converge_and_lose_nothing_that_a_person_did(team, shop, seed):
     """A value may go only if someone who had it before them replaced or removed it."""
@@ -149,8 +150,9 @@ async def test_three_machines_converge_and_lose_nothing_that_a_person_did(team, 
         )[0]
         if action == "sync":
             await crystal.sync.now()
-        elif action == "race":
-            push_without_pulling(crystal)
+        elif action == "race":  # as if other pushes had landed between its pull and its push
+            with link_of(crystal) as link:
+                link._push()
         elif name in titles(crystal):
             note = await crystal.notes.get(id_of(crystal, name))
             if action == "edit":
