@@ -203,7 +203,7 @@ class Relation:
     relation_type: RelationType
     confidence: float
     description: str | None
-    created_by: Literal["llm", "manual", "vectors", "rules"]
+    created_by: Literal["llm", "manual", "vectors", "rules", "writeback"]
     created_at: str
     source_title: str
     target_title: str

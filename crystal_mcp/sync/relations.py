@@ -22,6 +22,8 @@ class Link(Struct, omit_defaults=True):
     confidence: Annotated[float, Meta(ge=0, le=1)] = 1
     description: str | None = None
     created_by: Literal["llm", "manual"] = "manual"
+    is_from_writeback: bool = False
+    """Such a link goes as a model's, since the first release rejects any other maker."""
 
 
 class _End(NamedTuple):
@@ -37,7 +39,7 @@ class _Stored(NamedTuple):
     created_at: int
     confidence: float
     description: str | None
-    created_by: Literal["llm", "manual"]
+    created_by: str
 
 
 def unsent(db: Connection, uid: str, me: str) -> list[Entry]:
@@ -46,7 +48,11 @@ def unsent(db: Connection, uid: str, me: str) -> list[Entry]:
         return []
     clock, stored = _settle(db, *ends, type)
     source, target = reversed(ends) if stored and stored.source != ends[0].id else ends
-    link = Link(clock, convert(type, RelationType), *(stored[3:] if stored else ()))
+    link = Link(clock, convert(type, RelationType))
+    if stored:
+        link.confidence, link.description = stored.confidence, stored.description
+        link.created_by = "manual" if stored.created_by == "manual" else "llm"
+        link.is_from_writeback = stored.created_by == "writeback"
     other = shared_name(target.uuid, me)
     entry = Entry(
         "relation",
@@ -85,7 +91,8 @@ def merge(db: Connection, _: Arrival, received: Received, __: str) -> bool:
         return False
     uid = relations.uid_of(db, source.id, target.id, link.type)
     tombstones.remove(db, "relation", uid)
-    stands, said = link.clock % 2, (link.confidence, link.description, link.created_by)
+    maker = "writeback" if link.is_from_writeback else link.created_by
+    stands, said = link.clock % 2, (link.confidence, link.description, maker)
     # A link that comes back unchanged keeps its id, which the user may be holding.
     if not (stands and stored and (stored.source, *stored[3:]) == (source.id, *said)):
         for row in _between(db, source, target, link.type):
@@ -116,7 +123,7 @@ def _between(db: Connection, source: _End, target: _End, type: str) -> list[list
 def _stored(db: Connection, source: _End, target: _End, type: str) -> _Stored | None:
     """What this machine's vectors or rules drew is not shared."""
     drawn = _between(db, source, target, type)
-    return next((_Stored(*row) for row in drawn if row[-1] in ("llm", "manual")), None)
+    return next((_Stored(*row) for row in drawn if row[-1] not in ("vectors", "rules")), None)
 
 
 def _settle(db: Connection, source: _End, target: _End, type: str) -> tuple[int, _Stored | None]:

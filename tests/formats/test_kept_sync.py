@@ -47,7 +47,10 @@ async def test_a_new_server_has_the_same_schema(kept_server, database):
         lines = subprocess.run(command, check=True, capture_output=True).stdout.splitlines()
         return [line for line in lines if not line.startswith(b"\\")]  # those hold a random key
 
-    assert schema(database) == schema(kept_server)
+    # Through a dump as well, which changes how PostgreSQL brackets a condition.
+    restored = database.cluster.new_database()
+    restored.sql("admin", b"\n".join(schema(database)))
+    assert schema(restored) == schema(kept_server)
 
 
 async def test_unsent_changes_merge_and_what_was_forgotten_or_private_stays_so(

@@ -113,6 +113,19 @@ async def test_a_writeback_never_merges_into_a_teammates_note(team, shop):
     assert (await other.memory.write("manual", task, LESSON)).decision == "created"
 
 
+async def test_a_correction_leads_on_every_machine(team, shop):
+    laptop, _, other = team
+    task = Task("Fix the deadlock", project_dir=str(shop))
+    for size in "twice", "three times":
+        memory = replace(LESSON, title=size, resolution=f"Set POOL_SIZE to {size} the threads.")
+        await laptop.memory.write("manual", task, memory)
+    await settle(laptop, other)
+    [link] = await other.notes.relations(id_of(other, "twice"))
+    assert link.created_by == "writeback"
+    asked = RecallTask("checkout worker deadlocks, pool thread count", project_dir=str(shop))
+    assert (await other.memory.recall(asked)).project_memories[0].title == "three times"
+
+
 async def test_an_edit_to_a_teammates_note_waits_until_the_project_is_shared(machine, shop):
     laptop, other = await machine("dev1"), await machine("dev2")
     note = await write(laptop, shop, "note", summary="first")

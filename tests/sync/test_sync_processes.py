@@ -174,8 +174,10 @@ async def test_three_stores_converge_under_faults_and_lose_no_write(
                 # The note may just have gone, or the link may exist.
                 with suppress(NotFound, InvalidInput):
                     if action == "edit":
-                        await crystal.notes.update(id, {"summary": text})
-                        written[title].add(text)
+                        seen = await crystal.notes.get(id)
+                        await crystal.notes.update(id, {"summary": text}, based_on=seen.revision)
+                        overruled = {seen.summary, *seen.conflicts.get("summary", [])}
+                        written[title] = written[title] - overruled | {text}
                     elif action == "retire":
                         await crystal.notes.update(id, retired=again < 0.6)
                     elif action == "link":
@@ -196,9 +198,10 @@ async def test_three_stores_converge_under_faults_and_lose_no_write(
     assert {title: note[:-1] for title, note in other.items()} == {
         title: note[:-1] for title, note in laptop.items() if title.startswith("team")
     }
-    assert {title: set(json.loads(note[-2])) for title, note in laptop.items()} == {
-        title: texts for title, texts in written.items() if title not in forgotten
-    }
+    assert laptop.keys() == written.keys() - forgotten
+    for title, (saved, *_) in laptop.items():
+        note = json.loads(saved)
+        assert {note["summary"], *note.get("conflicts", {}).get("summary", [])} == written[title]
     assert not any(title in database.text() for title in forgotten)
     for crystal in machines:
         assert query(crystal, "SELECT id FROM documents WHERE stale_from IS NOT NULL") == []
