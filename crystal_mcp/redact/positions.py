@@ -97,7 +97,9 @@ POSITIONS = (
     _option("http -,https -,xh -", rf"(?:-a|--auth)[ =]{_USER}:"),
     _option("smbclient,rpcclient", rf"(?:-U ?|--user[ =]){_USER}%"),
     _option("lftp", rf"-u {_USER},"),
-    Position(("mysql",), rf"\w+{_OPTIONS}-p ", Credential.TOKEN),  # or it is the database's name
+    Position(
+        ("mysql",), rf"\w{{5,20}}+{_OPTIONS}-p ", Credential.TOKEN
+    ),  # or it is the database's name
     Position(("net use ",), rf"net use{_OPTIONS}/user:{_WORD}", Credential.TYPED),
     Position(("sshpass",), r"sshpass -p ?"),
     Position(("vault login", "operator unseal"), r"\w+ \w+ ", Credential.TOKEN),
