@@ -55,7 +55,7 @@ async def test_a_diagnosed_cause_becomes_a_note_with_its_evidence(crystal, home,
     [
         ("cause", f"The problem is that {CAUSE}"),
         ("cause", "The root cause is that the pool is smaller than the thread count, so it hangs."),
-        ("cause", "## Root cause\nThe cache key lacks the tenant, so shops share prices."),
+        ("cause", "## Root cause\nThe cache key lacks the tenant, so all the shops share prices."),
         ("cause", "根本原因是连接池比线程数小，导致每个线程都在等待第二个连接，最终死锁。"),
         ("cause", "**原因**：`reserve_stock`在加锁之前读取库存，所以两个订单会拿到同一件商品。"),
         ("decision", "We decided on Postgres instead of SQLite because orders need many writers."),

@@ -25,6 +25,7 @@ SHORTEST_REMEDY = 20
 PASSAGES_TO_THE_REMEDY = 8
 
 _ONLY_A_PLACE = re.compile(r"(?i)(?:in|on|at|with|isolated to) [^—–:]*(?::\d[^—–]*)?$")
+_COMMIT_HASH = re.compile(r"\b(?=[a-f]*\d)(?=\d*[a-f])[\da-f]{7,40}\b")
 _PLACE_THEN_IT = re.compile(r"(?i)^(?:in|on|at) (`[^`]+`)[^—–]*[—–-] it\b")
 _IT = re.compile(r"^(?:It|(?:At|On) line \d+, it)\b")
 
@@ -43,6 +44,8 @@ def cause_at(found: Sequence[Passage], index: int) -> Lesson | None:
     is_announced = bool(cues.ROOT_CAUSE.search(f"{passage.heading} {passage.label} {passage.text}"))
     text = lasting(sentences, SHORTEST_ANNOUNCED if is_announced else SHORTEST_LESSON)
     if not _explains(text, is_announced=is_announced):
+        return None
+    if len(_COMMIT_HASH.findall(text)) > 1:  # it describes one run, and not the code
         return None
     remedy = _remedy(found[index : index + PASSAGES_TO_THE_REMEDY])
     return Lesson("cause", tidy(claim), tidy(text), remedy)

@@ -129,7 +129,8 @@ CHORE = _words(
     |(?:the )?user (?:asked|wanted|said|reported|requested|noticed)|our (?:change|fix)e?s?
     |the plan|can you|lines? \d+(?:-\d+)? shows?|scenario \d|should now|unstaged|already on
     |worth \w+ing|severity|we just fixed|so far|your|pre-existing|old_string|first attempt
-    |refactor|we'd need|dead (?:code|parameters?)|already exists today""",
+    |refactor|we'd need|dead (?:code|parameters?)|already exists today
+    |^looking at|the review|which is correct|worked around""",
     "我的|我刚|拼写|编译|冲突|这个测试|测试(?:用例|通过|失败)|断言",
 )
 NO_HARM_DONE = _words(
@@ -149,7 +150,8 @@ OPENING_REMARK = re.compile(
 HAS_A_SUBJECT = re.compile(r"(?![A-Z][a-z]+(?:s|ed) [`a-z]+\b(?<!ing)(?<!are))[A-Z`]|[^\x00-\x7f]")
 """Unlike an item that continues its label, such as "Returns `true` if…"."""
 REFERS_BACK = re.compile(
-    r"(?i)(?:this|that|these|those|it|they|both|all \w+|so|but|and|also|then|however|which|same)\b"
+    r"(?i)(?:this|that|these|those|it|they|both|all \w+|so|but|and|also|then|however|which|same"
+    r"|caused by)\b"
     r"|.{0,60}, this means"
     r"|这|它|所以|但是|因此"
 )
@@ -157,7 +159,7 @@ REFERS_BACK = re.compile(
 # In the user's words.
 STANDING_WISH = _words(
     r"""(?:^|(?<=[,:;—-] )|we |you |please |should |must )(?:always|never)|from now on
-    |going forward|^in (?:the )?future|(?:keep|have|bear) in mind|remember(?: that| to|:)
+    |going forward|^in (?:the )?future|(?:keep|have|bear) in mind|remember(?: that|:)
     |we (?:prefer|don't use|do not use|only use|use)
     |(?:^|(?<=[,:] ))in this (?:repo|project|code)\w*
     |(?:our|the) (?:convention|rule|policy) is|must (?:not|be)""",

@@ -24,8 +24,8 @@ class Passage:
     """Such as `Root cause`, in bold or before a colon."""
     text: str
     is_item: bool = False
-    is_introduced: bool = False
-    """Whether it is also among the `items` of an earlier passage."""
+    introduction: str = ""
+    """The line that introduces its list. That line's passage has it among its `items` too."""
     items: list[str] = field(default_factory=list)
     """The list that its closing colon introduces."""
 
@@ -65,7 +65,7 @@ def passages(markdown: str) -> list[Passage]:
             found.append(passage)
             if item and introduces:
                 introduces.items.append(_plain(line))
-                passage.is_introduced = True
+                passage.introduction = introduces.text or introduces.label
             else:
                 introduces = passage if line.rstrip("*").endswith((":", "：")) else None
     return found

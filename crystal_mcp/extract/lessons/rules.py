@@ -39,6 +39,8 @@ def in_reply(text: str, *, is_mid_work: bool = False) -> Iterator[Lesson]:
     for index, passage in enumerate(found):
         if cues.OPTION_HEADING.search(passage.heading) or cues.OPTION_HEADING.match(passage.label):
             continue
+        if cues.CHORE.search(passage.introduction):
+            continue
         lesson = cause_at(found, index) or _decision(passage) or _pitfall(passage, is_mid_work)
         if lesson:
             yield lesson
@@ -162,4 +164,4 @@ def _warns(passage: Passage, text: str) -> bool:
 
 
 def _own_sentences(found: Sequence[Passage]) -> list[str]:
-    return [each for passage in found if not passage.is_introduced for each in passage.sentences]
+    return [each for passage in found if not passage.introduction for each in passage.sentences]
