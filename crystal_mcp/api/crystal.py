@@ -235,19 +235,28 @@ class Crystal:
         progress: Callable[[Import], None] | None = None,
     ) -> Import:
         """Read what is new, in `path` or else wherever the tools keep their history."""
-        from crystal_mcp.ingest import plan
+        from crystal_mcp.ingest import extraction, plan
 
         only = source_named(source) if source else None
         if path:
             named = caller.absolute(path)
-            return await self._import(lambda db: plan.for_path(db, named, only), progress)
-        places = [pair for pair in enabled_sources(self.config) if only in (None, pair[0])]
-        if only and not places:
-            raise InvalidInput(f"{only.name} is turned off. Add it to the setting enabledSources.")
-        return await self._import(lambda db: plan.for_places(db, places), progress)
+            report = await self._import(lambda db: plan.for_path(db, named, only), progress)
+        else:
+            places = [pair for pair in enabled_sources(self.config) if only in (None, pair[0])]
+            if only and not places:
+                advice = "Add it to the setting enabledSources."
+                raise InvalidInput(f"{only.name} is turned off. {advice}")
+            report = await self._import(lambda db: plan.for_places(db, places), progress)
+        await extraction.after_import(
+            self.store, had_news=report.imported > 0, in_server=self.serving
+        )
+        return report
 
-    async def import_changed(self, paths: Iterable[tuple[Source, set[Path]]]) -> Import:
-        """Read only these files and folders of each source. The watcher knows which changed."""
+    async def import_changed(self, paths: Iterable[tuple[Source, Iterable[Path]]]) -> Import:
+        """Read only these files and folders of each source, for the watcher.
+
+        It leaves extraction to the leader, so that the next change is not kept waiting.
+        """
         from crystal_mcp.ingest import plan
 
         return await self._import(lambda db: plan.for_places(db, paths), None)
@@ -278,7 +287,7 @@ class Crystal:
         """Derive what is still to be derived from the stored conversations, such as fix cards."""
         from crystal_mcp.ingest import extraction
 
-        await extraction.catch_up(self.config, self.store, in_server=self.serving)
+        await extraction.catch_up(self.store, in_server=self.serving)
 
     async def embed(
         self, progress: Callable[[int], None] | None = None, *, notes_only: bool = False

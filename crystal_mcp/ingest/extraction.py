@@ -5,55 +5,53 @@ import os
 from collections import deque
 from collections.abc import Iterator, Sequence
 
-from crystal_mcp.config import Config
 from crystal_mcp.extract import queue
 from crystal_mcp.extract.queue import Waiting
 from crystal_mcp.store.pool import Store
 
 LOCK = "extraction.lock"
+LOCK_RETRY_SECONDS = 0.05
 JOB_MESSAGES = 10_000
 AFTER_IMPORT = 50_000
-"""How many messages an import waits for. A server or `crystal embed` does the older rest."""
-WORTH_PROCESSES = 50_000
+"""With more messages waiting, an import does one job, and a server or `crystal embed` the rest."""
+WORTH_PROCESSES = 2 * JOB_MESSAGES
 WORTH_A_PROCESS_IN_A_SERVER = 1_000
 """A thread would compete with the server's searches for the interpreter."""
 MOST_PROCESSES = 4
 
 
-async def after_import(config: Config, store: Store, *, had_news: bool) -> None:
+async def after_import(store: Store, *, had_news: bool, in_server: bool) -> None:
     """An import that read nothing stays quick, however much is waiting."""
-    waiting = await _waiting(config, store)
-    if had_news or _size(waiting) <= AFTER_IMPORT:
-        await _extract(config, store, next(_batches(waiting, AFTER_IMPORT), []), in_server=False)
+    waiting = await _waiting(store)
+    if _size(waiting) > AFTER_IMPORT:
+        waiting = next(_jobs_of(waiting)) if had_news else []
+    await _extract(store, waiting, in_server=in_server)
 
 
-async def catch_up(config: Config, store: Store, *, in_server: bool) -> None:
+async def catch_up(store: Store, *, in_server: bool) -> None:
     """Returns once nothing waits. A server looks again between jobs, so an append goes first."""
-    while waiting := await _waiting(config, store):
+    while waiting := await _waiting(store):
         if in_server:
-            waiting = next(_batches(waiting, AFTER_IMPORT))
-        await _extract(config, store, waiting, in_server=in_server)
+            await _extract(store, next(_jobs_of(waiting)), in_server=True)
+            await asyncio.sleep(2 * LOCK_RETRY_SECONDS)  # so that a command can have its turn
+        else:
+            await _extract(store, waiting, in_server=False)
 
 
-async def _waiting(config: Config, store: Store) -> list[Waiting]:
+async def _waiting(store: Store) -> list[Waiting]:
     if await store.read(queue.are_rules_new):
         await store.write(queue.adopt_rules)
     return await store.read(queue.waiting)
 
 
-async def _extract(
-    config: Config, store: Store, waiting: Sequence[Waiting], *, in_server: bool
-) -> None:
+async def _extract(store: Store, waiting: Sequence[Waiting], *, in_server: bool) -> None:
     if not waiting:
         return
     from crystal_mcp.ingest import workers
     from crystal_mcp.ingest.job import Job
     from crystal_mcp.system.locks import holding
 
-    jobs = deque(
-        Job(unextracted=[each.session for each in batch])
-        for batch in _batches(waiting, JOB_MESSAGES)
-    )
+    jobs = deque(Job(unextracted=[each.session for each in batch]) for batch in _jobs_of(waiting))
     is_large = _size(waiting) > (WORTH_A_PROCESS_IN_A_SERVER if in_server else WORTH_PROCESSES)
     count = min(os.cpu_count() or 1, MOST_PROCESSES) if is_large and not in_server else 1
 
@@ -62,7 +60,7 @@ async def _extract(
             while jobs:
                 await worker(jobs.popleft())
 
-    async with holding(store.folder / LOCK, retry_seconds=0.05):
+    async with holding(store.folder / LOCK, retry_seconds=LOCK_RETRY_SECONDS):
         try:
             async with asyncio.TaskGroup() as group:
                 for _ in range(count):
@@ -71,13 +69,13 @@ async def _extract(
             raise failures.exceptions[0] from None
 
 
-def _batches(waiting: Sequence[Waiting], messages: int) -> Iterator[list[Waiting]]:
+def _jobs_of(waiting: Sequence[Waiting]) -> Iterator[list[Waiting]]:
     batch: list[Waiting] = []
     size = 0
     for session in waiting:
         batch.append(session)
         size += session.messages
-        if size >= messages:
+        if size >= JOB_MESSAGES:
             yield batch
             batch, size = [], 0
     if batch:

@@ -14,7 +14,7 @@ from msgspec import json
 
 from crystal_mcp.config import PREFIX, Config
 from crystal_mcp.errors import CrystalError
-from crystal_mcp.ingest import extraction, underway
+from crystal_mcp.ingest import underway
 from crystal_mcp.ingest.plan import Plan
 from crystal_mcp.models import Import
 from crystal_mcp.sources import enabled_names
@@ -83,8 +83,7 @@ async def run(
         if jobs:
             raise CrystalError(CANCELLED)
         imported = await store.write(_conclude, tally.changed)
-    await extraction.after_import(config, store, had_news=bool(tally.changed))
-    return replace(tally.report, imported=imported)
+        return replace(tally.report, imported=imported)
 
 
 class _Tally:

@@ -6,7 +6,8 @@ import re
 def _words(english: str, chinese: str) -> re.Pattern[str]:
     """In `english` a space is a space, and line breaks and indentation are nothing."""
     english = re.sub(r"\n *", "", english)
-    return re.compile(rf"\b(?:{english})(?!\w)|{chinese}", re.I | re.A)
+    # The look-aheads spare trying every alternative at every character.
+    return re.compile(rf"\b(?=\w)(?:{english})(?!\w)|(?=[^ -~])(?:{chinese})", re.I | re.A)
 
 
 _FAULT = "(?:real |actual |underlying |core |main |root )?(?:root cause|cause|issue|problem|bug)"

@@ -132,19 +132,22 @@ def _pitfall(passage: Passage, is_mid_work: bool) -> Lesson | None:
     if is_fragment or (passage.items and not lists_reasons) or not passage.sentences:
         return None
     sentences = passage.sentences
-    if not names(" ".join([passage.label, *sentences])):
+    whole = " ".join(sentences)
+    if not (names(f"{passage.label} {whole}") and _warns(passage, whole)):
         return None
     warnings = [
         number
         for number, sentence in enumerate(sentences)
-        if cues.CONSTRAINT.search(sentence) or count(sentence, cues.REASON, cues.HARM) == 2
+        if cues.CONSTRAINT.search(sentence)
+        or (cues.REASON.search(sentence) and cues.HARM.search(sentence))
     ]
-    for number in [*warnings, 0]:
+    for number in dict.fromkeys([*warnings, 0]):
         chosen = with_context(passage, number if names(sentences[number]) else max(number - 1, 0))
+        if not names(" ".join([passage.label, *chosen[:2]])):
+            continue
         text = lasting(chosen)
         if (
-            names(" ".join([passage.label, *chosen[:2]]))
-            and cues.HAS_A_SUBJECT.match(tidy(text) if passage.label else text)
+            cues.HAS_A_SUBJECT.match(tidy(text) if passage.label else text)
             and _warns(passage, text)
             and not cues.NO_HARM_DONE.search(text)
             and (not is_mid_work or count(text, cues.OUTRIGHT_REASON, cues.LIMIT) == 2)
@@ -157,10 +160,9 @@ def _pitfall(passage: Passage, is_mid_work: bool) -> Lesson | None:
 def _warns(passage: Passage, text: str) -> bool:
     if cues.REMARK_HEADING.fullmatch(passage.label or passage.heading):
         return bool(count(text, cues.HARM, cues.LIMIT))
-    if count(text, cues.CONSTRAINT, cues.REASON) == 2:
-        return True
-    is_explained = cues.REASON.search(text) or count(text, cues.LIMIT, cues.CONTRAST) == 2
-    return bool(is_explained and cues.HARM.search(text))
+    if cues.REASON.search(text):
+        return bool(cues.CONSTRAINT.search(text) or cues.HARM.search(text))
+    return all(wording.search(text) for wording in (cues.LIMIT, cues.CONTRAST, cues.HARM))
 
 
 def _own_sentences(found: Sequence[Passage]) -> list[str]:

@@ -1,7 +1,7 @@
 """What a lesson is, and how sentences are chosen and joined to make one."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 from typing import Literal
@@ -69,7 +69,7 @@ def lasting(sentences: Sequence[str], shortest: int = SHORTEST_LESSON) -> str:
         is_remedy = cues.FIX_LEAD_IN.match(sentence)
         return not (is_passing(sentence) or cues.CHORE.search(sentence) or is_remedy)
 
-    text = joined(list(takewhile(lasts, sentences)))
+    text = joined(takewhile(lasts, sentences))
     return text if size(text) >= shortest else ""
 
 
@@ -82,7 +82,7 @@ def is_question(sentence: str) -> bool:
     return sentence.endswith(("?", "？"))
 
 
-def joined(sentences: Sequence[str]) -> str:
+def joined(sentences: Iterable[str]) -> str:
     text = ""
     for sentence in sentences:
         if text and size(text + sentence) > LONGEST_LESSON:

@@ -63,7 +63,8 @@ class Watcher:
             changed, self._changed = self._changed, set()
             self._wake.clear()
             if rescans.is_due(has_events=EVENTS_ARE_PROMPT and not listening.done()):
-                rescans.done(await self._crystal.import_conversations())
+                everything = list(enabled_sources(self._crystal.config))
+                rescans.done(await self._crystal.import_changed(everything))
                 self.caught_up.set()
             elif changed:
                 rescans.note(await self._import(changed, places))
