@@ -22,6 +22,7 @@ from crystal_mcp.config import Config
 from crystal_mcp.interfaces.rest.routes import ROUTES
 from crystal_mcp.notes import reading
 from crystal_mcp.store.db import column, connect, one
+from crystal_mcp.store.projects import links
 from tests.bench import seeding
 from tests.bench.figures import each, seconds, spread
 from tests.bench.processes import measure, output_of
@@ -97,7 +98,7 @@ def _prepare(history, env):
         seeding.seed_notes(db, min(NOTES_A_SESSION * history.sessions, MOST_NOTES))
         seeding.seed_vectors(db, env["CRYSTAL_EMBEDDING_MODEL"])
         alias = projects.identify(str(project)).key
-        db.execute("INSERT INTO project_aliases VALUES (?, ?)", (alias, key))
+        links.merge(db, key, alias)
         fixes = """SELECT id FROM notes WHERE project_key = ? AND scope = 'project'
             AND source_type = 'agent-writeback' AND id IN (SELECT note_id FROM note_signatures)"""
         notes = [reading.get(db, id) for id in column(db, fixes, key)[: 2 * CALLS]]

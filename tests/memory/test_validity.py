@@ -6,6 +6,7 @@ import pytest
 
 from crystal_mcp.memory.validity import Claim, Validity, check
 from crystal_mcp.text.diffs import Change
+from tests.helpers.remembered import recall, write
 
 AT = 1_700_000_000
 HOUR = 3600
@@ -155,6 +156,23 @@ async def test_renames_are_followed(shop):
     assert "trolley.py (renamed from src/cart.py)" in memory.detail
     commit(shop, FIXED + "TAX = 2\n", 101, "trolley.py")
     assert await state(shop) == await state(shop, cwd=shop, diff=None) == "changed"
+
+
+async def test_a_written_memory_is_checked_by_content_alone(crystal, shop, tmp_path):
+    async def recalled(folder):
+        [item] = (await recall(crystal, "the connection pool ran dry", folder)).project_memories
+        return item.validity.state
+
+    git(shop, "remote", "add", "origin", "git@example.com:acme/shop.git")
+    (shop / "src/cart.py").write_text(FIXED)
+    await write(crystal, shop, files_touched=["src/cart.py"])
+    assert await recalled(shop) == "present"
+    commit(shop, FIXED, 10**5)
+    git(tmp_path, "clone", "--depth=1", shop.as_uri(), "shallow")
+    git(tmp_path / "shallow", "remote", "set-url", "origin", "https://example.com/acme/shop")
+    assert await recalled(shop) == await recalled(tmp_path / "shallow") == "present"
+    commit(shop, BROKEN, -1)
+    assert await recalled(shop) == "changed"
 
 
 async def test_files_are_found_from_any_checkout(shop):

@@ -40,15 +40,18 @@ class Asker:
 def _state_file_of(session: str) -> Path | None:
     """Each Claude Code process keeps its present session in `sessions/PID.json`.
 
-    A launcher such as uvx may stand between it and this process, so it is found by its session.
+    A launcher such as uvx may stand between it and this process. Then its file is the one that
+    agrees with our variables: in the socket's name, which outlasts a /clear, or in the session.
     """
     folder = Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude") / "sessions"
     of_parent = folder / f"{os.getppid()}.json"
     if _session_in(of_parent):
         return of_parent
+    files, socket = list(folder.glob("*.json")), os.environ.get("CLAUDE_CODE_MESSAGING_SOCKET")
+    matching = [file for file in files if socket and _read(file, "messagingSocketPath") == socket]
+    matching = matching or [file for file in files if _session_in(file) == session]
     # One that was killed has left its file behind, so the latest to start is ours.
-    with_session = [file for file in folder.glob("*.json") if _session_in(file) == session]
-    return max(with_session, key=_started_at, default=None)
+    return max(matching, key=_started_at, default=None)
 
 
 def _session_in(file: Path) -> str | None:
