@@ -148,16 +148,16 @@ class NoteExtractor(Extractor[list[Finding]]):
     def _was_dismissed(self, db: Connection, key: str, finding: Finding) -> bool:
         """Whether a person forgot or retired it under another key that the project has had."""
         others = projects.keys_ever_joined(db, key)[1:]
-        former = finding.former_subject
-        if former and any(_is_forgotten(db, self._uuid(other, former)) for other in others):
-            return True
+        uuids = self._notes_under(db, others, finding)
+        if finding.former_subject:  # the session that it came from may have yet to be read again
+            uuids += [self._uuid(other, finding.former_subject) for other in others]
         is_hidden = """SELECT n.retired OR new.retired FROM notes n
             LEFT JOIN notes new ON new.id = n.superseded_by WHERE n.uuid = ?"""
         variant = self.variant(finding.content)
         return any(
             _is_forgotten(db, uuid)
             or (one(db, is_hidden, uuid) and variant in map(self.variant, _versions(db, uuid)))
-            for uuid in self._notes_under(db, others, finding)
+            for uuid in uuids
         )
 
     def _replace_older(self, db: Connection, key: str, finding: Finding, uuid: str) -> None:

@@ -10,7 +10,7 @@ from crystal_mcp.models.notes import QUOTING_KINDS
 from crystal_mcp.models.sync import GLOBAL, Audience, Choice
 from crystal_mcp.store import exclusions, projects
 from crystal_mcp.store.db import Connection, one, rows
-from crystal_mcp.sync import outbox
+from crystal_mcp.sync import outbox, project_links
 
 
 def listed(db: Connection, condition: str = "audience != 'nobody'") -> list[Choice]:
@@ -22,8 +22,8 @@ def listed(db: Connection, condition: str = "audience != 'nobody'") -> list[Choi
 
 
 def untold(db: Connection) -> list[Choice]:
-    """Choices that take something back, and have yet to reach the server."""
-    return listed(db, "version IS NULL")
+    """Choices that take something back or share nothing, and have yet to reach the server."""
+    return listed(db, "version IS NULL") + project_links.unsent(db)
 
 
 def allows(db: Connection, note: int) -> bool:
@@ -93,6 +93,7 @@ def keep(db: Connection, choice: Choice, version: str | None) -> None:
     )
     if choice.audience != "nobody":  # the server may have dropped it all in between
         outbox.add_project(db, choice.key)
+    project_links.receive(db, choice)
 
 
 def are_current(db: Connection, shared: Mapping[Choice, str]) -> bool:
@@ -116,6 +117,7 @@ def adopt(db: Connection, shared: Mapping[Choice, str]) -> None:
             keep(db, choice, version)
     lost = [(key,) for key, version in versions.items() if version]
     db.executemany("DELETE FROM sync_projects WHERE key = ?", lost)
+    projects.catch_up(db)
 
 
 def _versions(db: Connection) -> dict[str, str | None]:

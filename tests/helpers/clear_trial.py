@@ -6,6 +6,7 @@ It all runs in a network with only loopback, against a scripted model.
 """
 
 import json
+import subprocess
 import sys
 from pathlib import Path
 
@@ -51,6 +52,10 @@ def main(tools, programs, home):
     server = ["sh", "-c", '"$0" -m crystal_mcp mcp; true', sys.executable]
     settings = ["CRYSTAL_PORT=0", "CRYSTAL_EMBEDDING_PROVIDER=none"]
     client.add_server("crystal", server, settings).check_returncode()
+    # An import prepares the handshake, without which a busy machine may connect too late.
+    importing = [sys.executable, "-m", "crystal_mcp", "import"]
+    env = client.env | dict(setting.split("=") for setting in settings)
+    subprocess.run(importing, env=env, check=True, capture_output=True)
     prompts = (
         {"type": "user", "message": {"role": "user", "content": text}}
         for text in (BEFORE, "/clear", AFTER)
