@@ -82,7 +82,14 @@ class Sync:
 
     async def share(self, chosen: Sequence[Choice]) -> Exchanged:
         """It needs the server, so that an old choice can never overrule a newer unsharing."""
-        return await self._exchange(lambda link: link.choose(list(chosen)))
+
+        def share(link: "Exchange") -> Exchanged:
+            exchanged = link.choose(list(chosen))
+            if choices.untold(link.db):  # the links between the keys of what is now shared
+                link.run()
+            return exchanged
+
+        return await self._exchange(share)
 
     async def unshare(self, project: str | None) -> list[Choice]:
         """Nothing more is sent from now on. The next sync takes back what was."""

@@ -53,12 +53,12 @@ def for_project(
     projects.record_folder(db, typed)
     name = projects.label_of(db, keys) or typed
     earlier = {choice.key: choice for choice in listed(db, "true")}
-    meant = keys[:1] if audience == "nobody" else _keys_to_share(db, typed, keys)
+    meant = keys if audience == "nobody" else _keys_to_share(db, typed, keys)
     chosen = [Choice(key, name, audience, conversations) for key in meant]
     for key in keys:
         if key in earlier and key not in meant:
             narrowed = _narrower(earlier[key], chosen[0])
-            if audience == "nobody" or narrowed != earlier[key]:
+            if narrowed != earlier[key]:
                 chosen.append(narrowed)
     return chosen
 
