@@ -54,14 +54,12 @@ async def test_the_commands_never_show_the_password(cli, crystal, database, shop
     assert "crystal sync connect" in cli("sync", "now", fails=True).stderr
 
 
-async def test_unsharing_tells_of_an_earlier_key_that_is_still_shared(machine, home):
+async def test_unsharing_covers_the_key_from_before_a_remote_was_added(machine, home):
     laptop = await machine("dev1")
     (folder := home / "code" / "shop").mkdir(parents=True)
     await share(laptop, folder, "team")
-    [earlier] = (await laptop.sync.status()).projects
-    command = [sys.executable, "-m", "crystal_mcp", "sync", "unshare", repository(home, "shop")]
-    done = subprocess.run(command, env=environment(laptop), capture_output=True, text=True)
-    assert f"crystal sync unshare {earlier.key}" in done.stderr
+    await laptop.sync.unshare(str(repository(home, "shop")))
+    assert (await laptop.sync.status()).projects == []
 
 
 @pytest.mark.parametrize("password", ["sec@ret", "sec/ret", "sec?ret", "sec%ret", "sec ret"])
