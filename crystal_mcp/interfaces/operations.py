@@ -34,6 +34,7 @@ _NOTE_CONTENT = "crystal_mcp.models.notes:Content"
 
 OPERATIONS = (
     Operation("status", "GET /status", "Counts, sources and progress"),
+    Operation("upgrade_warnings", "GET /status/warnings", "What an upgrade has left to do"),
     Operation("settings", "GET /config", "The settings in force, without keys"),
     Operation("change_settings"),
     Operation("test_models", "POST /config/test", "Try the language model and the embedder"),
