@@ -220,9 +220,12 @@ def _moved_away(db: Connection, found: Project, disk: OnDisk) -> list[Sighting]:
     def has_left(seen: Sighting) -> bool:
         if not seen.folder or seen.is_vacated or not projects.inode_of(seen.folder):
             return True
+        if seen.git_created != disk.git_created:
+            return False
         there = projects.identify(seen.folder)
-        is_replaced = not there.disk or there.disk.git_created != seen.git_created
-        return there.key == found.key or (is_replaced and seen.git_created == disk.git_created)
+        return (
+            there.key == found.key or not there.disk or there.disk.git_created != seen.git_created
+        )
 
     candidates = sightings(db, condition, found.folder, disk.git_created)
     # One that was seen to move is somewhere else now, and a repository with its commits is a copy.

@@ -1,31 +1,47 @@
 """Gives each project its id, and a label that no other has."""
 
-from collections import defaultdict
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections import Counter, defaultdict
 from os.path import realpath
+from typing import NamedTuple
 
 from crystal_mcp import projects
 from crystal_mcp.store.db import Connection, column, fact, rows, set_fact
 from crystal_mcp.store.projects import folders, links
 
-KEYS_IN_USE = """SELECT project_key AS key FROM sessions WHERE project_key IS NOT NULL
-    UNION SELECT project_key FROM notes WHERE project_key IS NOT NULL
+# Hops from each key to the next in an index, where DISTINCT would read every row.
+_KEYS_OF_TABLE = """SELECT key FROM (
+    WITH RECURSIVE hops (key) AS (
+        SELECT min(project_key) FROM {0}
+        UNION ALL SELECT (SELECT min(project_key) FROM {0} WHERE project_key > key)
+        FROM hops WHERE key IS NOT NULL
+    ) SELECT key FROM hops WHERE key IS NOT NULL)"""
+KEYS_IN_USE = f"""{_KEYS_OF_TABLE.format("sessions")} UNION {_KEYS_OF_TABLE.format("notes")}
     UNION SELECT key FROM sync_projects WHERE key != 'global' AND audience != 'nobody'"""
 """Those under which something is stored or shared."""
 
-# A name is taken from a remote if there is one, else from a repository, else from a folder.
-_NAMING_ORDER = {"git": 2, "path": 1}
 KEY_DIGITS = 6
 
 
-@dataclass
-class _Group:
+class _Key(NamedTuple):
+    first_seen: int
+    key: str
+    name: str | None
+    given_name: str | None
+    remote: str | None
+    last_on_disk: int
+    main_folder: str | None
+
+    def naming_order(self) -> tuple[bool, bool, int]:
+        """A project is named after its latest remote, else repository, else folder."""
+        return self.key.startswith("git:"), self.key.startswith("path:"), self.last_on_disk
+
+
+class _Group(NamedTuple):
     keys: list[str]
     """The id first."""
     name: str
-    places: list[str] = field(default_factory=list)
-    """Its remotes, then its folders."""
+    place: str
+    """Its remote, or else its folder."""
 
 
 def catch_up(db: Connection, *, is_upgrade: bool = False) -> None:
@@ -136,62 +152,60 @@ def _join_deleted_worktrees(db: Connection) -> None:
 
 
 def _regroup(db: Connection) -> None:
-    groups = _groups(db)
-    in_use = set(column(db, KEYS_IN_USE))
     namesakes: dict[str, list[_Group]] = defaultdict(list)
-    for group in groups:
-        if in_use.intersection(group.keys):
-            namesakes[group.name.casefold()].append(group)
-    for group in groups:
-        rivals = [other for other in namesakes[group.name.casefold()] if other is not group]
-        label = _label(group, rivals) if rivals else group.name
-        db.executemany(
-            """UPDATE project_keys SET (project_id, project_name, label) = (?2, ?3, ?4)
-            WHERE key = ?1 AND (project_id, project_name, label) IS NOT (?2, ?3, ?4)""",
-            [(key, group.keys[0], group.name or None, label or None) for key in group.keys],
-        )
+    for group in _groups(db):
+        namesakes[group.name.casefold()].append(group)
+    in_use = set(column(db, KEYS_IN_USE))
+    for groups in namesakes.values():
+        labels = _labels([group for group in groups if in_use.intersection(group.keys)])
+        for group in groups:
+            id = group.keys[0]
+            label = labels.get(id, group.name)
+            db.executemany(
+                """UPDATE project_keys SET (project_id, project_name, label) = (?2, ?3, ?4)
+                WHERE key = ?1 AND (project_id, project_name, label) IS NOT (?2, ?3, ?4)""",
+                [(key, id, group.name or None, label or None) for key in group.keys],
+            )
 
 
 def _groups(db: Connection) -> list[_Group]:
-    select = """SELECT key, first_seen, name, given_name, remote, (
-            SELECT max(seen_at) FROM project_folders f WHERE f.key = k.key AND inode IS NOT NULL
-        ) FROM project_keys k ORDER BY first_seen, key"""
-    ungrouped = {row[0]: row for row in rows(db, select)}
+    select = """SELECT first_seen, key, name, given_name, remote,
+            (SELECT ifnull(max(seen_at), 0) FROM project_folders f
+                WHERE f.key = k.key AND inode IS NOT NULL),
+            (SELECT folder FROM project_folders f WHERE f.key = k.key AND folder IS NOT NULL
+                ORDER BY is_vacated, length(folder), folder LIMIT 1)
+        FROM project_keys k"""
+    ungrouped = {row[1]: _Key(*row) for row in rows(db, select)}
     groups = []
     while ungrouped:
         keys = links.keys_of(db, next(iter(ungrouped)))
-        members = sorted((ungrouped.pop(k) for k in keys if k in ungrouped), key=lambda m: m[1::-1])
-        given = next((given for _, _, _, given, _, _ in members if given), None)
-        present_first = sorted(
-            members, key=lambda m: (-_NAMING_ORDER.get(m[0].partition(":")[0], 0), -(m[5] or 0))
-        )
-        name = given or next((name for _, _, name, *_ in present_first if name), "")
-        group = _Group([key for key, *_ in members], name)
-        group.places += [remote for *_, remote, _ in present_first if remote]
-        group.places += _main_folders(db, [key for key, *_ in present_first])
-        groups.append(group)
+        members = sorted(ungrouped.pop(key) for key in keys if key in ungrouped)
+        present = sorted(members, key=_Key.naming_order, reverse=True)
+        names = [each.given_name for each in members] + [each.name for each in present]
+        places = [each.remote for each in present] + [each.main_folder for each in present]
+        name, place = next(filter(None, names), ""), next(filter(None, places), "")
+        groups.append(_Group([each.key for each in members], name, place))
     return groups
 
 
-def _main_folders(db: Connection, keys: Iterable[str]) -> list[str]:
-    select = """SELECT folder FROM project_folders WHERE key = ? AND folder IS NOT NULL
-        ORDER BY is_vacated, length(folder), folder LIMIT 1"""
-    return [folder for key in keys for folder in column(db, select, key)]
-
-
-def _label(group: _Group, rivals: list[_Group]) -> str:
-    """`name@part`, with the nearest part of its remote or folder that no namesake has."""
-    taken = {part.casefold() for rival in rivals for part in _parts(rival)}
-    own = next((part for part in _parts(group) if part.casefold() not in taken), None)
-    if own is None:
+def _labels(namesakes: list[_Group]) -> dict[str, str]:
+    """By id, `name@part`, with the nearest part of its remote or folder that no other has."""
+    if len(namesakes) < 2:
+        return {}
+    parts = {group.keys[0]: _parts(group) for group in namesakes}
+    anywhere = Counter(part for own in parts.values() for part in set(map(str.casefold, own)))
+    nearest = Counter(own[0].casefold() for own in parts.values() if own)
+    labels = {}
+    for group in namesakes:
+        id = group.keys[0]
+        kind, _, digits = id.rpartition(":")
+        choices = [part for part in parts[id] if anywhere[part.casefold()] == 1]
         # All of `wks/dev` is within `wks/test/dev`, but only there is `wks` the nearest part.
-        nearest = {part.casefold() for rival in rivals for part in _parts(rival)[:1]}
-        own = next((part for part in _parts(group)[:1] if part.casefold() not in nearest), None)
-    kind, _, digits = group.keys[0].rpartition(":")
-    return f"{group.name}@{own or f'{kind}-{digits[:KEY_DIGITS]}'}"
+        choices += [part for part in parts[id][:1] if nearest[part.casefold()] == 1]
+        labels[id] = f"{group.name}@{next(iter(choices), f'{kind}-{digits[:KEY_DIGITS]}')}"
+    return labels
 
 
 def _parts(group: _Group) -> list[str]:
-    parts = group.places[0].split("/") if group.places else []
     skipped = ("", "_git", group.name.casefold())
-    return [part for part in reversed(parts) if part.casefold() not in skipped]
+    return [part for part in reversed(group.place.split("/")) if part.casefold() not in skipped]

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
+from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from crystal_mcp.models.projects import MergeSuggestion, ProjectSummary
@@ -32,7 +33,11 @@ class _Traits(NamedTuple):
 
     @property
     def is_gone(self) -> bool:
-        return not any(inode_of(folder) for key in self.project.keys for folder in key.folders)
+        return not any(map(inode_of, self.folders))
+
+    @property
+    def folders(self) -> list[str]:
+        return [folder for key in self.project.keys for folder in key.folders]
 
 
 def likely_merges(db: Connection) -> list[MergeSuggestion]:
@@ -77,7 +82,7 @@ def _traits(db: Connection) -> dict[str, _Traits]:
 
 
 def _reasons(small: _Traits, large: _Traits) -> list[str]:
-    """None if they are probably different projects."""
+    """Empty if they are probably different projects."""
     is_namesake = small.name == large.name
     files, branches = len(small.files & large.files), sorted(small.branches & large.branches)
     fewer = min(len(small.files), len(large.files))
@@ -86,7 +91,17 @@ def _reasons(small: _Traits, large: _Traits) -> list[str]:
     has_two_remotes = small.has_remote and large.has_remote
     has_other_files = not files and fewer >= FILES_FOR_OTHERS
     may_have_moved = (small.is_gone or large.is_gone) and not (has_two_remotes or has_other_files)
-    if not (has_same_files or (is_namesake and (branches or may_have_moved))):
+    # A deleted worktree lies in or beside its repository, and has touched only a few files.
+    is_beside = any(
+        PurePosixPath(folder).is_relative_to(PurePosixPath(other).parent)
+        for folder in small.folders
+        for other in large.folders
+    )
+    was_worktree = (
+        small.is_gone and is_beside and files >= max(FILES_FOR_NAMESAKES, SHARE_OF_FILES * fewer)
+    )
+    was_worktree &= not has_two_remotes
+    if not (has_same_files or was_worktree or (is_namesake and (branches or may_have_moved))):
         return []
     reasons = ["the same name"] if is_namesake else []
     if files:
@@ -94,7 +109,9 @@ def _reasons(small: _Traits, large: _Traits) -> list[str]:
         reasons.append(f"{files} of its {len(small.files)} files were also touched in {other}")
     if branches:
         reasons.append(f"both have the branch {branches[0]}")
-    if not has_same_files and may_have_moved:
+    if was_worktree and not has_same_files:
+        reasons.append("it may be a deleted worktree")
+    elif may_have_moved and not has_same_files:
         reasons.append("a folder that is no longer there")
     return reasons
 
