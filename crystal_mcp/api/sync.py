@@ -124,4 +124,6 @@ class Sync:
             with opened(self._config, place, stop, is_saved=url is None) as link:
                 return work(link)
 
+        # The store's first use finishes an upgrade, which may leave secrets to take off the server.
+        await self._store.read(lambda _: None)
         return await threads.detached(run)

@@ -10,11 +10,6 @@ SECRET = invented("mixed", 0)
 COMMAND = f"DBPASS={SECRET} alembic upgrade head"
 
 
-async def upgrade(crystal):
-    await as_if_upgraded(crystal)
-    await crystal.status()
-
-
 async def test_a_note_loses_its_secret_on_the_server_and_for_a_teammate(database, machine, shop):
     owner, teammate = await machine("dev1"), await machine("dev2")
     with earlier_rules():
@@ -26,7 +21,7 @@ async def test_a_note_loses_its_secret_on_the_server_and_for_a_teammate(database
         await settle(teammate, owner)
     assert database.text().count(SECRET) >= 2
 
-    await upgrade(owner)
+    await as_if_upgraded(owner)
     await settle(owner, teammate)
     await teammate.scrub()
     assert SECRET not in database.text()
@@ -42,6 +37,6 @@ async def test_so_does_a_conversation(database, machine, home, shop):
         await share(laptop, shop, "private", conversations=True)
     assert SECRET in database.text()
 
-    await upgrade(laptop)
-    await settle(laptop)
+    await as_if_upgraded(laptop)
+    await laptop.sync.now()
     assert SECRET not in database.text() and "alembic upgrade head" in database.text()
