@@ -39,6 +39,14 @@ def covers_folder(db: Connection, folder: str) -> bool:
     return in_force.covers_project(project.key, project.name, folder)
 
 
+def covers_note(db: Connection, note: int) -> bool:
+    """For work outside `Store`, where a note made a moment ago may have yet to be marked."""
+    select = """SELECT is_excluded, document_id IN exclusions_due, project_key, project_name, cwd
+        FROM notes WHERE id = ?"""
+    is_excluded, is_due, *project = one(db, select, note)
+    return bool(is_excluded or (is_due and rule(db).covers_project(*project)))
+
+
 def is_in_step(db: Connection, config: Config) -> bool:
     has_changes = one(db, "SELECT 1 FROM exclusions_due LIMIT 1")
     return not has_changes and _wanted(db, config) == patterns(db)
@@ -139,6 +147,10 @@ def _judge_notes(db: Connection, in_force: ExclusionRule, documents: list[int]) 
             UNION SELECT uid FROM tombstones WHERE kind = 'excluded'
         ) SELECT id, project_key, project_name, cwd, conversation_uid IN barred
             OR EXISTS (SELECT 1 FROM note_authors WHERE note_id = n.id AND session_uid IN barred)
+            OR EXISTS (
+                SELECT 1 FROM findings f JOIN sessions s ON s.id = f.session_id
+                WHERE f.uuid = n.uuid AND s.is_excluded
+            )
             OR EXISTS (
                 SELECT 1 FROM json_each(content, '$.evidence')
                 WHERE value ->> 'conversation_id' IN barred

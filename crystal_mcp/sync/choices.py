@@ -28,15 +28,12 @@ def untold(db: Connection) -> list[Choice]:
 
 def allows(db: Connection, note: int) -> bool:
     """A change to a teammate's note is for the team, so it needs that choice."""
-    select = """SELECT key, ifnull(project_name, name), cwd FROM shown_notes
+    select = """SELECT 1 FROM notes
         JOIN sync_projects ON key = shared_under
         WHERE id = ? AND (audience = 'team' OR audience = 'private' AND NOT instr(uuid, '@'))
         AND (edited != '[]' OR source_type NOT IN (SELECT value FROM json_each(?)))"""
-    project = one(db, select, note, json.dumps(QUOTING_KINDS))
-    # The rule too, since a note that was made a moment ago may have yet to be marked.
-    return bool(project) and (
-        project[0] == GLOBAL or not exclusions.rule(db).covers_project(*project)
-    )
+    is_shared = one(db, select, note, json.dumps(QUOTING_KINDS))
+    return bool(is_shared) and not exclusions.covers_note(db, note)
 
 
 def for_project(

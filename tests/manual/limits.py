@@ -15,7 +15,7 @@ from crystal_mcp.search import query
 from crystal_mcp.search.embedding import embedder, local
 from crystal_mcp.sources.exports import archive, stream
 from crystal_mcp.sources.reading import jsonl, outputs
-from crystal_mcp.store import db, encoding
+from crystal_mcp.store import db, encoding, exclusion_rule
 from crystal_mcp.text import needles, terms
 from tests.manual import page, table
 
@@ -89,6 +89,11 @@ SECTIONS = {
             f"A string to forget, of at least {needles.SHORTEST}",
             characters(needles.LONGEST),
             REFUSED,
+        ),
+        (
+            "The search for repositories and links in an excluded folder",
+            f"{exclusion_rule.SEARCH_DEPTH} levels, {exclusion_rule.SEARCH_FOLDERS} folders",
+            "A clone or a link's target elsewhere needs its own pattern",
         ),
         ("A recall's answer", f"{recall.MOST_TOKENS:,} tokens", "The last items are dropped"),
         ("The check against git", seconds(recall.GIT_SECONDS), "The note is given unchecked"),
