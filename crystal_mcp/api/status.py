@@ -24,6 +24,9 @@ from crystal_mcp.system import pauses
 
 RECENT_NOTES = 5
 
+EXTRACTION_BACKLOG = 50
+"""In sessions. A few are always waiting while agents are at work."""
+
 
 def report(db: Connection, config: Config, *, server: bool) -> Status:
     conversations, projects = one(
@@ -71,6 +74,9 @@ def notices(db: Connection, *, server: bool) -> list[str]:
         return [f"Still indexing, so results may be incomplete. {advice}"]
     if not one(db, "SELECT 1 FROM documents LIMIT 1"):
         return ["Nothing has been imported yet. `crystal import` says where it looks."]
+    if one(db, "SELECT 1 FROM unextracted LIMIT 1 OFFSET ?", EXTRACTION_BACKLOG):
+        advice = "" if server else " A running server finishes that, and so does `crystal embed`."
+        return [f"Lessons are still being extracted from older conversations.{advice}"]
     return []
 
 

@@ -22,7 +22,7 @@ from crystal_mcp.projects import head_at, repository_of
 from crystal_mcp.store.db import Connection
 from crystal_mcp.system.git import Git, OutOfTime, Unreadable
 from crystal_mcp.text import times
-from crystal_mcp.text.diffs import Change, Hunk, hunks
+from crystal_mcp.text.diffs import FileDiff, Hunk, hunks
 from crystal_mcp.text.trimming import squeezed
 
 # A file's only change within this time may be the very work that a note tells of: committed
@@ -40,7 +40,7 @@ class Claim:
     """As recorded: absolute, or relative to `cwd`."""
     cwd: str | None
     at: int
-    changes: Sequence[Change] = ()
+    changes: Sequence[FileDiff] = ()
     snapshots: Mapping[str, int] = field(default_factory=dict)
     """The digest that each of `files` had, where that is known."""
 
@@ -102,7 +102,7 @@ def claim_of(db: Connection, note: Note) -> Claim:
         files=note.files_touched,
         cwd=note.project_dir,
         at=times.recorded(note.date) or 0,
-        changes=[Change(snippet.description, snippet.code) for snippet in diffs],
+        changes=[FileDiff(snippet.description, snippet.code) for snippet in diffs],
         snapshots=snapshots.of(db, note.id, note.files_touched),
     )
 

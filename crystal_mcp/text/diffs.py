@@ -13,11 +13,9 @@ MOST_COMPARED_LINES = 400
 _HEADER = re.compile(r"\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+)")
 
 
-class Change(NamedTuple):
-    path: str | None
-    """None for a command."""
+class FileDiff(NamedTuple):
+    path: str
     text: str
-    """The lines of a diff, or the command."""
 
 
 class Hunk(NamedTuple):

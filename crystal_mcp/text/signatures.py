@@ -234,8 +234,16 @@ def _is_service_port(digits: str) -> bool:
 
 
 def signatures_of(errors: Iterable[str]) -> list[str]:
-    """Each text is one error, or a whole output with some errors in it."""
-    lines = (
+    """Each text is one error, or a whole output with some errors in it.
+
+    A linter's complaint also gives its rule, which is the same whatever code it names.
+    """
+    from crystal_mcp.text.languages import lint_rule
+
+    lines = [
         line for text in errors for line in (error_lines(text) if "\n" in text.strip() else [text])
-    )
-    return list(dict.fromkeys(filter(is_specific, map(signature, lines))))[:MOST_SIGNATURES]
+    ]
+    rules = filter(None, (lint_rule(line.strip()[:LONGEST_LINE]) for line in lines))
+    found = list(filter(is_specific, map(signature, lines)))
+    found += [f"lint rule {rule.lower()}" for rule in rules]
+    return list(dict.fromkeys(found))[:MOST_SIGNATURES]

@@ -24,7 +24,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--kind", default="extracted-lesson")
-    parser.add_argument("--part", choices=["held-out", "tuning"], default="held-out")
+    parser.add_argument("--part", choices=["held-out", "tuning", "all"], default="held-out")
     parser.add_argument("--draw", type=int, default=40)
     parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()
@@ -34,7 +34,7 @@ def main() -> None:
     part = [
         note
         for note in notes
-        if part_of([proof.conversation_id for proof in note.evidence]) == options.part
+        if options.part in ("all", part_of([proof.conversation_id for proof in note.evidence]))
     ]
     print(f"{len(notes)} notes, {len(part)} {options.part}")
     drawn = random.Random(options.seed).sample(part, min(options.draw, len(part)))

@@ -1,15 +1,21 @@
 """How an extracted note follows its conversations, and what a person did to it."""
 
+import lzma
+from contextlib import closing
 from uuid import NAMESPACE_URL, uuid5
 
+import apsw
 import pytest
 
+from crystal_mcp.api import Crystal
+from crystal_mcp.config import Config
 from crystal_mcp.extract import EXTRACTORS, findings, running
 from crystal_mcp.extract.fixes.cards import FixCards
 from crystal_mcp.interfaces.demo.transcripts import ClaudeSession
 from crystal_mcp.notes import writing
 from crystal_mcp.store import tombstones
-from crystal_mcp.store.db import column, one
+from crystal_mcp.store.db import FILE_NAME, column, one, rows
+from tests.formats.keep import KEPT
 
 REFUSED = "Error: connect ECONNREFUSED 127.0.0.1:{}"
 
@@ -108,6 +114,25 @@ async def test_a_card_forgotten_before_ports_counted_stays_forgotten(crystal, ho
     await crystal.store.write(tombstones.add, "note", str(uuid))
     fixed(home, "first")
     assert await cards(crystal) == []
+
+
+@pytest.mark.parametrize("is_retired", [False, True])
+async def test_a_card_of_format_5_keeps_its_id_and_its_state(tmp_path, is_retired):
+    """Its error has a port, and so it has another subject now."""
+    (tmp_path / "data").mkdir(0o700)
+    file = tmp_path / "data" / FILE_NAME
+    file.write_bytes(lzma.decompress((KEPT / "5.db.xz").read_bytes()))
+    select = "SELECT id, retired FROM notes WHERE source_type = 'extracted-fix'"
+    with closing(apsw.Connection(str(file))) as db, db:
+        db.execute(
+            "UPDATE notes SET retired = ? WHERE source_type = 'extracted-fix'", (is_retired,)
+        )
+        before = db.execute(select).fetchall()
+    async with Crystal(Config()) as crystal:
+        await crystal.reindex()
+        assert await crystal.store.read(rows, select) == before != []
+        renamed = "SELECT subject != uuid FROM findings WHERE kind = 'extracted-fix'"
+        assert await crystal.store.read(column, renamed) == [True]
 
 
 async def test_a_card_outlives_one_of_its_conversations(crystal, home):

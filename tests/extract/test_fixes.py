@@ -2,9 +2,9 @@ from pathlib import Path
 
 import pytest
 
-from crystal_mcp.extract.fixes import languages
 from crystal_mcp.interfaces.demo.transcripts import ClaudeSession, CodexSession
 from crystal_mcp.models.notes import Snippet
+from crystal_mcp.text import languages
 from crystal_mcp.text.signatures import error_lines, shows_failure
 
 ERROR = "ValueError: unknown currency 'eur'"
@@ -205,7 +205,7 @@ async def test_skipping_the_hooks_is_no_fix(session, fixes):
     assert await fixes() == []
 
 
-async def test_lint_fixes_fold_into_one_card_a_rule(session, fixes):
+async def test_lint_fixes_fold_into_one_card_a_rule(crystal, session, fixes):
     session.shell("lint", "a.go:9:2: Error of `os.Chdir` is not checked (errcheck)", 1)
     session.edit("a.go", "os.Chdir(d)", "err = os.Chdir(d)").shell("lint", "")
     complaints = [
@@ -223,6 +223,9 @@ async def test_lint_fixes_fold_into_one_card_a_rule(session, fixes):
         "Lint rule errcheck": ["err = tree.Walk()", "err = os.Chdir(d)"],
         "Lint rule usetesting": ["t.Setenv(k, v)"],
     }
+    another = "c.go:1:1: Error of `file.Close` is not checked (errcheck)"
+    [found] = (await crystal.memory.fix(another, "/home/dev/shop")).project_memories
+    assert found.title.startswith("Lint rule errcheck")
 
 
 @pytest.mark.parametrize(

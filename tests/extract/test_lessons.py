@@ -108,6 +108,13 @@ def test_a_correction_is_kept_and_steering_is_not(prompt, is_lesson):
     assert kinds(rules.in_prompt(prompt, is_refusal=True)) == ["correction"] * is_lesson
 
 
+async def test_a_title_says_the_lesson_and_not_the_scene(crystal, home):
+    lesson = "In a fork that is the fork, so `deploy` silently pushes to the wrong repository"
+    reply = f"The issue is that `deploy` sends its tags to the remote named `origin`. {lesson}."
+    ClaudeSession(home).user("Where are the tags?").reply(reply)
+    assert [note.title for note in await lessons(crystal)] == [lesson]
+
+
 async def test_a_refusals_reason_is_a_lesson(crystal, home):
     refusal = (
         "The user doesn't want to proceed with this tool use. The tool use was rejected. "

@@ -5,7 +5,7 @@ import time
 import pytest
 
 from crystal_mcp.memory.validity import Claim, Validity, check
-from crystal_mcp.text.diffs import Change
+from crystal_mcp.text.diffs import FileDiff
 from tests.helpers.remembered import recall, write
 
 AT = 1_700_000_000
@@ -43,7 +43,7 @@ def shop(tmp_path):
 
 
 def claim(file="src/cart.py", cwd=None, diff=DIFF):
-    changes = [Change(str(file), diff)] if diff else []
+    changes = [FileDiff(str(file), diff)] if diff else []
     return Claim([str(file)], cwd and str(cwd), AT * 1000, changes)
 
 

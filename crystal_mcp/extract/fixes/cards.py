@@ -8,10 +8,10 @@ from crystal_mcp.extract.base import StoredMessage, StoredSession
 from crystal_mcp.extract.findings import Finding, NoteExtractor
 from crystal_mcp.extract.fixes.diagnosis import AFTERWORD, LOOK_BACK, Fix, fixes
 from crystal_mcp.extract.fixes.episodes import LONGEST_EPISODE
-from crystal_mcp.extract.fixes.languages import lint_rule
 from crystal_mcp.models.notes import Content, Evidence, Snippet
 from crystal_mcp.notes.content import distinct
 from crystal_mcp.text.diffs import hunks
+from crystal_mcp.text.languages import lint_rule
 from crystal_mcp.text.signatures import signature, without_location, without_ports
 from crystal_mcp.text.trimming import clipped
 

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from crystal_mcp.extract.fixes import languages
+from crystal_mcp.text import languages
 from crystal_mcp.text.diffs import Hunk
 from crystal_mcp.text.signatures import file_named, is_specific, signature
 

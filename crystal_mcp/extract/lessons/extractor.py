@@ -7,7 +7,7 @@ from itertools import islice
 from crystal_mcp.extract.base import StoredMessage, StoredSession
 from crystal_mcp.extract.findings import Finding, NoteExtractor
 from crystal_mcp.extract.lessons import links, rules
-from crystal_mcp.extract.lessons.sentences import Lesson
+from crystal_mcp.extract.lessons.sentences import Lesson, headline
 from crystal_mcp.models.notes import Content, Evidence
 from crystal_mcp.sources.base import COMPACTION, PLAN
 from crystal_mcp.store import outside
@@ -109,7 +109,7 @@ def _is_plan(message: StoredMessage) -> bool:
 
 def _finding(session: StoredSession, message: StoredMessage, lesson: Lesson) -> Finding:
     content = Content(
-        title=_title(lesson.claim),
+        title=_title(headline(lesson)),
         summary=lesson.text,
         outcome_type="pitfall" if lesson.kind in ("cause", "pitfall") else "decision",
         root_cause=lesson.text if lesson.kind == "cause" else None,

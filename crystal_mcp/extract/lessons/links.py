@@ -55,10 +55,11 @@ def draw(db: Connection, id: int) -> None:
         nearest = f"""SELECT id, at FROM notes n WHERE {reading.CURRENT} AND {in_project}
             AND branch = ? AND source_type = ? ORDER BY abs(at - ?), id LIMIT 1"""
         for other, at in rows(db, nearest, id, *keys, note.branch, KIND, note.at):
-            ends = (id, other) if (note.at, id) > (at, other) else (other, id)
+            later_id, earlier_id = (id, other) if (note.at, id) > (at, other) else (other, id)
             is_linked = "SELECT 1 FROM relations WHERE source_id = ? AND target_id = ? LIMIT 1"
-            if not one(db, is_linked, *ends):
-                relations.add(db, *ends, "EXTENDS", 0.6, "Learnt on the same branch.", "rules")
+            if not one(db, is_linked, later_id, earlier_id):
+                reason = "Learnt on the same branch."
+                relations.add(db, later_id, earlier_id, "EXTENDS", 0.6, reason, "rules")
 
     summaries = """SELECT id FROM notes
         WHERE conversation_uid = ? AND source_type = 'imported-conversation' AND NOT retired"""

@@ -109,11 +109,11 @@ def _decision(passage: Passage) -> Lesson | None:
         sentences = with_context(passage, number)
         text = lasting(sentences, SHORTEST_ANNOUNCED if chooses else SHORTEST_LESSON)
         if chooses:
-            is_decision = text and (rejects or count(text, cues.REASON, cues.ASIDE))
+            is_decision = bool(text and (rejects or count(text, cues.REASON, cues.ASIDE)))
         else:
             is_specific = names(text) or (is_labelled and rejects)
             is_choice = is_labelled or _tells_a_change(sentence, text)
-            is_decision = cues.REASON.search(text) and is_specific and is_choice
+            is_decision = bool(cues.REASON.search(text) and is_specific and is_choice)
         if is_decision:
             return Lesson("decision", tidy(sentences[0]), tidy(text))
     return None

@@ -17,6 +17,7 @@ SHORTEST_LESSON = 90
 SHORTEST_ANNOUNCED = 55
 """For one that calls itself a root cause or a decision."""
 LONGEST_LESSON = 600
+LONGEST_HEADLINE = 200
 
 _NAME = re.compile(r"`([^`\n]{3,80})`|\b([A-Za-z]+(?:[a-z][A-Z]|_)\w+)", re.A)
 _HASH = re.compile(r"[\da-f]{7,40}")
@@ -89,6 +90,24 @@ def joined(sentences: Iterable[str]) -> str:
             break
         text += sentence if not text or text.endswith(("。", "！")) else f" {sentence}"
     return text[: 2 * LONGEST_LESSON]
+
+
+def headline(lesson: Lesson) -> str:
+    """Its claim, unless that only sets the scene and a later sentence stands alone."""
+
+    def weight(sentence: str) -> int:
+        return count(sentence, cues.REASON, cues.HARM, cues.LIMIT, cues.ALTERNATIVE, cues.CHOICE)
+
+    if lesson.kind == "correction" or weight(lesson.claim):
+        return lesson.claim
+    later = [
+        sentence
+        for sentence in Passage("", "", lesson.text).sentences
+        if SHORTEST_CLAIM <= size(sentence) <= LONGEST_HEADLINE
+        and not cues.REFERS_BACK.match(sentence)
+        and weight(sentence) > 1
+    ]
+    return max(later, key=weight, default=lesson.claim)
 
 
 def tidy(text: str) -> str:
