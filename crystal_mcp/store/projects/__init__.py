@@ -171,4 +171,5 @@ def _described(db: Connection, keys: list[str]) -> str:
     select = f"""SELECT cwd FROM sessions WHERE project_key {_AMONG} AND cwd IS NOT NULL
         UNION SELECT cwd FROM notes WHERE project_key {_AMONG} AND cwd IS NOT NULL ORDER BY 1"""
     folders = column(db, select, json.dumps(keys))
-    return "  ".join(filter(None, [label_of(db, keys), keys[0], *folders[:1]]))
+    id = only_row(db, "SELECT project_id FROM project_keys WHERE key = ?", keys[0]) or keys[0]
+    return "  ".join(filter(None, [label_of(db, keys), id, *folders[:1]]))

@@ -57,7 +57,7 @@ def conversations(page: Page[Conversation]) -> None:
     fixed = [Column(name, no_wrap=True) for name in ("Id", "Last active", "Source")]
     table(
         *fixed,
-        Column("Project", no_wrap=True, max_width=16),
+        Column("Project", overflow="fold", max_width=24),
         Column("Title", no_wrap=True, max_width=max(console.width - 62, 12)),
         rows=(
             (plain(c.id[:13], "dim"), day(c.last_message_at), c.source, c.project_name, c.slug)
