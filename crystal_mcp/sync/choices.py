@@ -33,7 +33,16 @@ def allows(db: Connection, note: int) -> bool:
         WHERE id = ? AND (audience = 'team' OR audience = 'private' AND NOT instr(uuid, '@'))
         AND (edited != '[]' OR source_type NOT IN (SELECT value FROM json_each(?)))"""
     is_shared = one(db, select, note, json.dumps(QUOTING_KINDS))
-    return bool(is_shared) and not exclusions.covers_note(db, note)
+    return bool(is_shared) and not (exclusions.covers_note(db, note) or _has_left_team(db, note))
+
+
+def _has_left_team(db: Connection, note: int) -> bool:
+    """Whether its conversation went on under another remote, which the team does not get."""
+    select = """WITH team AS (SELECT key FROM sync_projects WHERE audience = 'team')
+        SELECT 1 FROM notes n JOIN sessions s ON s.uid = n.conversation_uid
+        WHERE n.id = ? AND n.shared_under IN team AND n.scope = 'project'
+            AND s.project_key NOT IN team AND n.project_key GLOB 'git:*'"""
+    return bool(one(db, select, note))
 
 
 def for_project(

@@ -16,6 +16,7 @@ from crystal_mcp.search.embedding import embedder, local
 from crystal_mcp.sources.exports import archive, stream
 from crystal_mcp.sources.reading import jsonl, outputs
 from crystal_mcp.store import db, encoding, exclusion_rule
+from crystal_mcp.store.projects import listing
 from crystal_mcp.text import needles, terms
 from tests.manual import page, table
 
@@ -83,6 +84,7 @@ SECTIONS = {
     "Notes and memory": [
         ("A note", characters(content.LARGEST), REFUSED),
         ("Its title", characters(content.LONGEST_TITLE), "It is cut"),
+        ("A project's name", characters(listing.LONGEST_NAME), REFUSED),
         ("A tag", characters(content.LONGEST_TAG), "It is cut"),
         ("A link's description", characters(relations.LONGEST_DESCRIPTION), "It is cut"),
         (

@@ -10,6 +10,7 @@ from crystal_mcp.interfaces.demo.transcripts import ClaudeSession, CodexSession
 from crystal_mcp.memory.location import NO_HISTORY
 from crystal_mcp.models.hooks import Moment
 from crystal_mcp.projects import identify, remote_identity
+from crystal_mcp.store import projects
 from crystal_mcp.store.filters import Filters
 from tests.helpers.remembered import fixed, recall, write
 from tests.helpers.repositories import git, new_repository
@@ -302,3 +303,20 @@ async def test_an_exclusion_covers_every_key_of_its_project(crystal, home, patte
     ClaudeSession(home, cwd=set_url(checkout)).user("After")
     await crystal.import_conversations()
     assert (await crystal.conversations()).items == await crystal.projects.all() == []
+
+
+async def test_an_older_store_is_joined_to_the_folders_as_they_are_now(crystal, home):
+    shop, reused = with_remote(home / "shop"), new_repository(home / "blog", "example.com:a/blog")
+    for folder in shop, reused:
+        ClaudeSession(home, cwd=folder).user("Hello")
+    await crystal.import_conversations()
+    set_url(shop)
+    shutil.rmtree(reused)
+    new_repository(reused, "example.com:a/diary")
+
+    def upgrade(db):
+        db.execute("DELETE FROM project_keys; DELETE FROM project_folders")
+        projects.catch_up(db, is_upgrade=True)
+
+    await crystal.store.write(upgrade)
+    assert (await count(crystal, str(shop)), await count(crystal, str(reused))) == (1, 0)

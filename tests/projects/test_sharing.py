@@ -7,7 +7,7 @@ from crystal_mcp.models.sync import Choice
 from crystal_mcp.projects import key_of
 from crystal_mcp.store.filters import Filters
 from tests.helpers import remembered
-from tests.helpers.postgres import settle, share, titles, write
+from tests.helpers.postgres import memory_of, settle, share, titles, write
 from tests.helpers.repositories import git, new_repository
 
 TEAM, PRIVATE = "git@example.com:team/shop.git", "git@example.org:me/shop.git"
@@ -41,6 +41,23 @@ async def test_work_under_a_new_remote_waits_to_be_shared(machine, clone, home):
     await laptop.sync.unshare(str(clone))
     await settle(laptop, other)
     assert (titles(other), (await laptop.sync.status()).projects) == ([], [])
+
+
+async def test_a_shared_card_takes_no_news_from_a_session_that_has_gone_private(
+    machine, clone, home
+):
+    laptop, other = await machine("dev1"), await machine("dev2")
+    session = remembered.fixed(home, str(clone))
+    await laptop.import_conversations()
+    await share(laptop, clone, "team")
+
+    git(clone, "remote", "set-url", "origin", PRIVATE)
+    session.shell("make worker", remembered.REFUSED, 1)
+    session.edit(f"{clone}/worker.py", "redis", "secret.host").shell("make worker", "started")
+    await laptop.import_conversations()
+    await settle(laptop, other)
+    assert "secret.host" in str(memory_of(laptop)) and len(titles(other)) == 1
+    assert "secret.host" not in str(memory_of(other))
 
 
 async def test_sharing_one_clone_leaves_out_the_other_remote_but_narrows_it(machine, clone, home):
