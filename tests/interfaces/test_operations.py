@@ -100,8 +100,8 @@ async def test_a_remote_crystal_exports_here_and_indexes_there(remote, home, wit
     await remote.notes.create(LESSON, None)
     assert (await remote.notes.export(home / "vault")).notes == 1
     assert LESSON["summary"] in next((home / "vault").glob("*.md")).read_text()
-    assert (await remote.reindex()).imported == 1
-    vectors = await remote.embed()
+    assert (await remote.reindex(print)).imported == 1
+    vectors = await remote.embed(print)
     assert vectors.done == vectors.total > 0
 
 

@@ -92,8 +92,7 @@ async def _call(http: httpx2.AsyncClient, route: Route, /, *args: Any, **kwargs:
 
 def _said(route: Route, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
     """The inverse of `Route.arguments`."""
-    named = dict(zip(route.signature.parameters, args, strict=False)) | kwargs
-    named.pop("progress", None)
+    named = route.named(args, kwargs)
     if filters := named.pop("filters", None):
         named |= _words(filters)
     spread = named.pop(route.operation.spread[0], None) if route.operation.spread else None

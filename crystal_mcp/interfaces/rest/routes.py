@@ -90,6 +90,11 @@ class Route:
             else self.result
         )
 
+    def named(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> dict[str, Any]:
+        """The arguments of a call that a request can carry, by name."""
+        given = inspect.signature(self._specimen).bind_partial(*args, **kwargs).arguments
+        return {name: value for name, value in given.items() if name in self.signature.parameters}
+
     def arguments(self, said: Mapping[str, Any]) -> dict[str, Any]:
         """The operation's arguments, from what a request said."""
         given = msgspec.convert(said, self.input, strict=False, dec_hook=_absolute_path)
