@@ -1,7 +1,8 @@
 """The web application, and the server that runs it."""
 
 import asyncio
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from socket import socket
 from typing import Protocol
 
@@ -53,7 +54,7 @@ class Site:
 
     async def serve(self, sockets: list[socket]) -> None:
         """Runs until it is cancelled."""
-        server = uvicorn.Server(self._config)
+        server = _Server(self._config)
         with caller.elsewhere(None):  # every request's task inherits it
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(self._guest.run())
@@ -61,9 +62,29 @@ class Site:
                 try:
                     await asyncio.shield(serving)
                 finally:
-                    server.should_exit = True
+                    server.stop()
                     await serving
 
     async def _answer(self, scope: Scope, receive: Receive, send: Send) -> None:
         with suppress(asyncio.CancelledError):  # uvicorn would log a hang-up as a crash
             await self._guarded(scope, receive, send)
+
+
+class _Server(uvicorn.Server):
+    """Waits to be stopped. uvicorn's own polling would double an idle server's use of the CPU."""
+
+    def __init__(self, config: uvicorn.Config) -> None:
+        super().__init__(config)
+        self._stopping = asyncio.Event()
+
+    def stop(self) -> None:
+        self.should_exit = True
+        self._stopping.set()
+
+    async def main_loop(self) -> None:
+        await self._stopping.wait()
+
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """The process has its own handlers."""
+        yield
