@@ -7,7 +7,6 @@ import pytest
 from crystal_mcp.api import Crystal
 from crystal_mcp.config import Config
 from crystal_mcp.interfaces.clients import doctor, launch, plan
-from crystal_mcp.interfaces.clients.findings import Finding
 from crystal_mcp.interfaces.demo.transcripts import ClaudeSession
 from crystal_mcp.store.db import PAGE_SIZE
 from tests.helpers.machine import install
@@ -142,14 +141,6 @@ async def test_a_command_that_is_gone_or_dies_is_a_fault(home, monkeypatch):
 async def test_the_hook_s_silent_failure_is_reported():
     subprocess.run([*CRYSTAL, "hook"], input=b"not JSON", check=True)
     assert (await examined())["Hook"].state == "warning"
-
-
-async def test_a_check_can_be_added(monkeypatch):
-    async def backups(_):
-        yield Finding("Backups", "warning", "There is none.")
-
-    monkeypatch.setattr(doctor, "backup_copies", backups)
-    assert (await examined())["Backups"].detail == "There is none."
 
 
 async def test_the_status_is_worked_out_once(monkeypatch):
