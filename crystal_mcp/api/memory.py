@@ -164,7 +164,7 @@ class Memories:
             where = _around(db, moment)
             request = recall.Request(task, mode, IN_A_HOOK, where, moment.session, unasked=True)
             chosen = recall.choose(db, ranker, request)
-            lessons = [answer.lesson(db, candidate) for candidate in chosen.lessons]
+            lessons = answer.lessons_of(db, chosen.lessons)
             return briefing.note_lines(db, chosen), lessons
 
         query, leading = recall.query_of(task), self._crystal.leading

@@ -1,5 +1,7 @@
 """Turns what was chosen into what an agent reads, within its budget of tokens."""
 
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -7,6 +9,7 @@ from msgspec import json
 
 from crystal_mcp.llm import usage
 from crystal_mcp.memory.recall import Choice, Chosen, Request
+from crystal_mcp.memory.statements import Statement
 from crystal_mcp.models.memory import Item, Lesson, Precedent, Recall, Superseded, compact
 from crystal_mcp.models.notes import kind_of
 from crystal_mcp.notes import relations
@@ -22,6 +25,7 @@ if TYPE_CHECKING:
 LONGEST_TEXT = 600
 LONGEST_QUOTE = 160
 MOST_LISTED = 4
+MOST_JOINED = 2
 ROOM_FOR_A_WARNING = 20
 # Parts take turns to fill the answer. A part's next entry is due this much after its last.
 _PACE = {
@@ -29,14 +33,14 @@ _PACE = {
     "global_memories": 4,
     "other_project_memories": 4,
     "lessons": 1,
-    "conversations": 5,
+    "conversations": 6,
 }
 _NOTE_PARTS = ("project_memories", "global_memories", "other_project_memories")
 
 
 def whole(db: Connection, chosen: Chosen, request: Request, warnings: list[str]) -> Recall:
     """All that was chosen, before it is checked against git and cut to size."""
-    lessons = [lesson(db, candidate) for candidate in chosen.lessons]
+    lessons = lessons_of(db, chosen.lessons)
     project, everywhere, others = (
         [_item(db, choice, request) for choice in part]
         for part in (chosen.project, chosen.everywhere, chosen.other_projects)
@@ -55,18 +59,28 @@ def whole(db: Connection, chosen: Chosen, request: Request, warnings: list[str])
     )
 
 
-def lesson(db: Connection, candidate: "Candidate") -> Lesson:
-    said = candidate.statement
-    uid, last_at = one(db, "SELECT uid, last_at FROM sessions WHERE id = ?", said.session)
-    return Lesson(
-        text=said.text,
-        by=said.speaker,
-        date=(times.iso(said.at or last_at) or "")[:10],
-        conversation_id=uid,
-        position=said.position,
-        outside_text=candidate.is_outside,
-        outdated=candidate.is_reversed,
-    )
+def lessons_of(db: Connection, candidates: Sequence["Candidate"]) -> list[Lesson]:
+    """Statements of one message make one lesson, which stands where the best of them did."""
+    groups: defaultdict[tuple[int, int, bool, bool], list[Statement]] = defaultdict(list)
+    for each in candidates:
+        said = each.statement
+        groups[said.session, said.position, each.is_outside, each.is_reversed].append(said)
+    lessons = []
+    for (session, position, is_outside, is_reversed), group in groups.items():
+        uid, last_at = one(db, "SELECT uid, last_at FROM sessions WHERE id = ?", session)
+        in_order = sorted(group[:MOST_JOINED], key=lambda said: said.start)
+        lessons.append(
+            Lesson(
+                text=" … ".join(said.text for said in in_order),
+                by=group[0].speaker,
+                date=(times.iso(group[0].at or last_at) or "")[:10],
+                conversation_id=uid,
+                position=position,
+                outside_text=is_outside,
+                outdated=is_reversed,
+            )
+        )
+    return lessons
 
 
 def within(recall: Recall, max_tokens: int) -> Recall:
@@ -80,16 +94,15 @@ def within(recall: Recall, max_tokens: int) -> Recall:
     fitted = replace(recall, **parts)
     openings = sum(due == 0 for due, *_ in turns)
     room = max_tokens - _tokens(fitted) - ROOM_FOR_A_WARNING
-    full = set()
     for due, _, name, entry in turns:
         # One long note must leave room for the first entries of the other parts.
         share = room * 2 // 3 if due == 0 and openings > 1 else room
         openings -= due == 0
         forms = [entry, _bare(entry)] if isinstance(entry, Item) else [entry]
         form = next((form for form in forms if _tokens(form) <= share), None)
-        if form is None or name in full:
-            full.add(name)  # a later lesson may be the one that this one reverses
-        else:
+        # After a gap, an entry may be the one that the missing entry corrects.
+        follows_gap = due > len(parts[name]) * _PACE[name]
+        if form and not (follows_gap and getattr(entry, "outdated", name in _NOTE_PARTS)):
             parts[name].append(form)
             room -= _tokens(form) + 1
     left_out = sum(len(getattr(recall, name)) - len(parts[name]) for name in _NOTE_PARTS)

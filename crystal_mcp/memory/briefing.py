@@ -17,7 +17,7 @@ from crystal_mcp.text.fingerprints import fingerprint
 
 LONGEST = 2000
 LONGEST_LINE = 450
-LONGEST_LESSON = 900
+LONGEST_LESSON = 1200
 NOTES_IN_A_BRIEF = 5
 CONVERSATIONS_IN_A_BRIEF = 3
 TOLD_DAYS = 30

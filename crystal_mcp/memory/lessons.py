@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 
+from crystal_mcp.llm import usage
 from crystal_mcp.memory import provenance, relevance, statements
 from crystal_mcp.memory.relevance import Floor
 from crystal_mcp.memory.statements import Statement
@@ -17,18 +18,18 @@ from crystal_mcp.store.index import Place
 
 PASSAGES = 40
 PASSAGES_OF_PRECEDENTS = 3
-ASKED = Floor(0.68, 0.42, 0.25, most_terms=16)
-UNASKED = Floor(0.8, 0.6, 0.45, most_terms=12)
+ASKED = Floor(0.65, 0.42, 0.25, most_terms=16)
+UNASKED = Floor(0.76, 0.52, 0.45, most_terms=12)
 """What the best passage must reach before anything is told."""
 BELOW_THE_FLOOR = 0.22
 """How far the others may fall short. A lesson is often in other words than its task."""
-FOR_NOVELTY = 0.6
+FOR_NOVELTY = 0.35
 """A task is likely to be new if a long history has never used its rarest words."""
-LONG_HISTORY = 3000
-"""In passages."""
-FOR_WORTH, FOR_OWN_WORDS = 0.66, 0.25
+FOR_WORTH, FOR_OWN_WORDS = 0.75, 0.25
 LEAST_WORTH = -0.35
 """Below this is a scrap: a short question, a row of a table."""
+LEAST_WORTH_UNASKED = -0.1
+TOKENS_OF_A_CITATION = 38
 
 
 @dataclass(frozen=True)
@@ -40,13 +41,16 @@ class Candidate:
 
 
 def find(
-    ranker: Ranker, allowed: Mask, precedents: Sequence[int], limit: int, *, unasked: bool
+    ranker: Ranker, allowed: Mask, precedents: Sequence[int], room: int, *, unasked: bool
 ) -> list[Candidate]:
-    """Best first, but led by one from each of the `precedents`. None if the task is new."""
+    """Best first, but led by one from each of the `precedents`. None if the task is new.
+
+    `room` is in tokens. The last may pass it.
+    """
     floor = UNASKED if unasked else ASKED
     matches = passages.best(ranker, allowed, PASSAGES)
     margins = _margins(ranker, allowed, matches, floor)
-    if not matches or max(margins) < _novelty(ranker, allowed):
+    if not matches or max(margins) < FOR_NOVELTY * passages.novelty(ranker, allowed):
         return []
     pool = _candidates(ranker, _near(matches, margins))
     leading = []
@@ -55,13 +59,13 @@ def find(
         its_best = passages.best(ranker, own, PASSAGES_OF_PRECEDENTS)
         near = _near(its_best, _margins(ranker, allowed, its_best, floor))
         leading += _candidates(ranker, near)[:1]
-    return _selected(ranker.db, leading + pool, pool, limit, unasked=unasked)
+    return _selected(ranker.db, leading + pool, pool, room, unasked=unasked)
 
 
-def closing(db: Connection, conversations: Iterable[int], limit: int) -> list[Candidate]:
+def closing(db: Connection, conversations: Iterable[int], room: int) -> list[Candidate]:
     """Where each of these conversations left off."""
     said = (statements.closing(db, conversation) for conversation in conversations)
-    return _selected(db, [Candidate(each) for each in said if each], [], limit, unasked=False)
+    return _selected(db, [Candidate(each) for each in said if each], [], room, unasked=False)
 
 
 def _margins(
@@ -85,32 +89,30 @@ def _near(matches: list[PassageMatch], margins: list[float]) -> list[PassageMatc
     return [match for match, margin in pairs if margin > -BELOW_THE_FLOOR]
 
 
-def _novelty(ranker: Ranker, allowed: Mask) -> float:
-    if ranker.query.is_cjk:  # its terms are pairs of characters, most of which are no word
-        return 0
-    history = min(int(ranker.catalog.passages[allowed].sum()) / LONG_HISTORY, 1)
-    return FOR_NOVELTY * history * passages.novelty(ranker, allowed)
-
-
 def _candidates(ranker: Ranker, matches: list[PassageMatch]) -> list[Candidate]:
     """Best first. A passage says how near its statements are, and their own words part them."""
     weights = ranker.prose.weights
-    found = [
-        (match, statement, sum(weights[term] for term in statement.terms & weights.keys()))
-        for match in matches
-        for statement in statements.in_passage(ranker.db, match.row)
-    ]
+    found = []
+    for match in matches:
+        said = list(statements.in_passage(ranker.db, match.row))
+        shared = [sum(weights[term] for term in each.terms & weights.keys()) for each in said]
+        # Short messages share a passage. What comes before its matching words is another matter.
+        first = next((each.position for each, words in zip(said, shared, strict=True) if words), 0)
+        found += [
+            (match, each, words)
+            for each, words in zip(said, shared, strict=True)
+            if each.position >= first or each.worth > 0
+        ]
     most = max((words for _, _, words in found), default=0) or 1
     candidates = [
         Candidate(said, match.score + FOR_WORTH * said.worth + FOR_OWN_WORDS * words / most)
         for match, said, words in found
-        if said.worth > LEAST_WORTH
     ]
     return sorted(candidates, key=lambda candidate: -candidate.score)
 
 
 def _selected(
-    db: Connection, ordered: list[Candidate], pool: list[Candidate], limit: int, *, unasked: bool
+    db: Connection, ordered: list[Candidate], pool: list[Candidate], room: int, *, unasked: bool
 ) -> list[Candidate]:
     """Each statement that is new, after any in `pool` that reverses it."""
     influence = cache(partial(outside.influence, db))
@@ -128,10 +130,12 @@ def _selected(
     def is_new(candidate: Candidate) -> bool:
         return not any(candidate.statement.repeats(told.statement) for told in chosen)
 
+    least_worth = LEAST_WORTH_UNASKED if unasked else LEAST_WORTH
     for candidate in ordered:
-        if len(chosen) >= limit:
+        if _tokens(chosen) >= room:
             break
-        lesson = checked(candidate) if is_new(candidate) else None
+        is_wanted = candidate.statement.worth > least_worth and is_new(candidate)
+        lesson = checked(candidate) if is_wanted else None
         if not lesson:
             continue
         later = (checked(other) for other in pool if other.statement.reverses(lesson.statement))
@@ -139,8 +143,18 @@ def _selected(
         reversal = next((other for other in later if other and not other.is_outside), None)
         if reversal and is_new(reversal):
             chosen.append(reversal)
-        chosen.insert(_place(chosen, lesson), replace(lesson, is_reversed=bool(reversal)))
-    return chosen[:limit]
+        if reversal:
+            chosen.append(replace(lesson, is_reversed=True))
+        else:
+            chosen.insert(_place(chosen, lesson), lesson)
+    return chosen
+
+
+def _tokens(chosen: list[Candidate]) -> int:
+    """Statements of one message share its citation."""
+    messages = {(each.statement.session, each.statement.position) for each in chosen}
+    quotes = sum(usage.estimate(each.statement.text) for each in chosen)
+    return quotes + TOKENS_OF_A_CITATION * len(messages)
 
 
 def _place(chosen: list[Candidate], lesson: Candidate) -> int:

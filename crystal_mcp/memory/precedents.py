@@ -1,8 +1,9 @@
 """Finds the conversations that came before a task: on its error, branch, code or subject."""
 
 import json
+import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from heapq import nlargest
 from itertools import islice
@@ -76,12 +77,12 @@ class Leads:
         self._leads: dict[int, Lead] = {}
 
     def best(self, limit: int, admits: Callable[[Lead], bool]) -> list[Lead]:
-        ended = self._ranker.catalog.ended
-        admitted = filter(admits, self._leads.values())
-        best = nlargest(limit, admitted, key=lambda lead: (lead.score, ended[lead.conversation]))
-        for lead in best:
-            lead.place = lead.place or self._place_of(lead)
-        return best
+        return self._top(limit, filter(admits, self._leads.values()), lambda lead: lead.score)
+
+    def most_alike(self, limit: int) -> list[Lead]:
+        """Those that are about the task's subject, however old they are."""
+        alike = (lead for lead in self._leads.values() if lead.match)
+        return self._top(limit, alike, lambda lead: lead.match.score if lead.match else 0)
 
     def add_recency(self) -> None:
         catalog = self._ranker.catalog
@@ -106,14 +107,23 @@ class Leads:
         for id, total in totals.items():
             self._leads[id].score += FOR_FILE_AND_BRANCH_NAMES * total / most
 
-    def add_branch(self, branch: str) -> bool:
+    def add_branch(self, branch: str, reason: str = "is on this branch") -> bool:
         """Whether any conversation was on it."""
         select = """SELECT DISTINCT conversation_id FROM sessions
             WHERE branch = ? AND conversation_id ORDER BY last_at DESC"""
         found = [id for id in column(self._db, select, branch) if self._allowed[id]]
-        for rank, conversation in enumerate(found):
-            self._of(conversation).add(FOR_BRANCH * (0.8 + 0.2 / (1 + rank)), "is on this branch")
+        for rank, conversation in enumerate(found[:CANDIDATES]):
+            self._of(conversation).add(FOR_BRANCH * (0.8 + 0.2 / (1 + rank)), reason)
         return bool(found)
+
+    def add_branches_named(self, text: str, own: str | None) -> None:
+        """Only a name with a slash or two hyphens, since any other may be a plain word."""
+        select = """SELECT DISTINCT branch FROM sessions
+            WHERE branch IN (SELECT value FROM json_each(?)) LIMIT 3"""
+        words = {word.rstrip(".").removeprefix("origin/") for word in re.findall(r"[\w./-]+", text)}
+        names = [word for word in words - {own} if "/" in word or word.count("-") > 1]
+        for branch in column(self._db, select, json.dumps(names)) if names else ():
+            self.add_branch(branch, f"is on {branch}")
 
     def add_errors(self, signatures: Sequence[str]) -> None:
         for asked in signatures[:MOST_ERRORS]:
@@ -168,6 +178,13 @@ class Leads:
         for conversation, found in shares.items():
             _, what, place = max(found)
             self._of(conversation).add(worth * totals[conversation] / most, f"{verb} {what}", place)
+
+    def _top(self, limit: int, leads: Iterable[Lead], by: Callable[[Lead], float]) -> list[Lead]:
+        ended = self._ranker.catalog.ended
+        top = nlargest(limit, leads, key=lambda lead: (by(lead), ended[lead.conversation]))
+        for lead in top:
+            lead.place = lead.place or self._place_of(lead)
+        return top
 
     def _place_of(self, lead: Lead) -> tuple[int, int]:
         """Where it matched, or else its end."""

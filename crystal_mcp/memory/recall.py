@@ -27,11 +27,12 @@ if TYPE_CHECKING:
 CANDIDATES = 15
 MOST_FILES = 10
 MOST_OTHER_PROJECTS = 2
-TOKENS_OF_A_LESSON = 85
 FEW_NOTES_ON_A_FILE = 3
 """A file with more notes than this is everyone's file, and alone no reason to recall one."""
 FEWEST_WORDS = 4
 """Of a prompt that is a task, small words aside. "Commit and push it" is none."""
+FOR_NEWER = 0.2
+"""Puts the newer of two look-alikes ahead, whatever the branch and the mode add."""
 LONGEST_GOAL = 8000
 LONGEST_SUBJECT = 600
 FAMILIAR = 0.25
@@ -134,9 +135,9 @@ def _from_conversations(
     allowed = ranker.catalog.passing(db, request.where.filters("conversation"))
     for uid in provenance.family(db, request.session):
         allowed &= ranker.catalog.shown_as != (holding(db, uid) or 0)
-    limit = options.max_tokens // TOKENS_OF_A_LESSON
+    room = options.max_tokens
     if request.unasked:
-        return lessons.find(ranker, allowed, [], limit, unasked=True), []
+        return lessons.find(ranker, allowed, [], room, unasked=True), []
 
     leads, branch = Leads(ranker, allowed), request.feature_branch
     is_on_branch = bool(branch and leads.add_branch(branch))
@@ -145,9 +146,10 @@ def _from_conversations(
         latest = leads.best(
             options.conversation_limit, lambda lead: lead.is_certain or not is_on_branch
         )
-        return lessons.closing(db, [lead.conversation for lead in latest], limit), latest
+        return lessons.closing(db, [lead.conversation for lead in latest], room), latest
 
     leads.add_errors(request.signatures)
+    leads.add_branches_named(goal, branch)
     leads.add_names(goal)
     leads.add_files(
         request.where, [*request.paths, *map(request.where.relative, mentions.files(goal))]
@@ -163,8 +165,10 @@ def _from_conversations(
     best = leads.best(options.conversation_limit, is_related)
     has_precedent = builds_on_latest or any(lead.is_certain for lead in best)
     leading = [lead.conversation for lead in best if has_precedent]
-    told = lessons.find(ranker, allowed, leading, limit, unasked=False)
-    return told, best if told or has_precedent else []
+    told = lessons.find(ranker, allowed, leading, room, unasked=False)
+    if has_precedent:
+        return told, best
+    return told, leads.most_alike(options.conversation_limit) if told else []
 
 
 def _only_carries_on(goal: str) -> bool:
@@ -182,6 +186,8 @@ def _choose_notes(db: Connection, ranker: "Ranker | None", request: Request) -> 
         note = choice.note
         if note.source_type == "extracted-fix" and note.id not in same_error:
             continue  # a fix card is only of use beside its error
+        if note.id not in same_error and ranker and _only_quotes(db, note):
+            continue  # the lessons have had their pick of that conversation, in fewer words
         choice.score += 0.05 * (note.outcome_type in SUITED[request.mode])
         if note.scope == "global":
             chosen.everywhere.append(choice)
@@ -231,26 +237,32 @@ def _matching_notes(
         for id in on_file:
             if id in choices or len(on_file) <= FEW_NOTES_ON_A_FILE:
                 credit(id, 0.2, f"is about {path}")
+    for old in sorted(choices.values(), key=lambda choice: choice.note.id):
+        for id in relations.newer_alike(db, old.note.id)[:1]:
+            # Only the very error outweighs the later word.
+            if id in same_error or not same_error.get(old.note.id):
+                score = choices[id].score if id in choices else 0
+                credit(
+                    id, max(old.score + FOR_NEWER - score, 0), f"is newer than note {old.note.id}"
+                )
+            old.reasons.insert(0, f"is older than note {id}, which is much like it")
     return list(choices.values())
+
+
+def _only_quotes(db: Connection, note: Note) -> bool:
+    """Whether all that it says is in a conversation here, unlike an edit or a teammate's note."""
+    is_quotation = note.source_type == "extracted-lesson" and not note.is_edited
+    return is_quotation and bool(holding(db, note.conversation_id))
 
 
 def _best(
     db: Connection, choices: list[Choice], limit: int, where: ProjectLocation
 ) -> list[Choice]:
-    """Outside text stays in its own project. Of two linked look-alikes, the newer leads."""
+    """Outside text stays in its own project."""
     best: list[Choice] = []
     for choice in sorted(choices, key=lambda each: (each.score, each.note.date), reverse=True):
-        note = choice.note
-        links = relations.neighbours(db, note.id)
-        alike = {id for id, type, _ in links if type in ("SIMILAR_TO", "CONTRADICTS")}
-        older = (
-            place
-            for place, other in enumerate(best)
-            if other.note.id in alike and (other.note.date, other.note.id) < (note.date, note.id)
-        )
-        place = next(older, len(best))
-        if place < limit:
-            choice.is_outside = outside.covers_note(db, note)
-            if not choice.is_outside or note.project_key in where.keys:
-                best.insert(len(best) if choice.is_outside else place, choice)
-    return best[:limit]
+        if len(best) < limit:
+            choice.is_outside = outside.covers_note(db, choice.note)
+            if not choice.is_outside or choice.note.project_key in where.keys:
+                best.append(choice)
+    return best

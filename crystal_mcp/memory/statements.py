@@ -21,6 +21,7 @@ AUTHORITY: dict[Speaker, float] = {"user": 0.12, "plan": 0.15, "agent": 0, "summ
 """A plan was approved by the user and written with care. A summary is a retelling."""
 SAME, ALIKE, RELATED = 0.75, 0.55, 0.3
 """Shares of their terms that two statements have in common."""
+FEW_TERMS = 12
 
 # How Claude Code opens a new session with the plan that the user approved in the last one.
 _APPROVED_PLAN = "Implement the following plan:"
@@ -75,26 +76,40 @@ class Statement:
         if self.likeness(other) < SAME or self._contradicts(other):
             return False
         shorter = min(self.terms, other.terms, key=len)
-        return len(shorter) > 12 or shorter <= self.terms & other.terms
+        return len(shorter) > FEW_TERMS or shorter <= self.terms & other.terms
 
     def reverses(self, earlier: "Statement") -> bool:
         """Whether this, being later and on the same matter, seems to take `earlier` back."""
-        likeness = self.likeness(earlier)
-        if likeness < RELATED or not self.is_later_than(earlier) or self.speaker == "summary":
+        if self.speaker == "summary" or not self.is_later_than(earlier):
             return False
-        if likeness >= ALIKE and self._contradicts(earlier):
+        shared = self.terms & earlier.terms
+        if len(shared) < 2 or self.likeness(earlier) < RELATED or self.text.endswith(("?", "？")):
+            return False
+        if self._contradicts(earlier):
             return True
+        # An agent tells of things that it replaced all day. Only a choice can be taken back.
+        is_choice = earlier.speaker == "user" or cues.CHOICE.is_in(earlier.wording)
+        is_close = (
+            self.speaker == "user"
+            or self.likeness(earlier) >= ALIKE
+            or (len(earlier.terms) <= 2 * FEW_TERMS and cues.CHOICE.is_in(earlier.wording))
+        )
         changes_mind = cues.CHANGE_OF_MIND.is_in
-        # The agent says "instead of" at every step, so there it takes a closer likeness.
-        is_enough = self.speaker == "user" or likeness >= ALIKE or len(earlier.terms) <= 12
-        return is_enough and changes_mind(self.wording) and not self.repeats(earlier)
+        return (
+            is_choice
+            and is_close
+            and changes_mind(self.wording)
+            and not (changes_mind(earlier.wording) and self.repeats(earlier))
+        )
 
     def _contradicts(self, other: "Statement") -> bool:
-        """Whether just one of them denies, or they give different numbers."""
+        """Whether they are nearly one sentence, but for a denial or a number."""
+        if len(self.terms & other.terms) < 0.4 * len(self.terms | other.terms):
+            return False
         if cues.DENIAL.is_in(self.wording) != cues.DENIAL.is_in(other.wording):
-            return True
+            return max(len(self.terms), len(other.terms)) <= 2 * FEW_TERMS or self.wording.is_cjk
         ours, theirs = (set(_NUMBER.findall(each.text)) for each in (self, other))
-        return bool(ours - theirs and theirs - ours)
+        return len(ours - theirs) == 1 and len(theirs - ours) == 1
 
 
 def of_session(

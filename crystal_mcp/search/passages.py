@@ -11,14 +11,18 @@ from crystal_mcp.search.rank import COSINE_PER_KEYWORDS, MEANING_OF_CJK, Ranker
 from crystal_mcp.store.encoding import POSITION_BITS
 
 KEYWORD_CANDIDATES = 200
-MEANING = 0.67
+MEANING = 0.75
 NEARBY = 3
 """In passages, on either side: about one turn of a conversation."""
 # What a passage gains from its surroundings. The reason for a thing is seldom in the words that
 # name it, but it is usually said close by.
-FROM_NEIGHBOUR, FROM_NEARBY_WORDS, FROM_DOCUMENT = 0.3, 0.25, 0.65
-FOR_LENGTH = 0.04
+FROM_NEIGHBOUR, FROM_NEARBY_WORDS, FROM_DOCUMENT = 0.2, 0.6, 0.75
+FOR_LENGTH = 0.06
 """Lost each time that a document is e times as long, as a long one matches anything somewhere."""
+LONG_HISTORY = 3000
+"""In passages."""
+FOR_SCRIPTS = 0.3
+"""Lost by a scripted run, whose prompt no person typed."""
 
 
 class PassageMatch(NamedTuple):
@@ -58,6 +62,7 @@ def best(ranker: Ranker, allowed: Mask, limit: int) -> list[PassageMatch]:
     scores = own + FROM_NEIGHBOUR * neighbour + FROM_NEARBY_WORDS * nearby_coverage
     scores += FROM_DOCUMENT * ranker.catalog.best(rows, own)[0][documents]
     scores -= FOR_LENGTH * np.log(np.maximum(ranker.catalog.passages[documents], 10))
+    scores -= FOR_SCRIPTS * ranker.catalog.scripted[documents]
     return [
         PassageMatch(
             int(rows[n]),
@@ -71,14 +76,20 @@ def best(ranker: Ranker, allowed: Mask, limit: int) -> list[PassageMatch]:
 
 
 def novelty(ranker: Ranker, allowed: Mask) -> float:
-    """The share of the query, weighted by rarity, that no allowed passage has."""
+    """The share of the query, weighted by rarity, that no allowed passage has.
+
+    It counts in full only for a long history, since a short one lacks most words.
+    """
+    if ranker.query.is_cjk:  # its terms are pairs of characters, many of which are no word
+        return 0
+    history = min(int(ranker.catalog.passages[allowed].sum()) / LONG_HISTORY, 1)
     prose = ranker.prose
     unheard = (
         weight
         for term, weight in prose.weights.items()
         if not allowed[prose.holders[term] >> POSITION_BITS].any()
     )
-    return sum(unheard) / prose.ceiling
+    return history * sum(unheard) / prose.ceiling
 
 
 def _completed(cosine: Scores, words: Scores) -> Scores:

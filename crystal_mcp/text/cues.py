@@ -64,6 +64,12 @@ WARNING = Cue(
 DENIAL = Cue(
     "not never no don't doesn't shouldn't mustn't can't cannot avoid stop", "", "不 别 禁止 避免"
 )
+CHOICE = Cue(
+    """use using keep store always never must should decided decision chose choose prefer
+    recommend policy convention""",
+    "go with|went with|going with|we will|we'll",
+    "用 决定 选择 必须 一律 应该 约定 不要",
+)
 CHANGE_OF_MIND = Cue(
     "anymore revert reverted scrap abandoned dropped dropping switched switching correction",
     "no longer|any more|instead of|changed my mind|change of plan|on second thought|after all"
