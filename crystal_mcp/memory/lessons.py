@@ -1,6 +1,6 @@
 """Chooses the statements that a task should hear: near to it, worth repeating, and each once."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cache, partial
 
@@ -16,7 +16,7 @@ from crystal_mcp.store import outside
 from crystal_mcp.store.db import Connection, one
 from crystal_mcp.store.index import Place
 
-PASSAGES = 40
+PASSAGES = 36
 PASSAGES_OF_PRECEDENTS = 3
 ASKED = Floor(0.65, 0.42, 0.25, most_terms=16)
 UNASKED = Floor(0.76, 0.52, 0.45, most_terms=12)
@@ -26,6 +26,7 @@ BELOW_THE_FLOOR = 0.22
 FOR_NOVELTY = 0.35
 """A task is likely to be new if a long history has never used its rarest words."""
 FOR_WORTH, FOR_OWN_WORDS = 0.75, 0.25
+TEACHES = 0.1
 LEAST_WORTH = -0.35
 """Below this is a scrap: a short question, a row of a table."""
 LEAST_WORTH_UNASKED = -0.1
@@ -40,26 +41,34 @@ class Candidate:
     is_reversed: bool = False
 
 
-def find(
-    ranker: Ranker, allowed: Mask, precedents: Sequence[int], room: int, *, unasked: bool
-) -> list[Candidate]:
-    """Best first, but led by one from each of the `precedents`. None if the task is new.
-
-    `room` is in tokens. The last may pass it.
-    """
-    floor = UNASKED if unasked else ASKED
+def passages_near(ranker: Ranker, allowed: Mask, *, unasked: bool) -> list[PassageMatch]:
+    """Those to quote from, best first. There are none if the task is new to this history."""
     matches = passages.best(ranker, allowed, PASSAGES)
-    margins = _margins(ranker, allowed, matches, floor)
+    margins = _margins(ranker, allowed, matches, UNASKED if unasked else ASKED)
     if not matches or max(margins) < FOR_NOVELTY * passages.novelty(ranker, allowed):
         return []
-    pool = _candidates(ranker, _near(matches, margins))
-    leading = []
-    for conversation in precedents:
+    return _near(matches, margins)
+
+
+def choose(
+    ranker: Ranker, near: list[PassageMatch], room: int, *, unasked: bool
+) -> list[Candidate]:
+    """Best first, until they have filled `room`, which is in tokens."""
+    pool = _candidates(ranker, near)
+    return _selected(ranker.db, pool, pool, room, unasked=unasked)
+
+
+def led_by(
+    ranker: Ranker, allowed: Mask, precedents: list[int], near: list[PassageMatch], room: int
+) -> list[Candidate]:
+    """As `choose`, but first comes the best of each of `precedents` that is near the task."""
+    pool, leading = _candidates(ranker, near), []
+    for conversation in precedents if near else ():
         own = allowed & (ranker.catalog.shown_as == conversation)
         its_best = passages.best(ranker, own, PASSAGES_OF_PRECEDENTS)
-        near = _near(its_best, _margins(ranker, allowed, its_best, floor))
-        leading += _candidates(ranker, near)[:1]
-    return _selected(ranker.db, leading + pool, pool, room, unasked=unasked)
+        its_near = _near(its_best, _margins(ranker, allowed, its_best, ASKED))
+        leading += _candidates(ranker, its_near)[:1]
+    return _selected(ranker.db, leading + pool, pool, room, unasked=False)
 
 
 def closing(db: Connection, conversations: Iterable[int], room: int) -> list[Candidate]:
@@ -96,12 +105,12 @@ def _candidates(ranker: Ranker, matches: list[PassageMatch]) -> list[Candidate]:
     for match in matches:
         said = list(statements.in_passage(ranker.db, match.row))
         shared = [sum(weights[term] for term in each.terms & weights.keys()) for each in said]
-        # Short messages share a passage. What comes before its matching words is another matter.
-        first = next((each.position for each, words in zip(said, shared, strict=True) if words), 0)
+        # Beside the words of the task, only a reply to them or a reason is likely to be about it.
+        first = next((each.position for each, words in zip(said, shared, strict=True) if words), -1)
         found += [
             (match, each, words)
             for each, words in zip(said, shared, strict=True)
-            if each.position >= first or each.worth > 0
+            if words or each.position > first or each.teaching > TEACHES
         ]
     most = max((words for _, _, words in found), default=0) or 1
     candidates = [

@@ -3,7 +3,7 @@
 import json
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from heapq import nlargest
 from itertools import islice
@@ -13,11 +13,14 @@ import numpy as np
 
 from crystal_mcp.memory import matching, relevance
 from crystal_mcp.memory.location import ProjectLocation
+from crystal_mcp.memory.recall import LONGEST_GOAL, LONGEST_SUBJECT, Request
+from crystal_mcp.search import passages
 from crystal_mcp.search.catalog import Mask, integers
+from crystal_mcp.search.passages import PassageMatch
 from crystal_mcp.search.query import folded
-from crystal_mcp.search.rank import Match, Ranker
+from crystal_mcp.search.rank import Ranker
 from crystal_mcp.store import index
-from crystal_mcp.store.db import column, one, rows
+from crystal_mcp.store.db import Connection, column, one, rows
 from crystal_mcp.store.encoding import POSITION_BITS, split_id, unpack
 from crystal_mcp.store.index import GROUP, Place
 from crystal_mcp.text import mentions
@@ -26,6 +29,8 @@ from crystal_mcp.text.terms import index_terms, query_terms
 
 CANDIDATES = 20
 RECENT = 5
+FAMILIAR = 0.25
+"""The most novelty that a task may have and still be about known work."""
 MOST_ERRORS, MOST_FILES, MOST_NAMES = 3, 10, 20
 MOST_TERMS = 8
 MOST_PLACES = 12
@@ -55,8 +60,8 @@ class Lead:
     """The session and position to read from."""
     error: str | None = None
     is_recent: bool = False
-    match: Match | None = None
-    """Set if its text is about the task."""
+    match: Place | None = None
+    """Where its text is about the task, if it is."""
 
     @property
     def is_certain(self) -> bool:
@@ -69,20 +74,66 @@ class Lead:
         self.place = self.place or place
 
 
-class Leads:
+def of_task(ranker: Ranker, allowed: Mask, request: Request) -> list[Lead]:
+    """The best few, if the task has an error, a branch, files or identifiers to go by."""
+    goal, branch, where = request.task.goal[:LONGEST_GOAL], request.feature_branch, request.where
+    leads = _Leads(ranker, allowed)
+    if branch:
+        leads.add_branch(branch)
+    leads.add_errors(request.signatures)
+    leads.add_branches_named(goal, branch)
+    leads.add_names(goal)
+    leads.add_files(where, [*request.paths, *map(where.relative, mentions.files(goal))])
+    # A new branch usually builds on the latest work, unless its subject is new too.
+    builds_on_latest = bool(branch) and passages.novelty(ranker, allowed) < FAMILIAR
+    if not leads.has_certain and not builds_on_latest:
+        return []
+    leads.add_recency()
+    leads.add_likeness()
+    leads.add_editing(f"{goal[:LONGEST_SUBJECT]} {branch or ''}")
+    return leads.best(
+        request.options.conversation_limit,
+        lambda lead: bool(lead.match or lead.evidence or (builds_on_latest and lead.is_recent)),
+    )
+
+
+def latest(ranker: Ranker, allowed: Mask, branch: str | None, limit: int) -> list[Lead]:
+    """Those on the branch, or on any if it has none."""
+    leads = _Leads(ranker, allowed)
+    if not (branch and leads.add_branch(branch)):
+        leads.add_recency()
+    return leads.best(limit, lambda _: True)
+
+
+def alike(ranker: Ranker, near: list[PassageMatch], limit: int) -> list[Lead]:
+    """The conversations of the passages that are nearest to the task."""
+    leads: dict[int, Lead] = {}
+    for match in near:
+        place = Place("prose", match.row)
+        conversation = int(ranker.catalog.shown_as[place.document])
+        if conversation not in leads and len(leads) < limit:
+            leads[conversation] = Lead(conversation, place=_start_of(ranker.db, place), match=place)
+    return list(leads.values())
+
+
+class _Leads:
     """Gathers what speaks for each of the `allowed` conversations."""
 
     def __init__(self, ranker: Ranker, allowed: Mask) -> None:
         self._ranker, self._db, self._allowed = ranker, ranker.db, allowed
         self._leads: dict[int, Lead] = {}
 
-    def best(self, limit: int, admits: Callable[[Lead], bool]) -> list[Lead]:
-        return self._top(limit, filter(admits, self._leads.values()), lambda lead: lead.score)
+    @property
+    def has_certain(self) -> bool:
+        return any(lead.is_certain for lead in self._leads.values())
 
-    def most_alike(self, limit: int) -> list[Lead]:
-        """Those that are about the task's subject, however old they are."""
-        alike = (lead for lead in self._leads.values() if lead.match)
-        return self._top(limit, alike, lambda lead: lead.match.score if lead.match else 0)
+    def best(self, limit: int, admits: Callable[[Lead], bool]) -> list[Lead]:
+        ended = self._ranker.catalog.ended
+        admitted = filter(admits, self._leads.values())
+        best = nlargest(limit, admitted, key=lambda lead: (lead.score, ended[lead.conversation]))
+        for lead in best:
+            lead.place = lead.place or self._place_of(lead)
+        return best
 
     def add_recency(self) -> None:
         catalog = self._ranker.catalog
@@ -141,11 +192,8 @@ class Leads:
         for match in matches:
             lead = self._of(match.document)
             lead.score += FOR_LIKENESS * (match.score - least) / (matches[0].score - least or 1)
-            if fit := relevance.ASKED.fit(self._ranker, match, among):
-                lead.match = match
-                if fit.is_exact:
-                    lead.evidence += CERTAIN
-                    lead.reasons.append(fit.reason)
+            if relevance.ASKED.fit(self._ranker, match, among):
+                lead.match = match.place
 
     def add_files(self, where: ProjectLocation, paths: Sequence[str]) -> None:
         """A file says the more, the fewer conversations have edited it."""
@@ -179,20 +227,11 @@ class Leads:
             _, what, place = max(found)
             self._of(conversation).add(worth * totals[conversation] / most, f"{verb} {what}", place)
 
-    def _top(self, limit: int, leads: Iterable[Lead], by: Callable[[Lead], float]) -> list[Lead]:
-        ended = self._ranker.catalog.ended
-        top = nlargest(limit, leads, key=lambda lead: (by(lead), ended[lead.conversation]))
-        for lead in top:
-            lead.place = lead.place or self._place_of(lead)
-        return top
-
     def _place_of(self, lead: Lead) -> tuple[int, int]:
         """Where it matched, or else its end."""
-        if not lead.match:
-            length = int(self._ranker.catalog.length[lead.conversation])
-            return lead.conversation, max(length - 1, 0)
-        place = lead.match.place
-        return place.document, max(min(index.read(self._db, place), default=0), 0)
+        if lead.match:
+            return _start_of(self._db, lead.match)
+        return lead.conversation, max(int(self._ranker.catalog.length[lead.conversation]) - 1, 0)
 
     def _of(self, document: int) -> Lead:
         conversation = int(self._ranker.catalog.shown_as[document])
@@ -233,6 +272,10 @@ class Leads:
         found = integers(one(self._db, select, " ".join(f'"{term}"' for term in terms)))
         allowed: list[int] = found[self._allowed[found >> POSITION_BITS]].tolist()
         return allowed
+
+
+def _start_of(db: Connection, place: Place) -> tuple[int, int]:
+    return place.document, max(min(index.read(db, place), default=0), 0)
 
 
 def _lines_with(word: str, text: str) -> Iterator[str]:

@@ -13,9 +13,7 @@ from crystal_mcp.models.notes import Note
 from crystal_mcp.notes import reading, relations
 from crystal_mcp.store import outside
 from crystal_mcp.store.conversations import holding
-from crystal_mcp.store.db import Connection
-from crystal_mcp.store.filters import Filters
-from crystal_mcp.text import mentions
+from crystal_mcp.store.db import Connection, named
 from crystal_mcp.text.signatures import error_lines, signatures_of
 from crystal_mcp.text.terms import CJK_RUN, STOP_WORDS, query_terms
 
@@ -35,8 +33,6 @@ FOR_NEWER = 0.2
 """Puts the newer of two look-alikes ahead, whatever the branch and the mode add."""
 LONGEST_GOAL = 8000
 LONGEST_SUBJECT = 600
-FAMILIAR = 0.25
-"""The most novelty that a task may have and still be about known work."""
 SUITED = {"debug": ("fix", "pitfall"), "task": ("decision", "pattern", "pitfall")}
 TRUNK = (None, "", "main", "master", "develop", "trunk", "HEAD")
 
@@ -127,48 +123,24 @@ def choose(db: Connection, ranker: "Ranker | None", request: Request) -> Chosen:
 def _from_conversations(
     ranker: "Ranker", request: Request
 ) -> tuple[list["Candidate"], list["Lead"]]:
-    from crystal_mcp.memory import lessons
-    from crystal_mcp.memory.precedents import Leads
-    from crystal_mcp.search import passages
+    from crystal_mcp.memory import lessons, precedents
 
-    db, options, goal = ranker.db, request.options, request.task.goal[:LONGEST_GOAL]
+    db, goal = ranker.db, request.task.goal[:LONGEST_GOAL]
+    room, limit = request.options.max_tokens, request.options.conversation_limit
     allowed = ranker.catalog.passing(db, request.where.filters("conversation"))
     for uid in provenance.family(db, request.session):
         allowed &= ranker.catalog.shown_as != (holding(db, uid) or 0)
-    room = options.max_tokens
-    if request.unasked:
-        return lessons.find(ranker, allowed, [], room, unasked=True), []
 
-    leads, branch = Leads(ranker, allowed), request.feature_branch
-    is_on_branch = bool(branch and leads.add_branch(branch))
-    leads.add_recency()
     if _only_carries_on(goal) and not request.signatures:
-        latest = leads.best(
-            options.conversation_limit, lambda lead: lead.is_certain or not is_on_branch
-        )
+        latest = precedents.latest(ranker, allowed, request.feature_branch, limit)
         return lessons.closing(db, [lead.conversation for lead in latest], room), latest
-
-    leads.add_errors(request.signatures)
-    leads.add_branches_named(goal, branch)
-    leads.add_names(goal)
-    leads.add_files(
-        request.where, [*request.paths, *map(request.where.relative, mentions.files(goal))]
-    )
-    leads.add_likeness()
-    leads.add_editing(f"{goal[:LONGEST_SUBJECT]} {branch or ''}")
-    # Work on a branch usually builds on the latest work, unless its subject is new.
-    builds_on_latest = bool(branch) and passages.novelty(ranker, allowed) < FAMILIAR
-
-    def is_related(lead: "Lead") -> bool:
-        return bool(lead.match or lead.evidence or (builds_on_latest and lead.is_recent))
-
-    best = leads.best(options.conversation_limit, is_related)
-    has_precedent = builds_on_latest or any(lead.is_certain for lead in best)
-    leading = [lead.conversation for lead in best if has_precedent]
-    told = lessons.find(ranker, allowed, leading, room, unasked=False)
-    if has_precedent:
-        return told, best
-    return told, leads.most_alike(options.conversation_limit) if told else []
+    near = lessons.passages_near(ranker, allowed, unasked=request.unasked)
+    if request.unasked:
+        return lessons.choose(ranker, near, room, unasked=True), []
+    if leads := precedents.of_task(ranker, allowed, request):
+        conversations = [lead.conversation for lead in leads]
+        return lessons.led_by(ranker, allowed, conversations, near, room), leads
+    return lessons.choose(ranker, near, room, unasked=False), precedents.alike(ranker, near, limit)
 
 
 def _only_carries_on(goal: str) -> bool:
@@ -184,10 +156,6 @@ def _choose_notes(db: Connection, ranker: "Ranker | None", request: Request) -> 
     branch, chosen = request.feature_branch, Chosen()
     for choice in _matching_notes(db, ranker, request, same_error):
         note = choice.note
-        if note.source_type == "extracted-fix" and note.id not in same_error:
-            continue  # a fix card is only of use beside its error
-        if note.id not in same_error and ranker and _only_quotes(db, note):
-            continue  # the lessons have had their pick of that conversation, in fewer words
         choice.score += 0.05 * (note.outcome_type in SUITED[request.mode])
         if note.scope == "global":
             chosen.everywhere.append(choice)
@@ -221,19 +189,18 @@ def _matching_notes(
     for id in list(same_error)[: options.project_limit + options.global_limit + CANDIDATES]:
         score, likeness = (1, "the same") if same_error[id] else (0.7, "a similar")
         credit(id, score, f"is about {likeness} error")
+    candidates = _notes_matched_by_text(db, where, with_quotations=not ranker)
     for id, name in matching.notes_naming(db, request.task.goal, where):
-        credit(id, 0.3, f"mentions {name}")
+        if id in candidates:
+            credit(id, 0.3, f"mentions {name}")
     if ranker:
         floor = relevance.UNASKED if request.unasked else relevance.ASKED
-        for filters, limit in (
-            (where.filters("note"), options.project_limit),
-            (Filters(kind="note", scope="global"), options.global_limit),
-        ):
-            allowed = ranker.catalog.passing(db, filters)
-            for fit in floor.passing(ranker, allowed, limit + CANDIDATES):
+        for scope, limit in ("project", options.project_limit), ("global", options.global_limit):
+            ids = [id for id, its_scope in candidates.items() if its_scope == scope]
+            for fit in floor.passing(ranker, ids, limit + CANDIDATES):
                 credit(fit.match.note_id, fit.score, fit.reason)
     for path in request.paths:
-        on_file = matching.notes_on(db, where, path)
+        on_file = [id for id in matching.notes_on(db, where, path) if id in candidates]
         for id in on_file:
             if id in choices or len(on_file) <= FEW_NOTES_ON_A_FILE:
                 credit(id, 0.2, f"is about {path}")
@@ -249,10 +216,19 @@ def _matching_notes(
     return list(choices.values())
 
 
-def _only_quotes(db: Connection, note: Note) -> bool:
-    """Whether all that it says is in a conversation here, unlike an edit or a teammate's note."""
-    is_quotation = note.source_type == "extracted-lesson" and not note.is_edited
-    return is_quotation and bool(holding(db, note.conversation_id))
+def _notes_matched_by_text(
+    db: Connection, where: ProjectLocation, *, with_quotations: bool
+) -> dict[int, str]:
+    """The scope of each note that may come without its error, which a fix card never does.
+
+    An extracted lesson only quotes a conversation, and the lessons do that in fewer words. So it
+    is left to them, unless a person has edited it or its conversation is not on this machine.
+    """
+    select = f"""SELECT id, scope FROM notes n WHERE {reading.CURRENT}
+        AND ({where.filters().on_notes()} OR scope = 'global') AND source_type != 'extracted-fix'
+        AND (:with_quotations OR source_type != 'extracted-lesson' OR edited != '[]'
+            OR NOT EXISTS (SELECT 1 FROM sessions WHERE uid = n.conversation_uid))"""
+    return dict(named(db, select, where.filters().values(with_quotations=with_quotations)))
 
 
 def _best(

@@ -13,7 +13,6 @@ from crystal_mcp.store.index import Place
 from crystal_mcp.text.terms import query_terms
 
 if TYPE_CHECKING:
-    from crystal_mcp.search.catalog import Mask
     from crystal_mcp.search.rank import Match, Ranker
 
 USUAL_TERMS = 8
@@ -30,7 +29,6 @@ class Fit(NamedTuple):
     match: "Match"
     score: float
     reason: str
-    is_exact: bool
 
 
 @dataclass(frozen=True)
@@ -55,8 +53,9 @@ class Floor:
         lenience = LENIENCE * max(log(MANY_PASSAGES / max(among, FEW_PASSAGES)), 0)
         return cosine + 0.5 * words - self.with_meaning + lenience
 
-    def passing(self, ranker: "Ranker", allowed: "Mask", limit: int) -> list[Fit]:
-        """Those of the best `limit` notes or conversations that reach this floor."""
+    def passing(self, ranker: "Ranker", notes: list[int], limit: int) -> list[Fit]:
+        """Those of the best `limit` among `notes` that reach this floor."""
+        allowed = ranker.catalog.of_notes(notes)
         among = int(ranker.catalog.passages[allowed].sum())
         fits = (self.fit(ranker, match, among) for match in ranker.best(allowed, limit))
         return list(filter(None, fits))
@@ -69,11 +68,11 @@ class Floor:
         literal = match.literal
         # Unasked, a string that someone once used is no lead.
         if literal and self is not UNASKED and len(literal.terms) >= TELLING_LITERAL[literal.kind]:
-            return Fit(match, score, f"has the words {literal.text[:80]!r}", is_exact=True)
+            return Fit(match, score, f"has the words {literal.text[:80]!r}")
         reason = f"shares {share:.0%} of the key words"
         if (match.cosine or 0) >= 0.4:
             reason = f"is close in meaning and {reason}"
-        return Fit(match, score, reason, is_exact=False) if margin >= 0 else None
+        return Fit(match, score, reason) if margin >= 0 else None
 
 
 ASKED = Floor(0.64, 0.42, 0.25, most_terms=100)

@@ -15,13 +15,14 @@ from crystal_mcp.store.db import Connection, one, rows
 from crystal_mcp.store.encoding import LAST_POSITION, span, split_id
 from crystal_mcp.store.passages import Passage
 from crystal_mcp.text import cues, prose
-from crystal_mcp.text.terms import index_terms
+from crystal_mcp.text.terms import index_terms, query_terms
 
 AUTHORITY: dict[Speaker, float] = {"user": 0.12, "plan": 0.15, "agent": 0, "summary": -0.12}
 """A plan was approved by the user and written with care. A summary is a retelling."""
-SAME, ALIKE, RELATED = 0.75, 0.55, 0.3
+SAME, ALIKE, RELATED = 0.75, 0.55, 0.25
 """Shares of their terms that two statements have in common."""
-FEW_TERMS = 12
+FEW_WORDS, TWO_SENTENCES = 110, 200
+"""In letters."""
 
 # How Claude Code opens a new session with the plan that the user approved in the last one.
 _APPROVED_PLAN = "Implement the following plan:"
@@ -32,6 +33,7 @@ _SPEAKER = f"""CASE
     WHEN role = 'context' AND tool = 'compaction' THEN 'summary' END"""
 _MESSAGES = f"""SELECT position, {_SPEAKER} AS speaker, at, body FROM messages
     WHERE id BETWEEN ? AND ? AND hidden IS NULL AND speaker IS NOT NULL"""
+_QUESTION = re.compile("[?？]")
 _NUMBER = re.compile(r"(?<![\w.])\d+(?:\.\d+)*(?!\. )")
 
 
@@ -55,12 +57,19 @@ class Statement:
         return cues.Wording(self.text)
 
     @cached_property
+    def teaching(self) -> float:
+        return cues.teaching(self.wording, self.heading)
+
+    @cached_property
     def worth(self) -> float:
         """How likely it is to be worth repeating, whatever the task. From about -0.7 to 0.8."""
         fullness = 0.2 * log(min(prose.size(self.text), prose.SIZE) / 200)
         opens_its_message = 0.05 * (self.start < 100)
-        teaching = cues.teaching(self.wording, self.heading)
-        return teaching + AUTHORITY[self.speaker] + fullness + opens_its_message
+        return self.teaching + AUTHORITY[self.speaker] + fullness + opens_its_message
+
+    @property
+    def is_short(self) -> bool:
+        return prose.size(self.text) <= TWO_SENTENCES
 
     def likeness(self, other: "Statement") -> float:
         """The share of the shorter one's terms that both have."""
@@ -75,39 +84,46 @@ class Statement:
         """Whether the two say the same. A short one may differ in the one word that matters."""
         if self.likeness(other) < SAME or self._contradicts(other):
             return False
-        shorter = min(self.terms, other.terms, key=len)
-        return len(shorter) > FEW_TERMS or shorter <= self.terms & other.terms
+        is_within = self.terms <= other.terms or other.terms <= self.terms
+        return is_within or min(prose.size(self.text), prose.size(other.text)) > FEW_WORDS
 
     def reverses(self, earlier: "Statement") -> bool:
         """Whether this, being later and on the same matter, seems to take `earlier` back."""
-        if self.speaker == "summary" or not self.is_later_than(earlier):
+        if len(self.terms & earlier.terms) < 2 or not self.is_later_than(earlier):
             return False
-        shared = self.terms & earlier.terms
-        if len(shared) < 2 or self.likeness(earlier) < RELATED or self.text.endswith(("?", "？")):
+        if self.speaker == "summary" or _QUESTION.search(self.text + earlier.text):
+            return False
+        # Within a conversation, the agent only reports on what the user or a plan asked for.
+        if self.session == earlier.session and self.speaker == "agent" != earlier.speaker:
             return False
         if self._contradicts(earlier):
             return True
-        # An agent tells of things that it replaced all day. Only a choice can be taken back.
         is_choice = earlier.speaker == "user" or cues.CHOICE.is_in(earlier.wording)
-        is_close = (
-            self.speaker == "user"
-            or self.likeness(earlier) >= ALIKE
-            or (len(earlier.terms) <= 2 * FEW_TERMS and cues.CHOICE.is_in(earlier.wording))
-        )
-        changes_mind = cues.CHANGE_OF_MIND.is_in
-        return (
-            is_choice
-            and is_close
-            and changes_mind(self.wording)
-            and not (changes_mind(earlier.wording) and self.repeats(earlier))
-        )
+        if not is_choice or self.likeness(earlier) < RELATED or self.repeats(earlier):
+            return False
+        # Long statements share words by chance, and an agent thinks aloud.
+        if self.speaker == "agent" and not earlier.is_short and self.likeness(earlier) < ALIKE:
+            return False
+        if cues.CHANGE_OF_MIND.is_in(self.wording):
+            return self.is_short or self.likeness(earlier) >= ALIKE
+        is_aside = self.speaker == "agent" and self.session == earlier.session
+        return not is_aside and bool((self._rejected - earlier._rejected) & earlier.terms)
+
+    @cached_property
+    def _rejected(self) -> set[str]:
+        """The X of "instead of X"."""
+        return {term for words in cues.rejected(self.wording) for term in query_terms(words)[:1]}
 
     def _contradicts(self, other: "Statement") -> bool:
-        """Whether they are nearly one sentence, but for a denial or a number."""
-        if len(self.terms & other.terms) < 0.4 * len(self.terms | other.terms):
+        """Whether they are nearly one short sentence, but for a denial or a number."""
+        shared = self.terms & other.terms
+        is_close = self.likeness(other) >= ALIKE and 3 * len(shared) >= len(
+            self.terms | other.terms
+        )
+        if not (self.is_short and other.is_short and is_close):
             return False
         if cues.DENIAL.is_in(self.wording) != cues.DENIAL.is_in(other.wording):
-            return max(len(self.terms), len(other.terms)) <= 2 * FEW_TERMS or self.wording.is_cjk
+            return self.likeness(other) >= SAME
         ours, theirs = (set(_NUMBER.findall(each.text)) for each in (self, other))
         return len(ours - theirs) == 1 and len(theirs - ours) == 1
 
@@ -122,7 +138,7 @@ def of_session(
 
 
 def in_passage(db: Connection, row: int) -> Iterator[Statement]:
-    """Those whose middle lies in a passage of the index."""
+    """Those that lie wholly or partly in a passage of the index."""
     session, _ = split_id(row)
     bounds = one(
         db, "SELECT first, start, last, stop FROM passages WHERE id = ? AND first >= 0", row
@@ -135,8 +151,7 @@ def in_passage(db: Connection, row: int) -> Iterator[Statement]:
         start = passage.start if position == passage.first else 0
         stop = passage.stop if position == passage.last else len(body)
         for part in prose.statements(body, start):
-            middle = (part.start + part.stop) // 2
-            if start <= middle < stop:
+            if part.start < stop and part.stop > start:
                 yield _statement(session, position, speaker, at, body, part)
             if part.stop >= stop:
                 break

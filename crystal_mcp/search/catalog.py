@@ -59,6 +59,10 @@ class Catalog:
         ids = integers(db.execute(f"SELECT group_concat(id) FROM ({either})", filters.values()).get)
         return shown & np.isin(self.shown_as, ids)
 
+    def of_notes(self, ids: list[int]) -> Mask:
+        """These notes, and the ones that they have superseded."""
+        return np.isin(self.note_id[self.shown_as], ids)
+
     def zeros(self) -> Scores:
         return np.zeros(len(self.shown_as))
 

@@ -1,6 +1,7 @@
 """Blends keywords, meaning and exact strings into one order."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from math import log, sqrt
 
 import numpy as np
@@ -60,11 +61,22 @@ class Ranker:
         for term in _needless(query, self._frequencies):
             del in_prose[term], in_output[term]
         self.prose = keyword.score(db, "prose", in_prose, catalog)
-        self.output = keyword.score(db, "output", in_output, catalog)
-        # The terms of Chinese are pairs of neighbours already.
-        self._proximity = keyword.proximity(db, {} if query.is_cjk else in_prose, catalog)
-        self._leads = exact.leads(db, query.literals, self._frequencies)
         self.meaning = signs.compare(db, vector) if vector else None
+        self._in_prose, self._in_output = in_prose, in_output
+
+    # Ranking passages needs none of these three.
+    @cached_property
+    def output(self) -> keyword.KeywordScores:
+        return keyword.score(self.db, "output", self._in_output, self.catalog)
+
+    @cached_property
+    def _proximity(self) -> Scores:
+        # The terms of Chinese are pairs of neighbours already.
+        return keyword.proximity(self.db, {} if self.query.is_cjk else self._in_prose, self.catalog)
+
+    @cached_property
+    def _leads(self) -> list[exact.Lead]:
+        return exact.leads(self.db, self.query.literals, self._frequencies)
 
     def best(self, allowed: Mask, limit: int) -> list[Match]:
         if not allowed.any():

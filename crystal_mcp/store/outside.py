@@ -27,25 +27,25 @@ LONGEST_COMPARED = 200_000
 CLOCK_SLACK = 1000
 """In milliseconds: the times of a note are given in whole seconds."""
 
-# Where a program's name can stand: first in a step, after any settings, wrappers and folders.
-_PROGRAM = r"""(?:^|[\n;&|(`{]|\s-\w?c\s+["'])\s*+
-    (?:(?:\w+=\S*|sudo|time|env|timeout\s\S+|xargs(?:\s-\S+)*|do|then|else|if|exec|!)\s+){0,8}
-    (?:[\w./~-]*/)?"""
-_READS_A_SERVICE = re.compile(
-    _PROGRAM
-    + r"""(?:(?:gh|glab|hub|tea)(?:\.exe)?(?:\s+(?:-R|--repo)[=\s]\S+)?\s+(?:api|search|status
-        |(?:issue|pr|mr|gist|repo|release|discussion|project)\s+(?:view|list|diff|status|show
-            |download|clone|checkout|item-list))
-    |(?:jira|linear|acli)\s+\w+\s+(?:view|list|get|search)
-    |(?:npm|pnpm|yarn)\s+(?:view|info|search)|git\s+clone)(?![\w-])""",
+_PROGRAM = re.compile(
+    r"""\b(?:(?P<service>(?:gh|glab|hub|tea)(?:\.exe)?(?:\s+(?:-r|--repo)[=\s]\S+)?\s+(?:api|search
+            |status|(?:issue|pr|mr|gist|repo|release|discussion|project)\s+(?:view|list|diff|status
+                |show|download|clone|checkout|item-list))
+        |(?:jira|linear|acli)\s+\w+\s+(?:view|list|get|search)
+        |(?:npm|pnpm|yarn)\s+(?:view|info|search)|git\s+clone)(?![\w-])
+    |(?:curl|wget|https?|xh|lynx|w3m|links|aria2c|iwr|irm|invoke-webrequest|invoke-restmethod)
+        (?:\.exe)?\s
+    |(?P<function>urlopen|requests\.get|httpx\.get|fetch)\()""",
     re.X,
 )
-_DOWNLOADS = re.compile(
-    rf"""(?:{_PROGRAM}(?:curl|wget|https?|xh|lynx|w3m|links|aria2c|iwr|irm|Invoke-WebRequest
-    |Invoke-RestMethod)(?:\.exe)?\s|\b(?:urlopen|requests\.get|httpx\.get|fetch)\()
-    (?P<arguments>(?:\\\n|[^\n;|])*)""",
-    re.X | re.I,
+# What can stand before a program's name: the start of a step, settings, wrappers and folders.
+_OPENS_A_STEP = re.compile(
+    r"""(?:^|[\n;&|(`{]|\s-\w?c\s+["'])\s*+
+    (?:(?:\w+=\S*|sudo|time|env|timeout\s\S+|xargs(?:\s-\S+)*|do|then|else|if|exec|!)\s+){0,8}
+    (?:[\w./~-]*/)?$""",
+    re.X,
 )
+_ARGUMENTS = re.compile(r"(?:\\\n|[^\n;|]){0,2000}")
 _URL_HOST = re.compile(r"\bhttps?://(?:[^\s/@]*@)?(\[[\d:a-f]+\]|[^\s/:\"'?#)]+)", re.I)
 _THIS_MACHINE = re.compile(r"(?:[\w-]+\.)*localhost|127(?:\.\d+){3}|0\.0\.0\.0|\[::1\]", re.I)
 _ASKS_FOR_THE_WEB = re.compile(
@@ -125,8 +125,8 @@ def influence(db: Connection, session: int) -> Influence:
 def is_outside_call(tool: str | None, action: str | None, text: str) -> bool:
     """Whether a tool call brings in text from beyond this machine."""
     if action == "shell":
-        downloads = (found["arguments"] for found in _DOWNLOADS.finditer(text))
-        return bool(_READS_A_SERVICE.search(text)) or not all(map(_stays_here, downloads))
+        command = text.lower()
+        return any(_reaches_out(command, program) for program in _PROGRAM.finditer(command))
     if action == "other":
         return not _BUILT_IN_TOOL.fullmatch(re.sub("[^a-z]", "", (tool or "").lower()))
     return action == "web"
@@ -226,6 +226,14 @@ def _is_briefed_from_outside(db: Connection, session: int) -> bool:
     above = _influence(db, parent, inherits=False)
     position = _position_at(db, parent, began or 0)
     return any(position in stretch[1:] for stretch in above.stretches)
+
+
+def _reaches_out(command: str, program: re.Match[str]) -> bool:
+    before = command[max(program.start() - 300, 0) : program.start()]
+    if not program["function"] and not _OPENS_A_STEP.search(before):
+        return False
+    arguments = _ARGUMENTS.match(command, program.end())
+    return bool(program["service"] or (arguments and not _stays_here(arguments[0])))
 
 
 def _stays_here(arguments: str) -> bool:

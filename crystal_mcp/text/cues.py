@@ -71,11 +71,16 @@ CHOICE = Cue(
     "用 决定 选择 必须 一律 应该 约定 不要",
 )
 CHANGE_OF_MIND = Cue(
-    "anymore revert reverted scrap abandoned dropped dropping switched switching correction",
-    "no longer|any more|instead of|changed my mind|change of plan|on second thought|after all"
-    "|i was wrong|from now on|switch to|go back to|going back to|stop using|moved off|moving off"
-    "|actually,|actually let|forget what|forget about|replaced",
-    "不再 改用 改为 改成 改回 换成 撤销 放弃 收回 不用 算了 从现在",
+    "anymore reverted scrap scrapped abandoned correction",
+    "no longer|any more|changed my mind|change of plan|on second thought|after all,|after all."
+    "|i was wrong|from now on|switch to|switched to|switching to|go back to|going back to"
+    "|stop using|moved off|moving off|we dropped|we're dropping"
+    "|actually, let's|actually, use|actually, we|forget what",
+    "不再 改用 改为 改成 改回 换成 撤销 放弃 收回 算了 从现在",
+)
+_REJECTED = re.compile(
+    r"(?:instead of|rather than|, not|away from|don't use|do not use|never use"
+    r"|而不是|不要用) ?(.{1,40})"
 )
 _EXPLAINING_SECTION = Cue(
     "problem cause context why insight issue bug decision decisions background tradeoffs findings",
@@ -83,6 +88,11 @@ _EXPLAINING_SECTION = Cue(
     "问题 原因 背景 决定 结论 取舍",
 )
 _WORTH = ((REASON, 0.15), (WARNING, 0.15), (RULE, 0.1), (CONSEQUENCE, 0.12), (CONDITION, 0.08))
+
+
+def rejected(wording: Wording) -> list[str]:
+    """The words that follow each "instead of" and its like."""
+    return _REJECTED.findall(wording.text)
 
 
 def teaching(wording: Wording, heading: str = "") -> float:

@@ -134,6 +134,9 @@ async def test_the_branch_and_the_mode_decide_between_equals(crystal):
         crystal, resolution="Close it later", outcome_type="decision", decisions=["So be it, now"]
     )
 
+    for relation in {each.id for id in (1, 2, 3) for each in await crystal.notes.relations(id)}:
+        await crystal.notes.unlink(relation)  # or the newest would lead
+
     async def first(**given):
         return (await recall(crystal, DRY, **given)).project_memories[0].note_id
 

@@ -61,7 +61,7 @@ async def test_a_session_is_never_told_its_own_work(crystal, home, told):
 @pytest.mark.parametrize("merges", [False, True])
 async def test_nor_a_memory_it_wrote_before_it_was_imported(crystal, told, given, merges):
     if merges:
-        await write(crystal)
+        await write(crystal, error_signatures=[REFUSED])
     await write(crystal, error_signatures=[REFUSED], given=given)
     assert await told(FAILURE) == await told(START) == ""
     assert await told(FAILURE, "another")
@@ -106,9 +106,9 @@ async def test_it_never_says_more_than_2000_characters_or_closes_a_tag(crystal, 
         assert "</" not in text and text.replace("\n", "").isprintable()
 
 
-async def test_with_no_server_only_errors_and_rare_names_match(crystal, told):
+async def test_with_no_server_key_words_and_rare_names_match(crystal, told):
     await write(crystal, resolution="Call release_all_handles in TypeScript too")
-    assert await told(prompt("The database connection pool ran dry under load")) == ""
+    assert "Note 1" in await told(prompt("The database connection pool ran dry under load"), "a")
     assert await told(prompt("Port this to TypeScript")) == ""
     assert "Note 1" in await told(prompt("Can release_all_handles go?"))
 
