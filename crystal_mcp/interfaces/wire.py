@@ -11,15 +11,15 @@ from typing import Any, NamedTuple, TypeVar, get_args
 
 from msgspec import convert, json
 
-from crystal_mcp.models.notes import Content, Note
-
 
 class Added(NamedTuple):
     json_type: str
     value_for: Callable[[Any], object]
 
 
-def _content_as_json(note: Note) -> str:
+def _content_as_json(note: object) -> str:
+    from crystal_mcp.models.notes import Content  # 10 ms that a command with no notes can spare
+
     return json.encode({each.name: getattr(note, each.name) for each in fields(Content)}).decode()
 
 
@@ -95,7 +95,8 @@ def _differs(kind: Any) -> bool:
         return True
     if isinstance(kind, type) and is_dataclass(kind):
         is_listed = kind.__name__ in RENAMED or kind.__name__ in ADDED
-        return is_listed or any(map(_differs, (field.type for field in fields(kind))))
+        inner: list[Any] = [field.type for field in fields(kind)]
+        return is_listed or any(map(_differs, inner))
     return any(map(_differs, get_args(kind)))
 
 
