@@ -143,6 +143,16 @@ async def test_a_repeated_plan_gives_its_reason_once(crystal, home):
     assert {proof.conversation_id for proof in note.evidence} == {"planned", "done"}
 
 
+@pytest.mark.parametrize(
+    ("answer", "count"), [("Implement the plan.", 1), ("好的，开始吧", 1), ("Yes, but why?", 0)]
+)
+async def test_a_plan_in_a_reply_counts_once_it_is_approved(crystal, home, answer, count):
+    session = CodexSession(home).user("Plan the invoices.").reply(PLAN)
+    assert await lessons(crystal) == []
+    session.user(answer)
+    assert len(await lessons(crystal)) == count
+
+
 def test_a_plan_in_chinese_gives_its_reason():
     plan = "# 计划：把发票移到后台队列\n\n## 背景\n\n"
     plan += "大订单的发票在请求里生成会失败，因为网关三十秒后就会断开连接。"

@@ -23,7 +23,16 @@ SAME_LESSON = 0.5
 """The share of its words that a lesson has in common with another telling of it."""
 
 # How clients hand an approved plan to a new session.
-_APPROVED_PLAN = re.compile(r"(?i)(?:please )?implement (?:the following|this) plan:")
+_HANDED_OVER_PLAN = re.compile(
+    r"(?i)(?:please )?implement (?:the following|this) plan:|请?(?:实现|执行)以下(?:计划|方案)"
+)
+# Where a client has no tool for plans, the plan is a reply, and the next prompt approves it.
+_APPROVAL = re.compile(
+    r"(?i)(?:(?:yes|ok(?:ay)?|lgtm|looks good|approved|go ahead|do it|please|proceed"
+    r"|implement (?:the|this) plan"
+    r"|好的?|可以|同意|开始吧?|按这?个?(?:计划|方案)做|执行)[,.!，。！ ]*)+"
+)
+_NAMES_A_PLAN = re.compile(r"(?i)\bplan\b|计划|方案")
 
 
 class Lessons(NoteExtractor):
@@ -83,13 +92,13 @@ def _lessons_in(
         if message.position < first:
             continue
         lessons: Iterator[Lesson] = iter(())
-        if message.role == "assistant":
+        if _is_approved_plan(message, following):
+            lessons = rules.in_plan(message.text)
+        elif message.role == "assistant":
             is_mid_work = bool(following and following.role == "tool_call")
             lessons = rules.in_reply(message.text, is_mid_work=is_mid_work)
         elif message.tool == COMPACTION:
             lessons = rules.in_reply(message.text)
-        elif _is_plan(message):
-            lessons = rules.in_plan(message.text)
         elif message.role == "user":
             is_refusal = bool(previous and previous.role == "tool_result" and previous.failed)
             lessons = rules.in_prompt(message.text, is_refusal=is_refusal)
@@ -101,9 +110,12 @@ def _lessons_in(
             yield message, lesson
 
 
-def _is_plan(message: StoredMessage) -> bool:
+def _is_approved_plan(message: StoredMessage, following: StoredMessage | None) -> bool:
     if message.role == "user":
-        return bool(_APPROVED_PLAN.match(message.text))
+        return bool(_HANDED_OVER_PLAN.match(message.text))
+    if message.role == "assistant" and following and following.role == "user":
+        approval = _APPROVAL.fullmatch(following.text[:100].strip())
+        return bool(approval and _NAMES_A_PLAN.search(approval[0] + message.text[:200]))
     return message.role == "context" and message.tool == PLAN
 
 

@@ -1,6 +1,7 @@
 """Links a lesson to other notes by what is known: its conversation, its branch and its code."""
 
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
 from crystal_mcp.extract.lessons import cues
@@ -35,8 +36,13 @@ class _Note(NamedTuple):
         return {name for name in found if len(name) >= SHORTEST_NAME}
 
 
-def words(content: Content) -> set[str]:
-    return set(query_terms(f"{content.title} {content.summary}"))
+def words(content: Content) -> frozenset[str]:
+    return _terms(f"{content.title} {content.summary}")
+
+
+@lru_cache(maxsize=1000)  # each lesson of a session is compared with all the others
+def _terms(text: str) -> frozenset[str]:
+    return frozenset(query_terms(text))
 
 
 def draw(db: Connection, id: int) -> None:
