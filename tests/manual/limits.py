@@ -3,7 +3,9 @@
 from crystal_mcp.api import limits, overview
 from crystal_mcp.api import memory as recall
 from crystal_mcp.config import Settings
+from crystal_mcp.extract.lessons import passages
 from crystal_mcp.extract.summaries import runner
+from crystal_mcp.ingest import extraction
 from crystal_mcp.interfaces.clients import hook
 from crystal_mcp.interfaces.dashboard import access, guard
 from crystal_mcp.interfaces.leader import watcher
@@ -82,6 +84,12 @@ SECTIONS = {
         ("A query's vector", seconds(embedder.QUERY_SECONDS), "The search is by keyword"),
     ],
     "Notes and memory": [
+        (
+            "Messages whose [extraction](extracted-notes.md) an import waits for",
+            f"{extraction.AFTER_IMPORT:,}",
+            "A server or `crystal embed` does the rest",
+        ),
+        ("A message read for lessons", characters(passages.LONGEST_TEXT), "Its start is read"),
         ("A note", characters(content.LARGEST), REFUSED),
         ("Its title", characters(content.LONGEST_TITLE), "It is cut"),
         ("A project's name", characters(listing.LONGEST_NAME), REFUSED),
