@@ -103,6 +103,7 @@ class NoteKind:
     """For an agent that recalls the note. `{}` stands for the agent that it came from."""
 
 
+RULE_KIND = "rule"
 KINDS = {
     "imported-conversation": NoteKind(
         "Summary of a conversation", "a summary of a conversation with {}"
@@ -115,8 +116,9 @@ KINDS = {
     ),
     "agent-writeback": NoteKind("Written by an agent", "written by {} after a task"),
     "manual-note": NoteKind("Written on request", "written at the user's request"),
+    RULE_KIND: NoteKind("Rule", "a standing rule that a person chose"),
 }
-WRITTEN_KINDS = ("agent-writeback", "manual-note")
+WRITTEN_KINDS = ("agent-writeback", "manual-note", RULE_KIND)
 """Someone chose to write these. Every other kind is derived from a conversation."""
 QUOTING_KINDS = ("extracted-lesson",)
 """These are a conversation's own words, so sync leaves them here until a person edits one."""

@@ -1,0 +1,97 @@
+"""Rules: what the user wants done in every session.
+
+A rule is a note of its own kind, so it is edited, shared, backed up and forgotten as any note is.
+It cites no conversation, and so outlasts those in which it was asked for.
+"""
+
+import json
+
+from crystal_mcp.errors import InvalidInput, NotFound
+from crystal_mcp.memory.location import ProjectLocation
+from crystal_mcp.models.notes import RULE_KIND, Content, Note, Origin
+from crystal_mcp.models.rules import Rule
+from crystal_mcp.notes import reading, writing
+from crystal_mcp.notes.content import LONGEST_TITLE
+from crystal_mcp.store.db import Connection, column
+from crystal_mcp.text import times
+from crystal_mcp.text.values import well_formed
+
+LONGEST_RULE = 500
+
+
+def standing(db: Connection, where: ProjectLocation) -> list[Rule]:
+    """The project's rules and then those for every project, each in the order of their making."""
+    select = """SELECT id FROM shown_notes
+        WHERE source_type = ? AND NOT retired AND superseded_by IS NULL
+        AND (scope = 'global' OR project_key IN (SELECT value FROM json_each(?)))
+        ORDER BY scope = 'global', at, id"""
+    return [get(db, id) for id in column(db, select, RULE_KIND, json.dumps(where.keys))]
+
+
+def get(db: Connection, id: int) -> Rule:
+    note = _note(db, id)
+    return Rule(note.id, note.summary or note.title, note.scope, note.date, note.author)
+
+
+def add(db: Connection, where: ProjectLocation, text: str) -> tuple[Rule, bool]:
+    """The rule, and whether it is new. With no project it is for all of them."""
+    text = checked(text)
+    for rule in standing(db, where):
+        if is_same(rule.text, text):
+            return rule, False
+    origin = Origin(
+        source_type=RULE_KIND,
+        at=times.now(),
+        scope="project" if where.key else "global",
+        project_key=where.key,
+        project_name=where.name,
+        cwd=where.folder,
+    )
+    title, summary = _title_and_summary(text)
+    return get(db, writing.create(db, Content(title=title, summary=summary), origin)), True
+
+
+def reword(db: Connection, id: int, text: str) -> Rule:
+    _note(db, id)
+    title, summary = _title_and_summary(checked(text))
+    writing.edit(db, id, {"title": title, "summary": summary})
+    return get(db, id)
+
+
+def remove(db: Connection, id: int) -> Rule:
+    """Its note is retired, and can be restored."""
+    rule = get(db, id)
+    writing.retire(db, id)
+    return rule
+
+
+def checked(text: str) -> str:
+    """As one line, with no secrets and nothing that a terminal would act on."""
+    from crystal_mcp.redact import redact
+
+    line = " ".join(well_formed(text).split())
+    if len(line) > LONGEST_RULE:
+        raise InvalidInput(
+            f"A rule may have {LONGEST_RULE} characters, not {len(line):,}. Split it in two."
+        )
+    line = "".join(filter(str.isprintable, line)).strip()
+    if not line:
+        raise InvalidInput("Give the rule's text.")
+    return redact(line)
+
+
+def is_same(one: str, other: str) -> bool:
+    first, second = (" ".join(text.casefold().split()).strip("-*+ .!。！") for text in (one, other))
+    return first == second
+
+
+def _title_and_summary(text: str) -> tuple[str, str]:
+    """Most rules fit in a title. A note with none takes it from the start of its summary."""
+    return (text, "") if len(text) <= LONGEST_TITLE else ("", text)
+
+
+def _note(db: Connection, id: int) -> Note:
+    note = reading.get(db, id)
+    if note.source_type != RULE_KIND:
+        raise NotFound(f"Note {id} is not a rule. `crystal rules list` gives their numbers.")
+    return note
