@@ -47,7 +47,7 @@ def test_the_examples_work_and_every_name_is_the_server_s(monkeypatch):
     assert not list(unknown_keys(write, tools["write_task_memory"]))
     assert not list(unknown_keys(debug | task, tools["recall_for_task"]))
 
-    shapes = (models.Recall, models.Item, models.Validity, models.Receipt)
+    shapes = (models.Recall, models.Lesson, models.Item, models.Validity, models.Receipt)
     known = f"{tools} {[(field.name, field.type) for shape in shapes for field in fields(shape)]}"
     for file in SKILLS.values():
         assert {

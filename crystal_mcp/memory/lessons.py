@@ -1,11 +1,13 @@
 """Chooses the statements that a task should hear: near to it, worth repeating, and each once."""
 
+import json
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cache, partial
 
 from crystal_mcp.llm import usage
 from crystal_mcp.memory import provenance, relevance, statements
+from crystal_mcp.memory.precedents import Lead
 from crystal_mcp.memory.relevance import Floor
 from crystal_mcp.memory.statements import Statement
 from crystal_mcp.search import passages
@@ -13,19 +15,22 @@ from crystal_mcp.search.catalog import Mask
 from crystal_mcp.search.passages import PassageMatch
 from crystal_mcp.search.rank import Ranker
 from crystal_mcp.store import outside
-from crystal_mcp.store.db import Connection, one
+from crystal_mcp.store.db import Connection, one, rows
 from crystal_mcp.store.index import Place
+from crystal_mcp.text import cues
 
 PASSAGES = 36
 PASSAGES_OF_PRECEDENTS = 3
-ASKED = Floor(0.65, 0.42, 0.25, most_terms=16)
+ASKED = Floor(0.62, 0.42, 0.25, most_terms=16)
 UNASKED = Floor(0.76, 0.52, 0.45, most_terms=12)
 """What the best passage must reach before anything is told."""
 BELOW_THE_FLOOR = 0.22
 """How far the others may fall short. A lesson is often in other words than its task."""
 FOR_NOVELTY = 0.35
 """A task is likely to be new if a long history has never used its rarest words."""
-FOR_WORTH, FOR_OWN_WORDS = 0.75, 0.25
+FOR_WORTH, FOR_OWN_WORDS, FOR_BEING_NOTED = 0.75, 0.25, 0.15
+AFTER_AN_ERROR = 20
+"""In positions: where its diagnosis is looked for."""
 TEACHES = 0.1
 LEAST_WORTH = -0.35
 """Below this is a scrap: a short question, a row of a table."""
@@ -59,15 +64,18 @@ def choose(
 
 
 def led_by(
-    ranker: Ranker, allowed: Mask, precedents: list[int], near: list[PassageMatch], room: int
+    ranker: Ranker, allowed: Mask, precedents: list[Lead], near: list[PassageMatch], room: int
 ) -> list[Candidate]:
     """As `choose`, but first comes the best of each of `precedents` that is near the task."""
     pool, leading = _candidates(ranker, near), []
-    for conversation in precedents if near else ():
-        own = allowed & (ranker.catalog.shown_as == conversation)
-        its_best = passages.best(ranker, own, PASSAGES_OF_PRECEDENTS)
-        its_near = _near(its_best, _margins(ranker, allowed, its_best, ASKED))
-        leading += _candidates(ranker, its_near)[:1]
+    for lead in precedents:
+        if lead.error and lead.place:
+            leading += _diagnosis(ranker.db, *lead.place)
+        elif near:
+            own = allowed & (ranker.catalog.shown_as == lead.conversation)
+            its_best = passages.best(ranker, own, PASSAGES_OF_PRECEDENTS)
+            its_near = _near(its_best, _margins(ranker, allowed, its_best, ASKED))
+            leading += _candidates(ranker, its_near)[:1]
     return _selected(ranker.db, leading + pool, pool, room, unasked=False)
 
 
@@ -75,6 +83,12 @@ def closing(db: Connection, conversations: Iterable[int], room: int) -> list[Can
     """Where each of these conversations left off."""
     said = (statements.closing(db, conversation) for conversation in conversations)
     return _selected(db, [Candidate(each) for each in said if each], [], room, unasked=False)
+
+
+def _diagnosis(db: Connection, session: int, position: int) -> list[Candidate]:
+    """The first reason that was given after an error, which seldom repeats the error's words."""
+    following = statements.of_session(db, session, position + 1, position + AFTER_AN_ERROR)
+    return [Candidate(said) for said in following if cues.REASON.is_in(said.wording)][:1]
 
 
 def _margins(
@@ -113,8 +127,15 @@ def _candidates(ranker: Ranker, matches: list[PassageMatch]) -> list[Candidate]:
             if words or each.position > first or each.teaching > TEACHES
         ]
     most = max((words for _, _, words in found), default=0) or 1
+    noted = _noted(ranker.db, {said.session for _, said, _ in found})
     candidates = [
-        Candidate(said, match.score + FOR_WORTH * said.worth + FOR_OWN_WORDS * words / most)
+        Candidate(
+            said,
+            match.score
+            + FOR_WORTH * said.worth
+            + FOR_OWN_WORDS * words / most
+            + FOR_BEING_NOTED * ((said.session, said.position) in noted),
+        )
         for match, said, words in found
     ]
     return sorted(candidates, key=lambda candidate: -candidate.score)
@@ -175,6 +196,13 @@ def _place(chosen: list[Candidate], lesson: Candidate) -> int:
         if is_alike and is_newer and not lesson.is_outside:
             return place
     return len(chosen)
+
+
+def _noted(db: Connection, sessions: set[int]) -> set[tuple[int, int]]:
+    """The messages that extraction has judged to be worth a note."""
+    select = """SELECT session_id, position FROM findings
+        WHERE session_id IN (SELECT value FROM json_each(?)) AND kind = 'extracted-lesson' """
+    return set(rows(db, select, json.dumps(list(sessions))))
 
 
 def _is_withdrawn(db: Connection, said: Statement) -> bool:

@@ -16,6 +16,7 @@ from crystal_mcp.store.conversations import holding
 from crystal_mcp.store.db import Connection, named
 from crystal_mcp.text.signatures import error_lines, signatures_of
 from crystal_mcp.text.terms import CJK_RUN, STOP_WORDS, query_terms
+from crystal_mcp.text.trimming import squeezed
 
 if TYPE_CHECKING:
     from crystal_mcp.memory.lessons import Candidate
@@ -116,7 +117,10 @@ def choose(db: Connection, ranker: "Ranker | None", request: Request) -> Chosen:
     """Without a `ranker`, only notes match, and only by errors, rare names and files."""
     chosen = _choose_notes(db, ranker, request)
     if ranker and request.where.keys:
-        chosen.lessons, chosen.conversations = _from_conversations(ranker, request)
+        lessons, chosen.conversations = _from_conversations(ranker, request)
+        # A fix card quotes the diagnosis, which need not be told twice.
+        noted = squeezed(" ".join(choice.note.root_cause or "" for choice in chosen.project[:1]))
+        chosen.lessons = [each for each in lessons if squeezed(each.statement.text) not in noted]
     return chosen
 
 
@@ -138,8 +142,7 @@ def _from_conversations(
     if request.unasked:
         return lessons.choose(ranker, near, room, unasked=True), []
     if leads := precedents.of_task(ranker, allowed, request):
-        conversations = [lead.conversation for lead in leads]
-        return lessons.led_by(ranker, allowed, conversations, near, room), leads
+        return lessons.led_by(ranker, allowed, leads, near, room), leads
     return lessons.choose(ranker, near, room, unasked=False), precedents.alike(ranker, near, limit)
 
 

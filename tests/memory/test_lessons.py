@@ -296,3 +296,14 @@ async def test_retiring_an_extracted_note_withdraws_its_words(crystal, home):
     assert not (await recall(crystal, TASK)).project_memories
     await crystal.notes.update(note.id, retired=True)
     assert cause not in [lesson.text for lesson in await lessons(crystal)]
+
+
+async def test_an_error_brings_its_diagnosis_once(crystal, home):
+    cause = "That happens because the VPN is down."
+    ClaudeSession(home).user("Start it").shell("make worker", REFUSED, 1).reply(cause)
+    asked = {"mode": "debug", "error_signatures": [REFUSED]}
+    assert [each.text for each in await lessons(crystal, "Mend it", **asked)] == [cause]
+    fixed(home)
+    assert [each.text for each in await lessons(crystal, "Mend it", **asked)] == [cause]
+    [card] = (await recall(crystal, "Mend it", **asked)).project_memories
+    assert card.root_cause == "The cause is that the worker dials the wrong host."
