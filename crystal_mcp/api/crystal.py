@@ -27,6 +27,7 @@ from crystal_mcp.models import (
     Transcript,
     Vectors,
 )
+from crystal_mcp.models.digests import View
 from crystal_mcp.models.forgetting import ForgetPlan, Forgotten
 from crystal_mcp.sources import enabled_sources, source_named
 from crystal_mcp.sources.base import Source
@@ -45,6 +46,7 @@ if TYPE_CHECKING:
     from crystal_mcp.api.projects import Projects
     from crystal_mcp.api.summaries import Summaries
     from crystal_mcp.api.sync import Sync
+    from crystal_mcp.api.work import PastWork
     from crystal_mcp.ingest.plan import Plan
     from crystal_mcp.maintenance.backups import Backup
     from crystal_mcp.maintenance.repair.rebuilding import Repair
@@ -110,6 +112,12 @@ class Crystal:
         from crystal_mcp.api.memory import Memories
 
         return Memories(self)
+
+    @cached_property
+    def work(self) -> "PastWork":
+        from crystal_mcp.api.work import PastWork
+
+        return PastWork(self)
 
     @cached_property
     def projects(self) -> "Projects":
@@ -215,9 +223,18 @@ class Crystal:
         )
 
     async def conversation(
-        self, id: str, *, position: int | None = None, before: int = 0, limit: int | None = None
+        self,
+        id: str,
+        *,
+        position: int | None = None,
+        before: int = 0,
+        limit: int | None = None,
+        view: View = "all",
     ) -> Transcript:
-        """A conversation with its messages: all, or `limit` from `before` ahead of `position`."""
+        """A conversation with its messages: all, or `limit` from `before` ahead of `position`.
+
+        The view `prose` has no tool calls. `outline` has the start of each prompt and final reply.
+        """
         from crystal_mcp.store import conversations
 
         return await self.store.read(
@@ -226,6 +243,7 @@ class Crystal:
             None if position is None else bounded("position", position, 0),
             bounded("before", before, 0),
             None if limit is None else bounded("limit", limit, 1),
+            view,
         )
 
     async def import_conversations(

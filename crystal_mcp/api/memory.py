@@ -146,8 +146,10 @@ class Memories:
     async def advise(self, moment: Moment) -> str:
         """The text for a hook to add, if any."""
         if moment.kind == "start":
+            from crystal_mcp.memory import session_brief
+
             lines = await self._store.read(
-                lambda db: briefing.brief(db, _around(db, moment), moment.session)
+                lambda db: session_brief.lines(db, _around(db, moment), moment)
             )
         else:
             lines = await self._matches(moment)

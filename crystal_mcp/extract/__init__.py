@@ -21,6 +21,7 @@ class Registration(NamedTuple):
 
 # They read and save in this order.
 EXTRACTORS = {
+    "topics": Registration("crystal_mcp.extract.topics:Topics", 1),
     "fixes": Registration("crystal_mcp.extract.fixes.cards:FixCards", 2),
     "lessons": Registration("crystal_mcp.extract.lessons.extractor:Lessons", 1),
 }

@@ -19,6 +19,7 @@ from crystal_mcp.sources.base import Action, Role
 from crystal_mcp.store import documents, families, leaks, messages
 from crystal_mcp.store.db import Connection, column, one, rows, transaction
 from crystal_mcp.store.leaks import Mask
+from crystal_mcp.store.titles import TOPIC
 from crystal_mcp.text import needles
 from crystal_mcp.text.needles import Needle
 
@@ -60,7 +61,7 @@ def preview(db: Connection, known: list[bytes], folder: Path) -> tuple[Leak, lis
     found = _in_columns(db, mask)
     notes = _notes_holding(db, found)
     sessions = occurrences.sessions_of(said) | set(_retitled(db, found))
-    select = f"""SELECT coalesce(title, opening, uid) FROM sessions WHERE id IN (
+    select = f"""SELECT coalesce(title, {TOPIC}, opening, uid) FROM sessions c WHERE id IN (
         SELECT ifnull(conversation_id, id) FROM sessions WHERE id {AMONG})"""
     conversations = column(db, select, listed(sessions))
     labels = sum(

@@ -56,6 +56,10 @@ OPERATIONS = (
         renamed={"text": "search"},
     ),
     Operation("conversation", "GET /conversations/{id}", "A conversation, or a window of it"),
+    Operation("work.digest", "GET /conversations/{id}/digest", "Its request and what came of it"),
+    Operation("work.told", "GET /conversations/{id}/told", "What the hook told it"),
+    Operation("work.history", "GET /history", "The work on a branch or in a period"),
+    Operation("work.handoff", "POST /handoff", "A prompt that continues a conversation"),
     # Summaries
     Operation("summaries.request", "POST /conversations/{id}/summarize", "Queue its summary"),
     Operation("summaries.estimate_all", "GET /summarize/estimate", "What a batch would cost"),

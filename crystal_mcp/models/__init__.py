@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Generic, Literal, TypeVar
 
+from crystal_mcp.models.digests import Digest
 from crystal_mcp.models.sync import SyncStatus
 
 T = TypeVar("T")
@@ -104,6 +105,8 @@ class Subagent:
 
 @dataclass(frozen=True)
 class Transcript(Conversation):
+    digest: Digest | None
+    """Null in a window round a position."""
     subagents: list[Subagent]
     messages: list[Message]
     next_position: int | None

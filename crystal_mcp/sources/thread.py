@@ -10,6 +10,7 @@ from crystal_mcp.sources import answers, observers
 from crystal_mcp.sources.base import COMPACTION, PLAN, Action, Excerpt, Message, Role, Session
 from crystal_mcp.sources.reading.outputs import cleaned
 from crystal_mcp.sources.tools import Toolset, describe
+from crystal_mcp.text import handoffs
 from crystal_mcp.text.values import dig, string
 
 IMAGE_ONLY = "[image]"
@@ -139,6 +140,11 @@ class Thread(Struct, omit_defaults=True):
         return excerpt
 
     def _add(self, message: Message) -> None:
+        handoff, typed = handoffs.split(message.text) if message.role == "user" else (None, "")
+        if handoff:
+            self._add(Message(message.id, "context", handoff, message.at))
+            self.say(message.id + ":typed", "user", typed, message.at)
+            return
         if message.role == "user" and not self.has_prompt:
             self.has_prompt = True
             self.session.is_observer = observers.is_observer(self.session, message.text)

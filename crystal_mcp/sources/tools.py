@@ -45,7 +45,8 @@ _OWN_TOOL = re.compile(
     r"(?:^|[_.-])(?:chat)?crystal(?:-mcp)?[_.]|(?:search_knowledge|recall_for_task|write_task_memory)$"
 )
 _OWN_COMMAND = re.compile(
-    r"(?:^|[\s/;&|(])crystal(?: --?[\w-]+)* (?:search|show|conversations|fix|why|recall|notes)\b"
+    r"(?:^|[\s/;&|(])crystal(?: --?[\w-]+)* "
+    r"(?:search|show|conversations|history|handoff|fix|why|recall|notes)\b"
 )
 _PATCHED_FILE = re.compile(r"^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+)$", re.M)
 _SHELL_FLAGS = ("-c", "-lc", "-Command")

@@ -1,25 +1,30 @@
 """Reads conversations out of the store."""
 
-import os
-import shlex
 from dataclasses import replace
-from typing import Any
+from typing import Any, get_args
 
 from crystal_mcp.errors import InvalidInput, NotFound
 from crystal_mcp.models import Conversation, Message, Page, Subagent, Transcript
+from crystal_mcp.models.digests import View, Work
 from crystal_mcp.sources import find_source
 from crystal_mcp.sources.base import NAMESAKE_MARK
-from crystal_mcp.store import projects
+from crystal_mcp.store import digests, projects, titles
 from crystal_mcp.store.db import Connection, column, one, rows
 from crystal_mcp.store.encoding import LAST_POSITION, row_id, span, unpack
 from crystal_mcp.store.filters import Filters
-from crystal_mcp.text import powershell, times
+from crystal_mcp.text import command_lines, times
+from crystal_mcp.text.trimming import clipped
 
 STATUSES = ("imported", "summarizing", "summarized", "filtered", "error")
 SHORTEST_PREFIX = 6
-TITLE_WIDTH = 80
+LONGEST_IN_AN_OUTLINE = 240
 
 _ROLES = {"user": "user", "context": "system", "tool_result": "tool"}
+_IN_VIEW: dict[View, str] = {
+    "all": "true",
+    "prose": "role IN ('user', 'assistant', 'context')",
+    "outline": f"({digests.IS_PROMPT} OR {digests.ENDS_A_TURN})",
+}
 _STATUS = """CASE
     WHEN c.id IN (
         SELECT target FROM jobs WHERE kind != 'relate' AND status IN ('queued', 'processing')
@@ -28,7 +33,7 @@ _STATUS = """CASE
     ELSE ifnull(nullif(m.status, 'cancelled'), 'imported') END"""
 _FROM = " FROM sessions c LEFT JOIN summaries m ON m.session_id = c.id"
 _SELECT = f"""SELECT {_STATUS}, iif(m.status = 'forgotten', 'Its note was forgotten.', m.reason),
-    m.note_id, uid, title, opening, source, cwd,
+    m.note_id, c.id, uid, source, cwd,
     {projects.shown_name("c")}, {projects.shown_key("c")}, branch,
     message_count, first_at, last_at, file_path, file_size, file_mtime, created_at, updated_at,
     parent_uid, scripted {_FROM}"""
@@ -63,7 +68,7 @@ def holding(db: Connection, uid: str | None) -> int | None:
 
 
 def by_id(db: Connection, id: int) -> Conversation:
-    return _conversation(one(db, _SELECT + " WHERE id = ?", id))
+    return _conversation(db, one(db, _SELECT + " WHERE id = ?", id))
 
 
 def resume_of(db: Connection, uid: str | None) -> str | None:
@@ -81,31 +86,51 @@ def page(
     where = f""" WHERE conversation_id = id AND {filters.on_conversations()}
         AND (:status IS NULL OR :status = {_STATUS})
         AND (:text IS NULL OR instr(lower(
-            concat_ws(char(10), coalesce(title, opening), {projects.shown_name("c")})
+            concat_ws(char(10), {titles.SEARCHED}, {projects.shown_name("c")})
         ), lower(:text)))"""
     values = filters.values(text=text, status=status, offset=offset, limit=limit)
     listed = db.execute(
         _SELECT + where + " ORDER BY last_at DESC, uid LIMIT :limit OFFSET :offset", values
     )
-    items = [_conversation(row) for row in listed]
+    items = [_conversation(db, row) for row in listed.fetchall()]
     total = db.execute("SELECT count(*)" + _FROM + where, values).get
     return Page(items, total, offset, limit)
 
 
+def history(
+    db: Connection, filters: Filters, branch: str | None, offset: int, limit: int
+) -> Page[Work]:
+    """Latest activity first."""
+    filters = _widened(db, filters)
+    matching = f"""FROM sessions c WHERE conversation_id = id AND {filters.on_conversations()}
+        AND (:branch IS NULL OR branch = :branch)"""
+    values = filters.values(branch=branch, offset=offset, limit=limit)
+    select = f"SELECT id {matching} ORDER BY last_at DESC, uid LIMIT :limit OFFSET :offset"
+    items = [_work(db, id) for (id,) in db.execute(select, values).fetchall()]
+    return Page(items, db.execute(f"SELECT count(*) {matching}", values).get, offset, limit)
+
+
 def transcript(
-    db: Connection, uid: str, position: int | None = None, before: int = 0, limit: int | None = None
+    db: Connection,
+    uid: str,
+    position: int | None = None,
+    before: int = 0,
+    limit: int | None = None,
+    view: View = "all",
 ) -> Transcript:
     """`limit` messages, starting `before` messages ahead of `position`.
 
     Abandoned messages are among them only if the one at `position` is.
     """
+    if view not in _IN_VIEW:
+        raise InvalidInput(f"There is no view {view!r}. Use one of: {', '.join(get_args(View))}.")
     id = resolve(db, uid)
     conversation = by_id(db, id)
     state = "SELECT hidden FROM messages WHERE id = ?"
     is_asked_for, position = position is not None, min(position or 0, LAST_POSITION)
     is_on_branch = is_asked_for and one(db, state, row_id(id, position)) == "abandoned"
     wanted = "hidden IS NOT 'replaced'" if is_on_branch else "hidden IS NULL"
-    shown = f"FROM messages WHERE id BETWEEN ? AND ? AND {wanted} ORDER BY id"
+    shown = f"FROM messages WHERE id BETWEEN ? AND ? AND {wanted} AND {_IN_VIEW[view]} ORDER BY id"
     earlier = column(
         db, f"SELECT position {shown} DESC LIMIT ?", *span(id, 0, position), before + 1
     )
@@ -119,15 +144,17 @@ def transcript(
     )
     subagents = rows(
         db,
-        """SELECT uid, title, opening, message_count FROM sessions
+        """SELECT uid, id, message_count FROM sessions
         WHERE conversation_id = ?1 AND id != ?1 AND parent_uid IS NOT NULL
         ORDER BY first_at, uid""",
         id,
     )
+    messages = [_message(conversation.id, row) for row in found[:limit]]
     return Transcript(
         **vars(conversation),
-        subagents=[Subagent(uid, _title(*titles), count) for uid, *titles, count in subagents],
-        messages=[_message(conversation.id, row) for row in found[:limit]],
+        digest=None if is_asked_for else digests.Reader(db, id).digest(),
+        subagents=[Subagent(uid, titles.of(db, child), count) for uid, child, count in subagents],
+        messages=list(map(_abridged, messages)) if view == "outline" else messages,
         next_position=found[limit][0] if limit is not None and len(found) > limit else None,
     )
 
@@ -141,9 +168,28 @@ def _widened(db: Connection, filters: Filters) -> Filters:
     return replace(filters, project=None, keys=tuple(column(db, partly, filters.project)))
 
 
-def _conversation(row: tuple[Any, ...]) -> Conversation:
+def _work(db: Connection, id: int) -> Work:
+    past = by_id(db, id)
+    return Work(
+        id=past.id,
+        title=past.slug,
+        source=past.source,
+        project_name=past.project_name,
+        branch=past.git_branch,
+        first_message_at=past.first_message_at,
+        last_message_at=past.last_message_at,
+        digest=digests.Reader(db, id).digest(),
+    )
+
+
+def _abridged(message: Message) -> Message:
+    line = " ".join(message.content[: 10 * LONGEST_IN_AN_OUTLINE].split())
+    return replace(message, content=clipped(line, LONGEST_IN_AN_OUTLINE))
+
+
+def _conversation(db: Connection, row: tuple[Any, ...]) -> Conversation:
     status, reason, note_id, *rest = row
-    uid, title, opening, source, cwd, project_name, project_key, branch, count, *rest = rest
+    id, uid, source, cwd, project_name, project_key, branch, count, *rest = rest
     (
         first_at,
         last_at,
@@ -157,7 +203,7 @@ def _conversation(row: tuple[Any, ...]) -> Conversation:
     ) = rest
     return Conversation(
         id=uid,
-        slug=_title(title, opening),
+        slug=titles.of(db, id),
         source=source,
         project_dir=cwd,
         project_name=project_name,
@@ -182,20 +228,12 @@ def _conversation(row: tuple[Any, ...]) -> Conversation:
     )
 
 
-def _title(title: str | None, opening: str | None) -> str:
-    line = " ".join((opening or "Untitled").split())
-    return title or (line if len(line) <= TITLE_WIDTH else line[: TITLE_WIDTH - 1].rstrip() + "…")
-
-
 def _resume(source: str, uid: str, cwd: str | None) -> str | None:
     tool = find_source(source)
     command = tool and tool.resume_command(uid.partition(NAMESAKE_MARK)[0])
     if not command or uid.startswith("-"):
         return None
-    if os.name == "nt":
-        words = [w if shlex.quote(w) == w else powershell.quoted(w) for w in command]
-        return (f"cd -LiteralPath {powershell.quoted(cwd)}; " if cwd else "") + " ".join(words)
-    return (f"cd {shlex.quote(cwd)} && " if cwd else "") + shlex.join(command)
+    return command_lines.in_folder(command, cwd)
 
 
 def _message(conversation_id: str, row: tuple[Any, ...]) -> Message:

@@ -5,6 +5,8 @@ The parsers and the prompt hook share these rules. Text in a wrapper that is not
 
 import re
 
+from crystal_mcp.text import handoffs
+
 # A message that starts with one of these is the client speaking.
 _NOTICES = (
     # Claude Code
@@ -65,7 +67,7 @@ _CONTEXT_SECTIONS = (
 
 def own_words(text: str) -> str:
     """What a person typed in one block of a user's message. It may be nothing."""
-    text = unwrapped(text)
+    _, text = handoffs.split(unwrapped(text))
     return "" if is_from_agent(text) else text
 
 

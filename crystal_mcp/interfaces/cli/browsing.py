@@ -4,6 +4,7 @@ import click
 
 from crystal_mcp.api import Crystal
 from crystal_mcp.interfaces.cli.base import filter_options, operation, present
+from crystal_mcp.models.digests import View
 from crystal_mcp.store.conversations import STATUSES
 from crystal_mcp.store.filters import Filters
 
@@ -34,13 +35,19 @@ async def conversations(
     "-n", "--limit", type=int, help=f"How many messages.  [default: all; {WINDOW} with --at]"
 )
 @click.option("--full", is_flag=True, help="Do not shorten tool output and thinking.")
+@click.option("--outline", "view", flag_value="outline", help="Each prompt and reply in a line.")
+@click.option("--prose", "view", flag_value="prose", help="Without tool calls and thinking.")
 @operation
-async def show(crystal: Crystal, id: str, at: int | None, limit: int | None, full: bool) -> None:
-    """Show one conversation. The start of its ID is enough."""
+async def show(
+    crystal: Crystal, id: str, at: int | None, limit: int | None, full: bool, view: View | None
+) -> None:
+    """Show one conversation, after its digest. The start of its ID is enough."""
     if at is not None and limit is None:
         limit = WINDOW
     before = max(min(2, (limit or 0) - 1), 0)
-    transcript = await crystal.conversation(id, position=at, before=before, limit=limit)
+    transcript = await crystal.conversation(
+        id, position=at, before=before, limit=limit, view=view or "all"
+    )
     present(transcript, lambda views: views.archive.transcript(transcript, full=full))
 
 

@@ -22,6 +22,8 @@ COMMANDS = {
     "recall": "remembering:recall",
     "conversations": "browsing:conversations",
     "show": "browsing:show",
+    "history": "continuing:history",
+    "handoff": "continuing:handoff",
     "projects": "projects:projects",
     "status": "browsing:status",
     "doctor": "setup:doctor",
@@ -50,7 +52,7 @@ COMMANDS = {
 # The others work on this machine's own files or processes.
 REMOTE_COMMANDS = """
     import search fix why recall conversations show status notes tags summarize queue export
-    projects forget embed reindex config
+    projects forget embed reindex config history handoff
 """.split()
 
 

@@ -12,6 +12,18 @@ from crystal_mcp.sources.editors.profile import settings_folders
 
 Shell = Literal["posix", "powershell"]
 
+_STARTS = {
+    "claude-code": ("claude",),
+    "codex": ("codex",),
+    "cursor": ("cursor-agent",),
+    "vscode": ("code", "chat"),
+    "vscode-insiders": ("code-insiders", "chat"),
+    "vscodium": ("codium", "chat"),
+    "gemini": ("gemini", "--prompt-interactive"),
+    "opencode": ("opencode", "--prompt"),
+    "copilot-cli": ("copilot", "--interactive"),
+}
+
 
 @dataclass(frozen=True)
 class Servers:
@@ -53,6 +65,11 @@ class Client:
     servers: Servers
     skills: Path
     hooks: Hooks | None = None
+
+    @property
+    def start(self) -> tuple[str, ...] | None:
+        """The words that open a session, whose first prompt is the next word."""
+        return _STARTS.get(self.name)
 
     def is_installed(self, environ: Mapping[str, str]) -> bool:
         """The program is only looked for, never run."""

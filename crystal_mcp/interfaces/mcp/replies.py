@@ -10,10 +10,12 @@ from msgspec import json, to_builtins
 from crystal_mcp.extract.summaries.drafts import INSTRUCTIONS, Draft
 from crystal_mcp.interfaces import wire
 from crystal_mcp.models import Found, Message, Page, Transcript
+from crystal_mcp.models.digests import Digest, Quote, Work
 from crystal_mcp.models.memory import Recall, compact
 from crystal_mcp.models.notes import Note
 from crystal_mcp.search.query import Query
 from crystal_mcp.search.snippets import best_stretch
+from crystal_mcp.text.trimming import clipped
 
 LARGEST = 15_500
 ASKED_FOR_CHARACTERS = 6000
@@ -47,6 +49,8 @@ def window(transcript: Transcript, position: int, find: str | None, offset: int)
     query = Query(find) if find else None
     header = {name: value for name, value in vars(transcript).items() if value is not None}
     header["subagents"] = transcript.subagents[:MOST_LISTED]
+    if transcript.digest:
+        header["digest"] = _brief_digest(transcript.digest)
     messages = [
         _excerpt(message, ASKED_FOR_CHARACTERS, query, max(offset, 0))
         if message.sort_order == position
@@ -71,6 +75,49 @@ def window(transcript: Transcript, position: int, find: str | None, offset: int)
     if any("next_offset" in message for message in messages[:count]):
         notices.append("To read on in a cut message, give position=sort_order, offset=next_offset.")
     return Reply(text, notices)
+
+
+def history(page: Page[Work]) -> Reply:
+    items = [
+        {
+            "id": work.id,
+            "title": work.title,
+            "date": (work.last_message_at or "")[:10],
+            "project": work.project_name,
+            "branch": work.branch,
+            "source": work.source,
+            **_brief_digest(work.digest),
+        }
+        for work in page.items
+    ]
+    text, count = fitting(items, lambda shown: {"total": page.total, "items": shown})
+    notices = [PAST] if count else []
+    if any(item.get("outside_text") for item in items[:count]):
+        notices.append(OUTSIDE)
+    if page.offset + count < page.total:
+        notices.append(f"There is more: call again with offset={page.offset + count}.")
+    return Reply(text, notices)
+
+
+def _brief_digest(digest: Digest) -> dict[str, Any]:
+    """Without positions and empty fields."""
+
+    def words(quote: Quote | None, size: int) -> str | None:
+        return clipped(quote.text, size) if quote else None
+
+    commits = digest.commits[-3:]
+    quoted = [digest.request, digest.outcome, *digest.left_open, *commits]
+    fields = {
+        "request": words(digest.request, 160),
+        "outcome": words(digest.outcome, 280),
+        "left_open": [f"{item.kind}: {words(item, 160)}" for item in digest.left_open],
+        "files": [clipped(file, 200) for file in digest.files[:4]],
+        "file_count": digest.file_count,
+        "commits": [f"{commit.hash[:8]} {clipped(commit.subject, 100)}" for commit in commits],
+        "pull_requests": digest.pull_requests[-3:],
+        "outside_text": any(each.outside_text for each in quoted if each),
+    }
+    return {name: value for name, value in fields.items() if value}
 
 
 def recall(found: Recall) -> Reply:

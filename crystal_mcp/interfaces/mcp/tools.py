@@ -17,6 +17,7 @@ from crystal_mcp.errors import CrystalError
 from crystal_mcp.interfaces.mcp import replies
 from crystal_mcp.interfaces.mcp.asker import Asker
 from crystal_mcp.interfaces.mcp.replies import Reply
+from crystal_mcp.models.digests import View
 from crystal_mcp.models.memory import Memory, RecallMode, RecallOptions, RecallTask, Task, WriteMode
 from crystal_mcp.models.notes import RelationType, Scope
 from crystal_mcp.store.filters import Filters
@@ -27,7 +28,8 @@ crystal is the user's memory of past work with every coding agent, on all their 
 - Before a sizeable task, call recall_for_task. Before proposing a fix, call it with mode debug \
 and the error. It returns nothing when nothing is relevant.
 - When the user refers to earlier work, or you want to know if something was ever done, call \
-search_knowledge, then get_note or get_conversation for a hit's details.
+search_knowledge, then get_note or get_conversation for a hit's details. For what was done on a \
+branch or in a period, call history.
 - After finding a root cause, a pitfall or a decision that will matter again, call \
 write_task_memory. When the user says to remember something, call it with mode manual. \
 If a recalled note proves wrong, supersede or retire it.
@@ -84,8 +86,9 @@ class Tools:
         limit: int = 20,
         find: str | None = None,
         offset: int = 0,
+        view: View = "all",
     ) -> Reply:
-        """Read the messages round a search hit.
+        """Read a conversation round a hit, or from its digest on.
 
         Args:
             id: The hit's subagent_id if it has one, else its conversation_id.
@@ -93,14 +96,34 @@ class Tools:
             before: How many earlier messages to start with.
             find: Words to centre on, where a message is too long to show whole.
             offset: The character to read on from, in a long message at `position`.
+            view: prose omits tool calls. outline is each prompt and reply in brief.
         """
         transcript = await self._crystal.conversation(
             id,
             position=position,
             before=0 if offset else min(before, max(limit - 1, 0)),
             limit=min(limit, 100),
+            view=view,
         )
         return replies.window(transcript, position or 0, find, offset)
+
+    async def history(
+        self,
+        project: str | None = None,
+        branch: str | None = None,
+        since: str | None = None,
+        until: str | None = None,
+        offset: int = 0,
+    ) -> Reply:
+        """List the work on a branch or in a period: request, outcome, commits, what is open.
+
+        Args:
+            since: A date or an age (1w).
+        """
+        filters = Filters.parse(project=project, since=since, until=until)
+        return replies.history(
+            await self._crystal.work.history(filters, branch=branch, offset=offset, limit=20)
+        )
 
     async def import_conversations(
         self, path: str | None = None, source: str | None = None
@@ -218,6 +241,7 @@ def register(server: FastMCP, crystal: Crystal) -> None:
     table: dict[Callable[..., Awaitable[Reply]], ToolAnnotations] = {
         tools.search_knowledge: reads,
         tools.get_conversation: reads,
+        tools.history: reads,
         tools.import_conversations: adds,
         tools.recall_for_task: reads,
         tools.write_task_memory: adds_here,

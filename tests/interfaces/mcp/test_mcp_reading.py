@@ -29,6 +29,7 @@ async def test_the_tool_list_is_small_and_marks_what_only_reads(client):
         {
             "search_knowledge": True,
             "get_conversation": True,
+            "history": True,
             "import_conversations": False,
             "recall_for_task": True,
             "write_task_memory": False,

@@ -16,6 +16,7 @@ from crystal_mcp.interfaces.cli.views.drawing import (
     table,
 )
 from crystal_mcp.models import Conversation, Hit, Import, Page, Status, Transcript
+from crystal_mcp.models.digests import Digest, Work
 from crystal_mcp.search.query import Query
 from crystal_mcp.search.snippets import highlights
 
@@ -67,12 +68,40 @@ def conversations(page: Page[Conversation]) -> None:
     paging(page, f"--offset {page.offset + page.limit}")
 
 
+def history(page: Page[Work]) -> None:
+    if not page.items:
+        console.print("No work found. `crystal import` reads conversations; filters narrow them.")
+    for work in page.items:
+        console.print(plain(work.title, "bold"))
+        console.print(facts(day(work.last_message_at), work.project_name, work.branch, work.source))
+        _digest(work.digest, files=4)
+        console.print(plain(f"crystal show {shlex.quote(work.id)}\n", "dim"), soft_wrap=True)
+    paging(page, f"--offset {page.offset + page.limit}")
+
+
+def _digest(digest: Digest, files: int) -> None:
+    more = f" and {digest.file_count - files} more" if digest.file_count > files else ""
+    parts = {
+        "Request": [digest.request.text] if digest.request else [],
+        "Outcome": [digest.outcome.text] if digest.outcome else [],
+        "Left open": [f"{item.kind}: {item.text}" for item in digest.left_open],
+        "Files": [", ".join(digest.files[:files]) + more] if digest.files else [],
+        "Commits": [f"{commit.hash[:8]} {commit.subject}" for commit in digest.commits],
+        "Pull request": digest.pull_requests,
+    }
+    rows = [(name, "\n".join(lines)) for name, lines in parts.items() if lines]
+    if rows:
+        table(Column(style="dim", no_wrap=True), Column(overflow="fold"), header=False, rows=rows)
+
+
 def transcript(shown: Transcript, *, full: bool) -> None:
     console.print(plain(shown.slug, "bold"))
     note = f"note {shown.note_id}" if shown.note_id else shown.experience_gate_reason
     console.print(
         facts(shown.project_name, shown.git_branch, shown.source, day(shown.first_message_at), note)
     )
+    if shown.digest:
+        _digest(shown.digest, files=len(shown.digest.files))
     for message in shown.messages:
         lines = (message.thinking or message.content).rstrip().split("\n")
         label, style = _SPEAKERS.get(message.type, (message.tool or "tool", "yellow"))

@@ -1,0 +1,128 @@
+"""What a session is told as it starts, and again after compaction has wiped its context."""
+
+import json
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+
+from crystal_mcp import projects
+from crystal_mcp.memory import progress, provenance
+from crystal_mcp.memory.briefing import SPEAKERS, Line, as_line, lesson_item, note_line
+from crystal_mcp.memory.location import ProjectLocation
+from crystal_mcp.models.digests import Digest
+from crystal_mcp.models.hooks import Moment
+from crystal_mcp.notes import reading
+from crystal_mcp.store import conversations
+from crystal_mcp.store.db import Connection, named, one
+from crystal_mcp.store.digests import Reader
+from crystal_mcp.store.titles import TRUNK
+from crystal_mcp.text import times
+
+NOTES = 5
+EARLIER_CONVERSATIONS = 2
+OPEN_ITEMS = 3
+DECISIONS = 4
+COMMANDS = 3
+FILES = 3
+WIDTH = 330
+
+
+def lines(db: Connection, where: ProjectLocation, moment: Moment) -> list[Line]:
+    """The most needed first, since the last may not fit."""
+    select = "SELECT conversation_id FROM shown_sessions WHERE uid = ?"
+    own = one(db, select, moment.session) if moment.compacted else None
+    restored = list(_own_thread(db, own)) if own else []
+    branch = list(_branch(db, where, moment)) if where.keys and not restored else []
+    return [*restored, *branch, *_notes(db, where, moment.session)]
+
+
+def _own_thread(db: Connection, session: int) -> Iterator[Line]:
+    """A compaction's summary retells the task, but tends to lose exact words and commands."""
+    reader, uid = Reader(db, session), conversations.by_id(db, session).id
+    for run in progress.working_commands(reader, COMMANDS):
+        text = as_line(f"Passed earlier in this session: `{run.command.text}`", WIDTH)
+        yield Line(f"command {run.position}", text, uid, run.position)
+    for each in progress.decisions(reader, DECISIONS):
+        text = as_line(f'{SPEAKERS[each.speaker]}, earlier in this session: "{each.text}"', WIDTH)
+        yield Line(lesson_item(each.text), text, uid, each.position)
+
+
+def _branch(db: Connection, where: ProjectLocation, moment: Moment) -> Iterator[Line]:
+    """The conversations on a trunk have little to do with each other, so only its last is told."""
+    branch = projects.branch_of(Path(moment.cwd)) if moment.cwd else None
+    count = 1 if branch in TRUNK else 1 + EARLIER_CONVERSATIONS
+    found = list(islice(_past_work(db, where, branch, moment.session), count))
+    if not found:
+        return
+    (reader, digest), *earlier = found
+    past = conversations.by_id(db, reader.session)
+    place = f"on {branch}" if branch else "in this project"
+    yield _heading(f"Last work {place}", reader, digest)
+    yield from _last_words(reader, digest, past.id)
+    for item, text in islice(progress.left_open(digest), OPEN_ITEMS):
+        yield Line(lesson_item(item.text), as_line(text, WIDTH), past.id, item.position)
+    if _has_moved_on(moment.cwd, past.last_message_at):
+        yield Line(f"commits {past.id}", "- The checkout's head has changed since then.")
+    for reader, digest in earlier:
+        yield _heading("Before that", reader, digest)
+
+
+def _last_words(reader: Reader, digest: Digest, uid: str) -> Iterator[Line]:
+    """The agent's last report. Where that may not be quoted, the user's last request."""
+    reported = progress.outcome(digest)
+    if reported and digest.outcome:
+        text = as_line(f'It last reported: "{reported}"', WIDTH)
+        yield Line(lesson_item(reported), text, uid, digest.outcome.position)
+        return
+    told_already = {each.position for each in [digest.request, *digest.left_open] if each}
+    for asked in reader.latest_requests(1):
+        if asked.position not in told_already:
+            text = as_line(f'The user last asked: "{asked.text}"', WIDTH)
+            yield Line(lesson_item(asked.text), text, uid, asked.position)
+
+
+def _past_work(
+    db: Connection, where: ProjectLocation, branch: str | None, session: str
+) -> Iterator[tuple[Reader, Digest]]:
+    own = {conversations.holding(db, uid) for uid in provenance.family(db, session)}
+    for id in progress.latest(db, where, branch):
+        if id not in own:
+            reader = Reader(db, id)
+            digest = reader.digest()
+            if not progress.is_idle(digest):
+                yield reader, digest
+
+
+def _heading(label: str, reader: Reader, digest: Digest) -> Line:
+    past = conversations.by_id(reader.db, reader.session)
+    facts = [
+        f'{label}, {(past.last_message_at or "")[:10]}: "{progress.title(reader)}" [{past.id}]'
+    ]
+    if digest.pull_requests:
+        facts.append(f"Opened {digest.pull_requests[-1]}")
+    if digest.commits:
+        facts.append(f"Last commit {progress.commits(digest)[-1]}")
+    elif digest.files:
+        names = [file.rpartition("/")[2] for file in digest.files]
+        facts.append(f"Edited {progress.listed(names, digest.file_count, FILES)}")
+    return Line(f"conversation {past.id}", as_line(". ".join(facts), 400), past.id)
+
+
+def _has_moved_on(folder: str | None, since: str | None) -> bool:
+    top = projects.repository_of(Path(folder)) if folder else None
+    then = times.recorded(since)
+    head_then = projects.head_at(top, then // 1000 + 1) if top and then else None
+    return bool(top and head_then and head_then != projects.head_at(top, times.now() // 1000 + 1))
+
+
+def _notes(db: Connection, where: ProjectLocation, session: str) -> list[Line]:
+    """The newest that someone chose to write. Extracted ones wait until a task calls for them."""
+    filters = where.filters()
+    select = f"""SELECT id FROM notes n INDEXED BY notes_by_project
+        WHERE {reading.CURRENT} AND {filters.on_notes()}
+        AND source_type NOT LIKE 'extracted-%' AND source_type != 'rule'
+        AND id NOT IN (SELECT value FROM json_each(:own))
+        ORDER BY source_type = 'imported-conversation', at DESC LIMIT {NOTES}"""
+    own = json.dumps(list(provenance.own_notes(db, session)))
+    found = named(db, select, filters.values(own=own))
+    return [note_line(db, reading.get(db, id), 250) for (id,) in found]

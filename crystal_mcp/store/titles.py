@@ -1,0 +1,34 @@
+"""A conversation's title: the one that the user or the client gave it, or else its topic."""
+
+from crystal_mcp.store.db import Connection, one
+from crystal_mcp.text import handoffs, topics
+
+TRUNK = (None, "", "main", "master", "develop", "trunk", "HEAD")
+"""Branches whose names say nothing of the work on them."""
+
+TOPIC = """(SELECT substr(body, start + 1, stop - start) FROM topics
+    JOIN messages ON messages.id = message_id WHERE topics.session_id = c.id)"""
+"""In SQL, the words of the topic of the sessions row `c`."""
+VAGUE_BRANCH = "(SELECT c.branch FROM topics WHERE session_id = c.id AND is_vague)"
+SEARCHED = f"ifnull(c.title, concat_ws(' ', ifnull({TOPIC}, c.opening), {VAGUE_BRANCH}))"
+"""All that its title is cut from."""
+
+
+def of(db: Connection, session: int, *, given: bool = True) -> str:
+    """Without `given`, its topic even if it has a title."""
+    select = f"SELECT title, {TOPIC}, {VAGUE_BRANCH}, opening FROM sessions c WHERE id = ?"
+    title, words, branch, opening = one(db, select, session)
+    if title and given and not _is_the_prompt(title, opening):
+        return str(title)
+    if not words and opening:  # it has not been extracted yet
+        topic = topics.of_prompt(opening)
+        words = opening[topic.start : topic.stop] if topic else opening
+    return topics.as_title(words or "Untitled", None if branch in TRUNK else branch)
+
+
+def _is_the_prompt(title: str, opening: str | None) -> bool:
+    """Some clients name a session by its first words, even if those have no subject."""
+    if title.startswith(handoffs.OPENING):
+        return True
+    is_opening = " ".join((opening or "").split()).startswith(title.rstrip(".…"))
+    return is_opening and (bool(topics.PLAN_OPENING.match(title)) or not topics.is_specific(title))
