@@ -25,7 +25,6 @@ if TYPE_CHECKING:
 LONGEST_TEXT = 600
 LONGEST_QUOTE = 160
 MOST_LISTED = 4
-MOST_JOINED = 2
 ROOM_FOR_A_WARNING = 20
 # Parts take turns to fill the answer. A part's next entry is due this much after its last.
 _PACE = {
@@ -68,7 +67,7 @@ def lessons_of(db: Connection, candidates: Sequence["Candidate"]) -> list[Lesson
     lessons = []
     for (session, position, is_outside, is_reversed), group in groups.items():
         uid, last_at = one(db, "SELECT uid, last_at FROM sessions WHERE id = ?", session)
-        in_order = sorted(group[:MOST_JOINED], key=lambda said: said.start)
+        in_order = sorted(group, key=lambda said: said.start)
         lessons.append(
             Lesson(
                 text=" … ".join(said.text for said in in_order),

@@ -35,6 +35,7 @@ TEACHES = 0.1
 LEAST_WORTH = -0.35
 """Below this is a scrap: a short question, a row of a table."""
 LEAST_WORTH_UNASKED = -0.1
+MOST_OF_A_MESSAGE = 2
 TOKENS_OF_A_CITATION = 38
 
 
@@ -158,7 +159,11 @@ def _selected(
     chosen: list[Candidate] = []
 
     def is_new(candidate: Candidate) -> bool:
-        return not any(candidate.statement.repeats(told.statement) for told in chosen)
+        said, told = candidate.statement, [each.statement for each in chosen]
+        beside = sum(
+            (each.session, each.position) == (said.session, said.position) for each in told
+        )
+        return beside < MOST_OF_A_MESSAGE and not any(map(said.repeats, told))
 
     least_worth = LEAST_WORTH_UNASKED if unasked else LEAST_WORTH
     for candidate in ordered:

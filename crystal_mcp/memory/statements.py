@@ -133,7 +133,7 @@ def of_session(
 ) -> Iterator[Statement]:
     """Those between two positions of the live branch. See `store.outside` before quoting one."""
     for position, speaker, at, body in rows(db, _MESSAGES, *span(session, first, last)):
-        for part in prose.statements(body):
+        for part in prose.statements(body, is_agents=speaker == "agent"):
             yield _statement(session, position, speaker, at, body, part)
 
 
@@ -150,7 +150,7 @@ def in_passage(db: Connection, row: int) -> Iterator[Statement]:
     for position, speaker, at, body in messages:
         start = passage.start if position == passage.first else 0
         stop = passage.stop if position == passage.last else len(body)
-        for part in prose.statements(body, start):
+        for part in prose.statements(body, start, is_agents=speaker == "agent"):
             if part.start < stop and part.stop > start:
                 yield _statement(session, position, speaker, at, body, part)
             if part.stop >= stop:

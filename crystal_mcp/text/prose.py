@@ -25,16 +25,18 @@ _SENTENCE_END = re.compile(
 )
 # What an agent says between tool calls, which was of use only at that moment.
 _NARRATION = re.compile(
-    r"""(?:(?:now|next|first|then|so|and|ok(?:ay)?|good|great|also|finally)\b[ ,!—-]*)*
-        (?:let\ me|i'll|i\ will|i'm\ going\ to|i\ need\ to|i\ also\ need\ to)\b
+    r"""(?:(?:now|next|first|then|so|and|but|ok(?:ay)?|good|great|also|actually)\b[ ,!—-]*){0,3}
+        (?:let\ me|(?P<intention>i'll|i\ will|i'm\ going\ to|i\ (?:also\ )?need\ to))\b
     |now\ (?:let's|add|update|run|fix|remove|check)\b
     |(?:want|would\ you\ like|do\ you\ want)\ me\ to\b|shall\ i\b
-    |(?:perfect|great|good|excellent|done)[.!]
-    |(?:all\ )?(?:\w+\ ){0,2}(?:tests?|checks?)\ (?:now\ |still\ |are\ )?pass\w*[.!]
-    |(?:现在|接下来|首先|然后|好的)?[，,]?(?:让我|我来|我先|我将)""",
+    |(?:(?:perfect|great|good|excellent|done|fixed)(?:\ (?:catch|point|question|call|idea))?
+        |you're\ (?:absolutely\ )?right|i\ (?:can\ )?see\ the\ (?:issue|problem|bug)(?:\ now)?)[.!]$
+    |(?:all\ )?(?:\w+\ ){0,2}(?:tests?|checks?)\ (?:now\ |still\ |are\ )?pass\w*[.!]$
+    |(?:现在|接下来|首先|然后|好的)?[，,]?(?:让我(?!们)|我来|我先)""",
     re.I | re.X,
 )
-_CODE = re.compile(r"\s*\d+\s*(?:[+│→|]|- {2})|.*[{};]\s*$")
+# A line of a pasted listing, or one that ends as code does.
+_CODE = re.compile(r"\s*\d+\s*(?:[+│→|]|- {2})|.*(?:[{}]|\);)\s*$")
 
 
 class Span(NamedTuple):
@@ -52,11 +54,11 @@ class _Sentence(NamedTuple):
     """The largest unit that begins with it: `section`, `paragraph` or `sentence`."""
 
 
-def statements(text: str, near: int = 0) -> Iterator[Span]:
-    """In order, from a little before character `near`. Code and narration are left out."""
+def statements(text: str, near: int = 0, *, is_agents: bool = True) -> Iterator[Span]:
+    """From a little before character `near`, without code or an agent's narration."""
     run: list[_Sentence] = []
     for sentence in _sentences(text, _paragraph_before(text, near)):
-        if _is_narration(text[sentence.start : sentence.stop]):
+        if is_agents and _is_narration(text[sentence.start : sentence.stop]):
             yield from _span(text, run)
             run = []
             continue
@@ -79,7 +81,11 @@ def size(text: str) -> int:
 
 
 def _is_narration(sentence: str) -> bool:
-    return bool(_NARRATION.match(sentence)) and not cues.REASON.is_in(cues.Wording(sentence))
+    """An intention that comes with its reason is a decision."""
+    found = _NARRATION.match(sentence)
+    if found and found["intention"]:
+        return not cues.REASON.is_in(cues.Wording(sentence))
+    return bool(found)
 
 
 def _ends_before(text: str, run: list[_Sentence], following: _Sentence) -> bool:
