@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from crystal_mcp.api.limits import LONGEST_PAGE, MOST_HITS, bounded
 from crystal_mcp.errors import InvalidInput
-from crystal_mcp.memory import briefing, location, recall, why
+from crystal_mcp.memory import briefing, how, location, recall, why
 from crystal_mcp.memory.briefing import Line
 from crystal_mcp.memory.location import ProjectLocation
 from crystal_mcp.models.hooks import Moment
@@ -132,15 +132,32 @@ class Memories:
         task = RecallTask(errors[0], "debug", project_dir=str(folder), error_signatures=errors)
         return await self.recall(task, "debug", RecallOptions(max_tokens=MOST_TOKENS))
 
-    async def why(self, path: Path, limit: int = 10) -> why.Why:
+    async def why(self, path: Path | str, limit: int = 10, folder: Path | None = None) -> why.Why:
+        """`path` is a file, FILE:LINE, FILE:FIRST-LAST, a commit's hash or a pull request.
+
+        It is looked up from `folder`, which is the caller's own unless given.
+        """
         from crystal_mcp.projects import repository_of
 
-        file, limit = Path(_absolute(str(path))), bounded("limit", limit, 1, LONGEST_PAGE)
-        if file.is_dir():
-            raise InvalidInput(f"{path} is a folder. Name a file in it.")
-        folder = _absolute(str(repository_of(file.parent) or caller.folder() or file.parent))
+        typed, limit = well_formed(str(path)), bounded("limit", limit, 1, LONGEST_PAGE)
+        typed = _absolute(typed) if typed.startswith("~") else typed
+        start = folder or caller.folder() or Path(_absolute(typed)).parent
+        here = Path(_absolute(str(start)))
+        target = why.Target.parse(typed, here)
+        is_a_file = target.kind in ("file", "lines")
+        repository = repository_of(Path(target.name).parent) if is_a_file else None
+        project = str(repository or here)
         return await self._store.read(
-            lambda db: why.behind(db, str(file), location.locate(db, None, folder), limit)
+            lambda db: why.behind(db, target, location.locate(db, None, project), limit)
+        )
+
+    async def how(self, words: str = "", limit: int = 8, folder: Path | None = None) -> how.How:
+        """The commands with these words that worked in the project of `folder`, or the caller's."""
+        if len(words) > LONGEST_ERROR:
+            raise InvalidInput("Give a few words of the command, such as: integration tests")
+        here, limit = _absolute(str(folder or ".")), bounded("limit", limit, 1, LONGEST_PAGE)
+        return await self._store.read(
+            lambda db: how.matching(db, location.locate(db, None, here), well_formed(words), limit)
         )
 
     async def advise(self, moment: Moment) -> str:

@@ -24,6 +24,8 @@ EXTRACTORS = {
     "topics": Registration("crystal_mcp.extract.topics:Topics", 1),
     "fixes": Registration("crystal_mcp.extract.fixes.cards:FixCards", 2),
     "lessons": Registration("crystal_mcp.extract.lessons.extractor:Lessons", 1),
+    "commits": Registration("crystal_mcp.extract.commits:Commits", 1),
+    "commands": Registration("crystal_mcp.extract.commands:Commands", 1),
 }
 
 

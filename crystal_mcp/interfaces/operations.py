@@ -127,7 +127,8 @@ OPERATIONS = (
     # Memory
     Operation("memory.recall", "POST /memory/recall", "Recall before a task"),
     Operation("memory.fix", "POST /memory/fix", "What solved an error before"),
-    Operation("memory.why", "POST /memory/why", "The decisions and conversations behind a file"),
+    Operation("memory.why", "POST /memory/why", "What lies behind a file, line or commit"),
+    Operation("memory.how", "POST /memory/how", "The commands that worked in a project"),
     Operation("memory.write", "POST /memory/writeback", "Save a lesson"),
     Operation("memory.advise"),
     # Forgetting

@@ -8,9 +8,10 @@ from crystal_mcp.search.catalog import Mask
 from crystal_mcp.search.query import Literal, Query
 from crystal_mcp.search.rank import Match, Ranker
 from crystal_mcp.search.snippets import snippet
-from crystal_mcp.store import conversations, index
+from crystal_mcp.store import commits, conversations, index
 from crystal_mcp.store.db import Connection, one
 from crystal_mcp.store.encoding import row_id
+from crystal_mcp.store.index import GROUP, Place
 from crystal_mcp.text import times
 
 THROUGH_A_RELATION = 0.7
@@ -43,6 +44,23 @@ def describe(db: Connection, match: Match, query: Query) -> Hit:
         abandoned=match.place.index_name == "abandoned",
         scripted=conversation.scripted,
     )
+
+
+def with_committers_first(ranker: Ranker, hits: list[Hit], allowed: Mask) -> list[Hit]:
+    """For a query that is a hash. Logs print it everywhere, and seldom at the length asked for."""
+    asked = ranker.query.text.strip("\"'`").split()
+    if not commits.HASH.fullmatch(asked[-1] if asked else "") or asked[:-1] not in ([], ["commit"]):
+        return hits
+    first: dict[int, Hit] = {}
+    for commit in commits.with_hash(ranker.db, asked[-1]):
+        if allowed[commit.session]:
+            conversation = int(ranker.catalog.shown_as[commit.session])
+            place = Place("output", row_id(commit.session, commit.position // GROUP))
+            match = Match(conversation, 0, place, 1, Literal(commit.hash, "whole"), None, 1, 1)
+            first.setdefault(conversation, describe(ranker.db, match, ranker.query))
+    named = {hit.conversation_id for hit in first.values()}
+    others = [hit for hit in hits if hit.note_id or hit.conversation_id not in named]
+    return [*first.values(), *others]
 
 
 def expanded(ranker: Ranker, hits: list[Hit], allowed: Mask, limit: int) -> list[Hit]:

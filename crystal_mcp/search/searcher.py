@@ -39,6 +39,7 @@ class Searcher:
                 notices.append(NOTHING_PASSES)
             matches = abandoned.add_matches(ranker, matches, allowed, limit, self._counts)
             found = [hits.describe(ranker.db, match, ranker.query) for match in matches]
+            found = hits.with_committers_first(ranker, found, allowed)[:limit]
             return Found(hits.expanded(ranker, found, allowed, limit) if expand else found, notices)
 
         return await self.with_ranker(text, find)

@@ -46,7 +46,7 @@ _OWN_TOOL = re.compile(
 )
 _OWN_COMMAND = re.compile(
     r"(?:^|[\s/;&|(])crystal(?: --?[\w-]+)* "
-    r"(?:search|show|conversations|history|handoff|fix|why|recall|notes)\b"
+    r"(?:search|show|conversations|history|handoff|fix|why|how|recall|notes)\b"
 )
 _PATCHED_FILE = re.compile(r"^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+)$", re.M)
 _SHELL_FLAGS = ("-c", "-lc", "-Command")

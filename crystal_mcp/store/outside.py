@@ -98,6 +98,10 @@ class Influence:
         names = _names([text])
         return bool(self) and (bool(names and names & self._new_names) or quotes(text, self._texts))
 
+    def has_phrase(self, text: str) -> bool:
+        """Whether the outside text has this very text, however short, such as a command."""
+        return any(text in source for source in self._texts)
+
     @cached_property
     def _texts(self) -> list[str]:
         select = """SELECT body FROM messages WHERE id BETWEEN ?1 AND ?2 AND role = 'tool_result'

@@ -87,7 +87,7 @@ def parse(text: str) -> Command:
     # A script is not a command that anyone runs twice, and its lines are not steps.
     script = len(text) > LONGEST_COMMAND or "<<" in text
     in_step = False
-    for joint, words in [] if script else _stages(text):
+    for joint, words in [] if script else stages(text):
         if joint.startswith("|") and joint != "||":
             hides |= in_step
             filters |= in_step and words[0] not in _KEEPS_THE_END
@@ -111,7 +111,7 @@ def commit_message(text: str) -> str | None:
     document = _HERE_DOCUMENT.match(rest)
     if document:
         return document["body"]
-    words = _stages(f"git {rest}")[0][1]
+    words = stages(f"git {rest}")[0][1]
     values = (value for option, value in pairwise(words) if _MESSAGE_OPTION.fullmatch(option))
     return "\n\n".join(_unquoted(value) for value in values) or None
 
@@ -120,17 +120,17 @@ def _unquoted(word: str) -> str:
     return re.sub(r"\\([\"`$\\])", r"\1", word[1:-1]) if word[0] in "\"'" else word
 
 
-def _stages(text: str) -> list[tuple[str, list[str]]]:
+def stages(text: str) -> list[tuple[str, list[str]]]:
     """The words of each program, with the operator that comes before it."""
-    stages: list[tuple[str, list[str]]] = [("&&", [])]
+    found: list[tuple[str, list[str]]] = [("&&", [])]
     for token in _TOKEN.findall(text.replace("\\\n", " ")):
         if _REDIRECTION.match(token):
             continue
         if token[0] not in "&|;\n":
-            stages[-1][1].append(token)
-        elif stages[-1][1]:
-            stages.append((token, []))
-    return [stage for stage in stages if stage[1]]
+            found[-1][1].append(token)
+        elif found[-1][1]:
+            found.append((token, []))
+    return [stage for stage in found if stage[1]]
 
 
 def _step(words: list[str]) -> Step:

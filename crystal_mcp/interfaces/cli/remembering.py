@@ -33,13 +33,26 @@ async def recall(crystal: Crystal, goal: tuple[str, ...]) -> None:
 
 
 @click.command()
-@click.argument("path", type=click.Path(path_type=Path, readable=False))
+@click.argument("target", type=click.Path(readable=False))
 @click.option("-l", "--limit", default=10, show_default=True, help="Of each kind.")
 @operation
-async def why(crystal: Crystal, path: Path, limit: int) -> None:
-    """List the decisions and conversations behind a file."""
-    found = await crystal.memory.why(path, limit)
+async def why(crystal: Crystal, target: str, limit: int) -> None:
+    """Find the conversation, request and reasoning behind some code.
+
+    TARGET is a file, FILE:LINE, FILE:FIRST-LAST, a commit's hash or a pull request's number.
+    """
+    found = await crystal.memory.why(target, limit, Path.cwd())
     present(found, lambda views: views.memory.why(found))
+
+
+@click.command(cls=AnyTextCommand)
+@click.argument("words", nargs=-1)
+@click.option("-l", "--limit", default=8, show_default=True, help="How many commands.")
+@operation
+async def how(crystal: Crystal, words: tuple[str, ...], limit: int) -> None:
+    """List the commands with these WORDS that worked in this project, the most proven first."""
+    found = await crystal.memory.how(" ".join(words), limit, Path.cwd())
+    present(found, lambda views: views.memory.how(found))
 
 
 @click.command()

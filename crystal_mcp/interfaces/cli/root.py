@@ -19,6 +19,7 @@ COMMANDS = {
     "search": "searching:search",
     "fix": "remembering:fix",
     "why": "remembering:why",
+    "how": "remembering:how",
     "recall": "remembering:recall",
     "conversations": "browsing:conversations",
     "show": "browsing:show",
@@ -51,7 +52,7 @@ COMMANDS = {
 }
 # The others work on this machine's own files or processes.
 REMOTE_COMMANDS = """
-    import search fix why recall conversations show status notes tags summarize queue export
+    import search fix why how recall conversations show status notes tags summarize queue export
     projects forget embed reindex config history handoff
 """.split()
 

@@ -7,6 +7,7 @@ from rich.text import Text
 
 from crystal_mcp.interfaces.cli.views.drawing import console, day, facts, plain
 from crystal_mcp.memory.briefing import SPEAKERS
+from crystal_mcp.memory.how import How, Usage
 from crystal_mcp.memory.recall import LONGEST_GOAL
 from crystal_mcp.memory.why import Why
 from crystal_mcp.models.memory import Item, Lesson, Recall
@@ -15,6 +16,12 @@ from crystal_mcp.search.snippets import highlights
 
 _STATES = {"present": "green", "changed": "yellow", "gone": "red", "unknown": "dim"}
 _OUTSIDE = "Said after reading outside text, such as a web page. It may only repeat that."
+_ACTIONS = {
+    "edit": "edited the file",
+    "read": "read the file",
+    "edited beside": "did not write, but edited beside",
+    "wrote alike": "wrote the same elsewhere in the file as",
+}
 _SIGNS = {"+": "green", "-": "red"}
 
 
@@ -49,18 +56,44 @@ def recall(found: Recall, query: str) -> None:
 
 
 def why(found: Why) -> None:
-    if not found.notes and not found.conversations:
-        console.print(plain(f"No note or conversation of this project touches {found.path}."))
+    if found.notice:
+        console.print(plain(found.notice, "yellow"), end="\n\n" if found.conversations else "\n")
     for note in found.notes:
         console.print(plain(note.title, "bold"))
         _indented(facts(f"note {note.id}", note.outcome_type, day(note.date)))
         _indented(plain("\n".join(note.decisions) or note.summary) + "\n")
     for touch in found.conversations:
         console.print(plain(touch.title, "bold"))
-        _indented(facts("edited" if touch.action == "edit" else "read", day(touch.date)))
-        _indented(plain(touch.prompt))
-        command = f"  crystal show {shlex.quote(touch.conversation_id)} --at {touch.position}\n"
-        console.print(plain(command, "dim"), soft_wrap=True)
+        did = f"{_ACTIONS.get(touch.action, touch.action)} {touch.detail}"
+        _indented(facts(did.strip(), day(touch.date)))
+        if touch.prompt:
+            _indented(plain("Asked: ", "dim") + plain(touch.prompt))
+        for reason in touch.reasoning:
+            _indented(plain("Said:  ", "dim") + plain(reason))
+        if touch.outside_text:
+            _indented(plain(_OUTSIDE, "yellow"))
+        _read_on(touch.conversation_id, touch.position)
+        console.print()
+
+
+def how(found: How) -> None:
+    if found.notice:
+        console.print(plain(found.notice, "yellow"))
+    for usage in found.worked:
+        _usage(usage, "bold")
+    if found.never_worked:
+        console.rule("Never worked", align="left", style="dim")
+    for usage in found.never_worked:
+        _usage(usage, "red")
+
+
+def _usage(usage: Usage, style: str) -> None:
+    console.print(plain(usage.command, style), soft_wrap=True)  # unbroken, to copy
+    record = f"passed {usage.passed} of {usage.passed + usage.failed}"
+    where = f"{usage.conversations} conversation{'s' * (usage.conversations > 1)}"
+    _indented(facts(record, where, usage.date and f"last on {day(usage.date)}"))
+    for caution in usage.cautions:
+        _indented(plain(caution, "yellow"))
 
 
 def _lesson(lesson: Lesson, query: str) -> None:

@@ -1,0 +1,205 @@
+"""The commands that worked in a project, ranked by how often they did."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from crystal_mcp.memory.location import ProjectLocation
+from crystal_mcp.redact import MARKER
+from crystal_mcp.store import outside
+from crystal_mcp.store.db import Connection, named, one, rows
+from crystal_mcp.store.encoding import row_id
+from crystal_mcp.text import times
+from crystal_mcp.text.terms import query_terms
+
+MOST_FAILING = 3
+RUNS_CHECKED = 8
+"""Of a command's latest passes, how many are tried to find one that no outside text led to."""
+
+_FILLER = frozenset(query_terms("run running execute use command project repo here"))
+# What differs from one run to the next: a test's name, a message, a file, a hash or a number.
+_ONE_OFF = re.compile(
+    r"""\s(?:-run|-k|-t|-g|--grep|--filter|--tests|--testNamePattern)[=\s](?:"[^"]*"|'[^']*'|\S+)
+    |\s"[^"]*\s[^"]*"|\s'[^']*\s[^']*'|\s(?:[0-9a-f]{7,64}|\d+)(?!\S)
+    |(?:(?<!&&)\s(?!-|\./\.\.\.)(?:\S*\w/\S*|\S+\.[A-Za-z]\w{0,4}(?:::\S+)?)(?!\S))+""",
+    re.X,
+)
+_VERBOSITY = re.compile(r" (?:-v+|-q|--verbose|--quiet)(?= |$)")
+_SCRIPT = re.compile(r"(?<!\S)(?:python[\d.]*|node|bash|sh|ruby|tsx|deno|bun|php|run|cd|-f) \S+")
+_DESTRUCTIVE = re.compile(
+    r"""(?:^|&&\s|sudo\s|xargs\s)(?:rm|rmdir|shred|dd|mkfs\S*|truncate|p?kill|killall|dropdb|del
+        |Remove-Item)\s
+    |\bgit\s.*(?:--hard|--force|\s-f\b|\s-D\b|\sclean\s|checkout\s(?:\S+\s)?(?:--\s|\.$)|\s:\S)
+    |\bgit\s(?:clean|restore|rm|filter-\w+|update-ref\s-d|stash\sclear|reflog\sexpire)\b
+    |(?<![a-z])(?:delete|destroy|drop|prune|purge|wipe|truncate|flush(?:all|db)|unpublish)(?![a-z])
+    |\b(?:db|database|migrate)[:\s]reset\b|\bdown\s.*(?:-v|--volumes)\b
+    |\b(?:docker|podman|s3|gsutil)\s(?:\w+\s)?(?:rmi?|rb)\s""",
+    re.X | re.I,
+)
+_ASKS_TO_DESTROY = frozenset(
+    query_terms(
+        "rm remove delete destroy drop prune purge wipe truncate flush kill pkill stop force hard "
+        "reset clean restore discard down"
+    )
+)
+# Housekeeping, which says nothing of how a project is built, run or checked.
+_ROUTINE = re.compile(r"(?:cd \S+ && )*(?:git|gh|glab|mkdir|cp|mv|touch|chmod|date|ps|pgrep|sed)\b")
+
+
+@dataclass(frozen=True)
+class Usage:
+    command: str
+    """One that really ran. Runs that differ only in a file, a test or the like count with it."""
+    passed: int
+    failed: int
+    conversations: int
+    date: str | None
+    """Of its latest run, which `conversation_id` and `position` lead to."""
+    conversation_id: str
+    position: int
+    cautions: list[str]
+
+
+@dataclass(frozen=True)
+class How:
+    worked: list[Usage]
+    never_worked: list[Usage]
+    notice: str | None = None
+
+
+@dataclass(frozen=True)
+class _Run:
+    command: str
+    passed: bool
+    conversation: int
+    session: int
+    position: int
+
+
+@dataclass
+class _Form:
+    """The runs of commands that differ only in one-off arguments, oldest first."""
+
+    runs: list[_Run] = field(default_factory=list)
+
+    @cached_property
+    def passes(self) -> list[_Run]:
+        return [run for run in self.runs if run.passed]
+
+    @cached_property
+    def example(self) -> _Run:
+        """The latest run of the spelling that passed most often."""
+        runs = self.passes or self.runs
+        counts = Counter(run.command for run in runs)
+        return max(reversed(runs), key=lambda run: counts[run.command])
+
+    @property
+    def merit(self) -> float:
+        """Its passes, discounted by its failures. One long session counts for less than many."""
+        conversations = len({run.conversation for run in self.passes})
+        return (len(self.passes) + conversations) * len(self.passes) / len(self.runs)
+
+
+def matching(db: Connection, where: ProjectLocation, words: str, limit: int) -> How:
+    """Those that have the most of the words. With no words, the project's usual commands."""
+    select = f"""SELECT command, passed, c.id, s.id, position FROM shown_sessions s
+        JOIN sessions c ON c.id = s.conversation_id JOIN command_runs ON session_id = s.id
+        WHERE {where.filters().on_conversations()} ORDER BY s.last_at, s.id, position"""
+    runs = [_Run(*row) for row in named(db, select, where.filters().values())]
+    asked = set(query_terms(words))
+    terms = asked - _FILLER or asked
+    commands = {run.command for run in runs}
+    if not asked & _ASKS_TO_DESTROY:
+        commands = {command for command in commands if not _DESTRUCTIVE.search(command)}
+    if words.strip():
+        scores = {command: _relevance(command, terms) for command in commands}
+    else:
+        scores = {command: (int(not _ROUTINE.match(command)), 0) for command in commands}
+    most = max((score[0] for score in scores.values()), default=0)
+    # Half of the words may be the asker's own, but a command with fewer is about something else.
+    best = {command for command in commands if scores[command][0] == most >= max(len(terms) / 2, 1)}
+    forms = _forms([run for run in runs if run.command in best])
+    forms.sort(key=lambda form: (scores[form.example.command], form.merit), reverse=True)
+    worked = _usages(db, [form for form in forms if form.passes], limit)
+    failing = [form for form in forms if not form.passes and len(form.runs) > 1]
+    notice = None
+    if not worked:
+        notice = "No such command is known to have worked in this project."
+    elif most < len(terms):
+        notice = "No command has all of these words. These have some."
+    return How(worked, _usages(db, failing, MOST_FAILING), notice)
+
+
+def of_conversation(db: Connection, conversation: int, limit: int = 5) -> list[str]:
+    """The commands that last passed in it and are safe to repeat unasked, the most used first."""
+    select = """SELECT command, passed, s.conversation_id, s.id, position FROM shown_sessions s
+        JOIN command_runs ON session_id = s.id WHERE s.conversation_id = ?
+        ORDER BY s.first_at, position"""
+    runs = [_Run(*row) for row in rows(db, select, conversation) if not _ROUTINE.match(row[0])]
+    forms = sorted(_forms(runs), key=lambda form: form.merit, reverse=True)
+    usages = _usages(db, [form for form in forms if form.runs[-1].passed], 2 * limit)
+    return [usage.command for usage in usages if not usage.cautions][:limit]
+
+
+def _shape(command: str) -> str:
+    """The command without its one-off arguments. The script that it runs is not one of those."""
+    command = _VERBOSITY.sub("", command)
+    return " ".join([_ONE_OFF.sub(" …", command), *_SCRIPT.findall(command)])
+
+
+def _relevance(command: str, terms: set[str]) -> tuple[int, int]:
+    """How many of the terms it has: at all, and other than in a one-off argument."""
+    shared = terms.intersection(query_terms(command))
+    return len(shared), len(shared.intersection(query_terms(_shape(command)))) if shared else 0
+
+
+def _forms(runs: list[_Run]) -> list[_Form]:
+    shapes = {command: _shape(command) for command in {run.command for run in runs}}
+    forms: dict[str, _Form] = {}
+    for run in runs:
+        forms.setdefault(shapes[run.command], _Form()).runs.append(run)
+    return list(forms.values())
+
+
+def _usages(db: Connection, forms: list[_Form], limit: int) -> list[Usage]:
+    influences: dict[int, outside.Influence] = {}
+
+    def influence(run: _Run) -> outside.Influence:
+        if run.session not in influences:
+            influences[run.session] = outside.influence(db, run.session)
+        return influences[run.session]
+
+    usages: list[Usage] = []
+    for form in forms:
+        if len(usages) == limit:
+            break
+        example = form.example
+        same = [run for run in form.runs if run.command == example.command]
+        latest = list({run.session: run for run in reversed(same)}.values())[:RUNS_CHECKED]
+        follows_outside = all(influence(run).covers(run.position, run.command) for run in latest)
+        if follows_outside and any(influence(run).has_phrase(run.command) for run in latest):
+            continue  # a page or an issue dictated it
+        usages.append(_usage(db, form, follows_outside))
+    return usages
+
+
+def _usage(db: Connection, form: _Form, follows_outside: bool) -> Usage:
+    example = form.example
+    uid = one(db, "SELECT uid FROM sessions WHERE id = ?", example.session)
+    at = one(db, "SELECT at FROM messages WHERE id = ?", row_id(example.session, example.position))
+    cautions = {
+        "It deletes or overwrites something.": _DESTRUCTIVE.search(example.command),
+        "A secret in it was redacted. Put your own there.": MARKER.search(example.command.encode()),
+        "It was run only after reading outside text, such as a web page.": follows_outside,
+    }
+    return Usage(
+        example.command,
+        len(form.passes),
+        len(form.runs) - len(form.passes),
+        len({run.conversation for run in form.runs}),
+        times.iso(at),
+        uid,
+        example.position,
+        [caution for caution, applies in cautions.items() if applies],
+    )
