@@ -16,7 +16,7 @@ _NAMES_BY_MODULE = {
     "store.filters": "Filters",
     "errors": "CrystalError InvalidInput ModelError NeedsConfirming NotFound StoreError",
     "models": "Conversation Found Hit Page Transcript",
-    "models.memory": "Memory Recall RecallOptions RecallTask Task",
+    "models.memory": "Memory Recall RecallOptions RecallTask AgentTask",
     "models.notes": "Note",
     "sources.base": "Batch Session Source SourceFile stamped",
     "sources.thread": "Thread",
@@ -33,7 +33,7 @@ if TYPE_CHECKING:
         StoreError,
     )
     from crystal_mcp.models import Conversation, Found, Hit, Page, Transcript
-    from crystal_mcp.models.memory import Memory, Recall, RecallOptions, RecallTask, Task
+    from crystal_mcp.models.memory import AgentTask, Memory, Recall, RecallOptions, RecallTask
     from crystal_mcp.models.notes import Note
     from crystal_mcp.sources.base import Batch, Session, Source, SourceFile, stamped
     from crystal_mcp.sources.thread import Thread
@@ -51,6 +51,7 @@ else:
 
 
 __all__ = [
+    "AgentTask",
     "Batch",
     "Conversation",
     "Crystal",
@@ -72,7 +73,6 @@ __all__ = [
     "Source",
     "SourceFile",
     "StoreError",
-    "Task",
     "Thread",
     "Transcript",
     "stamped",

@@ -12,6 +12,7 @@ from crystal_mcp.memory.briefing import Line
 from crystal_mcp.memory.location import ProjectLocation
 from crystal_mcp.models.hooks import Moment
 from crystal_mcp.models.memory import (
+    AgentTask,
     Lesson,
     Memory,
     Recall,
@@ -19,7 +20,6 @@ from crystal_mcp.models.memory import (
     RecallOptions,
     RecallTask,
     Receipt,
-    Task,
     WriteMode,
 )
 from crystal_mcp.models.notes import Scope
@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from crystal_mcp.memory.validity import Claim
     from crystal_mcp.search.rank import Ranker
 
-AnyTask = TypeVar("AnyTask", bound=Task)
+AnyTask = TypeVar("AnyTask", bound=AgentTask)
 
 GIT_SECONDS = 1.0
 GIT_SECONDS_IN_A_HOOK = 0.3
@@ -96,7 +96,7 @@ class Memories:
     async def write(
         self,
         mode: WriteMode,
-        task: Task,
+        task: AgentTask,
         memory: Memory,
         *,
         source_run_key: str | None = None,
@@ -202,7 +202,7 @@ class Memories:
             )
         return briefing.matches(notes, lessons)
 
-    async def _folder(self, task: Task) -> str | None:
+    async def _folder(self, task: AgentTask) -> str | None:
         """Most clients start the server in the project, which will do if it is a known one."""
         if folder := task.project_dir or task.cwd:
             return _absolute(folder)

@@ -7,7 +7,7 @@ from typing import Any
 from crystal_mcp.errors import InvalidInput
 from crystal_mcp.memory import gate, provenance, sameness
 from crystal_mcp.memory.location import ProjectLocation
-from crystal_mcp.models.memory import Decision, Memory, Receipt, Task, WriteMode
+from crystal_mcp.models.memory import AgentTask, Decision, Memory, Receipt, WriteMode
 from crystal_mcp.models.notes import Content, Evidence, Note, Origin, Scope, searched_parts
 from crystal_mcp.notes import alike, reading, relations, writing
 from crystal_mcp.notes import content as contents
@@ -29,7 +29,7 @@ _Outcome = tuple[Decision, str, int | None]
 @dataclass(frozen=True)
 class Request:
     mode: WriteMode
-    task: Task
+    task: AgentTask
     content: Content
     has_title: bool
     """If not, the task's goal stands in for one."""
@@ -42,7 +42,7 @@ class Request:
     def checked(
         cls,
         mode: WriteMode,
-        task: Task,
+        task: AgentTask,
         memory: Memory,
         scope: Scope | None,
         run_key: str | None,

@@ -20,7 +20,7 @@ WriteMode = Literal["auto", "manual"]
 
 
 @dataclass(frozen=True)
-class Task:
+class AgentTask:
     goal: str
     task_kind: TaskKind | None = None
     project_key: str | None = None
@@ -33,7 +33,7 @@ class Task:
 
 
 @dataclass(frozen=True)
-class RecallTask(Task):
+class RecallTask(AgentTask):
     related_files: list[str] = field(default_factory=list)
 
 

@@ -1,7 +1,7 @@
 """Conversations and memories drawn from a seed, each unlike every other."""
 
 from crystal_mcp.interfaces.demo.transcripts import ClaudeSession, CodexSession
-from crystal_mcp.models.memory import Memory, Task
+from crystal_mcp.models.memory import AgentTask, Memory
 from tests.faults.checks import holdings, run
 
 SHOP = "/home/dev/shop"
@@ -40,7 +40,7 @@ def as_held(written):
 async def remember(crystal, written):
     return await crystal.memory.write(
         written["mode"],
-        Task(**written["task"]),
+        AgentTask(**written["task"]),
         Memory(**written["memory"]),
         source_run_key=written["source_run_key"],
     )

@@ -3,7 +3,7 @@
 from datetime import UTC, datetime, timedelta
 
 from crystal_mcp.interfaces.demo.transcripts import ClaudeSession
-from crystal_mcp.models.memory import Memory, RecallOptions, RecallTask, Task
+from crystal_mcp.models.memory import AgentTask, Memory, RecallOptions, RecallTask
 
 SHOP = "/home/dev/shop"
 BLOG = "/home/dev/blog"
@@ -28,7 +28,7 @@ DATES = {
 
 async def write(crystal, folder=SHOP, *, mode="manual", task=None, given=None, **memory):
     """`given` holds the other arguments of a write."""
-    task = Task("Keep it running", project_dir=folder and str(folder), **task or {})
+    task = AgentTask("Keep it running", project_dir=folder and str(folder), **task or {})
     return await crystal.memory.write(mode, task, Memory(**POOL | memory), **given or {})
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from crystal_mcp.errors import InvalidInput
 from crystal_mcp.interfaces.demo.transcripts import ClaudeSession
-from crystal_mcp.models.memory import Memory, RecallTask, Task
+from crystal_mcp.models.memory import AgentTask, Memory, RecallTask
 from tests.helpers.stored import found
 
 WHEN = "2026-04-20 10:00:00"
@@ -105,7 +105,7 @@ async def test_everything_moves_and_the_folder_is_untouched(crystal, home, old):
 
 async def test_a_retry_of_an_old_writeback_replays_its_receipt(crystal, old):
     await crystal.migrate()
-    task = Task("Fix it", project_dir="/srv/shop", source_agent="claude")
+    task = AgentTask("Fix it", project_dir="/srv/shop", source_agent="claude")
 
     async def write(summary):
         memory = Memory(summary, "fix", resolution=f"What to do when: {summary}")

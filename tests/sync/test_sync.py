@@ -12,7 +12,7 @@ from crystal_mcp.interfaces.clients import doctor
 from crystal_mcp.interfaces.dashboard import pages
 from crystal_mcp.interfaces.demo.transcripts import ClaudeSession
 from crystal_mcp.models.hooks import Moment
-from crystal_mcp.models.memory import Memory, RecallTask, Task
+from crystal_mcp.models.memory import AgentTask, Memory, RecallTask
 from crystal_mcp.models.notes import Content, Evidence, Origin
 from crystal_mcp.models.sync import Exchanged, SyncError
 from crystal_mcp.notes import relations, writing
@@ -95,7 +95,9 @@ async def test_global_notes_are_a_choice_of_their_own(team):
 async def test_a_recalled_team_note_names_its_author_and_editors(team, shop):
     laptop, _, other = team
     task = RecallTask("checkout worker deadlocks, pool thread count", project_dir=str(shop))
-    await laptop.memory.write("manual", Task("Fix the deadlock", project_dir=str(shop)), LESSON)
+    await laptop.memory.write(
+        "manual", AgentTask("Fix the deadlock", project_dir=str(shop)), LESSON
+    )
     await settle(laptop, other)
     [item] = (await other.memory.recall(task)).project_memories
     assert item.author == "dev1"
@@ -107,7 +109,7 @@ async def test_a_recalled_team_note_names_its_author_and_editors(team, shop):
 
 async def test_a_writeback_never_merges_into_a_teammates_note(team, shop):
     laptop, _, other = team
-    task = Task("Fix the deadlock", project_dir=str(shop))
+    task = AgentTask("Fix the deadlock", project_dir=str(shop))
     await laptop.memory.write("manual", task, LESSON)
     await settle(laptop, other)
     assert (await other.memory.write("manual", task, LESSON)).decision == "created"
@@ -115,7 +117,7 @@ async def test_a_writeback_never_merges_into_a_teammates_note(team, shop):
 
 async def test_a_correction_leads_on_every_machine(team, shop):
     laptop, _, other = team
-    task = Task("Fix the deadlock", project_dir=str(shop))
+    task = AgentTask("Fix the deadlock", project_dir=str(shop))
     for size in "twice", "three times":
         memory = replace(LESSON, title=size, resolution=f"Set POOL_SIZE to {size} the threads.")
         await laptop.memory.write("manual", task, memory)
@@ -306,7 +308,7 @@ async def test_a_forgotten_conversation_is_no_longer_quoted(machine, database, s
     laptop, desktop = await machine("dev1"), await machine("dev1")
     session = ClaudeSession(home, cwd=shop).user("A question").reply("An answer")
     await laptop.import_conversations()
-    task = Task("Fix the walrus", project_dir=str(shop))
+    task = AgentTask("Fix the walrus", project_dir=str(shop))
     await laptop.memory.write("manual", task, replace(LESSON, title="note"), session=session.id)
     await share(laptop, shop, "private", conversations=True)
     await desktop.sync.now()

@@ -16,7 +16,7 @@ from crystal_mcp.errors import ModelError
 from crystal_mcp.interfaces.cli import views
 from crystal_mcp.interfaces.cli.base import notify, progress
 from crystal_mcp.interfaces.demo import history, repository
-from crystal_mcp.models.memory import Memory, RecallTask, Task
+from crystal_mcp.models.memory import AgentTask, Memory, RecallTask
 
 SEARCHES = {
     "an error that only a command's output had": "DuplicatePreparedStatement",
@@ -88,7 +88,7 @@ async def _remember(crystal: Crystal, shop: Path) -> None:
     views.memory.recall(await memory.fix(error, shop), error)
 
     _step("write_task_memory", "an agent saves what it learnt", prompt="MCP:")
-    receipt = await memory.write("manual", Task("Add shipping", project_dir=str(shop)), LESSON)
+    receipt = await memory.write("manual", AgentTask("Add shipping", project_dir=str(shop)), LESSON)
     views.console.print(f"Note {receipt.note_id} was {receipt.decision}: {LESSON.title}")
     if (await crystal.status()).vectors.done:
         await crystal.embed()  # as a running server would

@@ -18,7 +18,14 @@ from crystal_mcp.interfaces.mcp import replies
 from crystal_mcp.interfaces.mcp.asker import Asker
 from crystal_mcp.interfaces.mcp.replies import Reply
 from crystal_mcp.models.digests import View
-from crystal_mcp.models.memory import Memory, RecallMode, RecallOptions, RecallTask, Task, WriteMode
+from crystal_mcp.models.memory import (
+    AgentTask,
+    Memory,
+    RecallMode,
+    RecallOptions,
+    RecallTask,
+    WriteMode,
+)
 from crystal_mcp.models.notes import RelationType, Scope
 from crystal_mcp.store.filters import Filters
 
@@ -151,7 +158,7 @@ class Tools:
     async def write_task_memory(
         self,
         mode: WriteMode,
-        task: Task,
+        task: AgentTask,
         memory: Memory,
         source_run_key: str | None = None,
         scope: Scope | None = None,
