@@ -9,23 +9,25 @@ from dataclasses import dataclass
 from itertools import product
 
 from crystal_mcp.redact import values
-from crystal_mcp.redact.names import Credential, credential_named
+from crystal_mcp.redact.names import TRANSLATIONS, Credential, credential_named
 from crystal_mcp.redact.rule import Secret, reads_as_words
 from crystal_mcp.redact.values import LINE_END, QUOTE, Value, pattern
 
 _RARE_WORDS = """passw passphrase passcode pswd senha secret credential api_key apikey key-data key1
     key2 sessid sid= sessionid= sessionid" session_cookie securestring sensitive" masterauth token-
-    token. 密码 口令 密钥 秘钥 令牌""".split()
+    token. kennwort wachtwoord contrasena 密钥 秘钥 令牌""".split()
 # The other words are too common to look at unless a value may follow.
 _COMMON_WORDS = ("key", "token", "auth", "pass", "pwd", "pw", "psk")
 _FOLLOWERS = [*"=:\"'`\\*：\t(>_%&\x1b是为", " =", " :", " ?", " |", " <", "  ", " is ", " '", ' "']
 KEYWORDS = (
     *_RARE_WORDS,
+    *TRANSLATIONS,
+    "token ",
     *map("".join, product(_COMMON_WORDS, _FOLLOWERS)),
     *map("".join, product(("_pat", "salt", "pepper", "creds"), ("=", ":", " =", '"', "'"))),
     *map("".join, product("-_", _COMMON_WORDS, " ")),
     *("bindpw ", "rootpw ", ".token ", "authtoken ", "authkey "),
-    *("storepass ", "keypass ", "requirepass "),
+    *("storepass ", "keypass ", "requirepass"),
 )
 LONGEST_NAME = 64
 
@@ -54,14 +56,17 @@ _JOINT = pattern(
     rf"|(?P<element>{QUOTE}?>(?:<!\[CDATA\[|\s{{0,40}}<(?:value|string)>"
     r"|(?=[^<\s]{1,200}</))|</key>\s{0,40}<string>)"
     rf"|(?P<argument>(?:{QUOTE}, ?|\(|{QUOTE}\)\.(?:fill|type|send_?[kK]eys)\()(?=b?{QUOTE}))"
-    r"|(?P<sentence>(?:(?: is generated)? for \S{1,40}(?:(?: \w{1,20}){1,3}(?=: ))?)?"
+    r"|(?P<sentence>(?:(?: is generated)? (?:for|of|on) \S{1,40}"
+    r"(?:(?: [\w.-]{1,20}){1,3}?(?=: | is:? ))?)?"
     r"(?: (?:is|was|to):? |(?<=\S): )"
     r"| ?(?:是|(?:改|设|设置)?(?:为|成)(?:了)?)(?::|：)? ?)"
+    # An option and its value as two items of a YAML list.
+    rf"|(?P<item>{QUOTE}?{_NEXT_LINE}- (?!{QUOTE}?-))"
     rf"|(?P<space>[\"']?[ \t]{{1,40}}(?:(?:\||│)[ \t]{{1,40}})?)"
 )
 # Matched against reversed text. It stops at an escape: `%3F`, a colour code or `\n`.
 _NAME_BACKWARDS = pattern(r"(?:(?!\w[0-9]%|m[0-9;]{0,12}\[(?:\x1b|b100u)|[nrt]\\)[\w./-])*+")
-_NAME_FORWARDS = pattern(rf"密码|口令|密钥|秘钥|令牌|[\w.-]{{0,{LONGEST_NAME}}}")
+_NAME_FORWARDS = pattern(rf"{'|'.join(TRANSLATIONS)}|密钥|秘钥|令牌|[\w.-]{{0,{LONGEST_NAME}}}")
 # The `value` of a record that is named after a credential, before the next record starts.
 _RECORD_NAME = pattern(
     rf"(?i)(?:name|key|type|variable|output|id|secret set){QUOTE}?(?: ?[:=] ?| |>){QUOTE}?\Z"
@@ -151,7 +156,9 @@ def find(data: bytes, position: int) -> list[Secret]:
         assignment.take_whole_phrase()
     if not assignment.holds(credential):
         return []
-    rule_id = "password" if re.search("(?i)pass|pw|密码|口令", name) else "generic-secret"
+    rule_id = (
+        "password" if name in TRANSLATIONS or re.search("(?i)pass|pw", name) else "generic-secret"
+    )
     secrets = [Secret(*values.full_span(data, assignment.value), rule_id)]
     # A plan of changes shows the old value and the new one.
     if data.startswith(b'" -> "', value.end):
@@ -185,6 +192,8 @@ class _Assignment:
             return False
         if self.joint == b"(" and not credential_named(self.name.rpartition(".")[2]):
             return False  # as in `password.encode("latin1")`
+        if self.form == "item" and not self.name.startswith("--"):
+            return False
         if self.form == "space" and self.name in ("pass", "passwd"):
             return False
         if self.joint == b"=" and self._next() == "`" and self.value.is_quoted and " " in text:
@@ -231,7 +240,7 @@ class _Assignment:
     def _may_be_words(self) -> bool:
         """Whether a value here is a password even if it is a plain word or a phrase."""
         text = self.value.text
-        if self.form == "below":
+        if self.form in ("below", "item"):
             return False
         if self.form == "argument":  # it may as well be the next name in a list
             is_setter = self.joint == b"(" and re.search(r"(?:^|\.)(?:[sS]et|with)", self.name)

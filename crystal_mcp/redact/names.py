@@ -23,8 +23,12 @@ def _words(text: str) -> frozenset[str]:
 
 
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[^ -~]+")
+TRANSLATIONS = ("密码", "口令", "密碼", "パスワード", "비밀번호", "пароль", "Пароль")
+TRANSLATIONS += ("contraseña", "Contraseña", "mot de passe", "Mot de passe")
+"""Words for a password that are more than one run of ASCII letters."""
 _PASSWORD = re.compile(
-    r"(?:pass(?:word|wd|phrase|code|wort)|pwd|pswd|(?<!get)pw|密码|口令)$|^(?:psk|senha)$"
+    r"(?:pass(?:word|wd|phrase|code|wort)|pwd|pswd|(?<!get)pw|密码|口令)$"
+    r"|^(?:psk|senha|kennwort|wachtwoord|contrasena)$"
 )
 _ENDS_IN_PASS = re.compile(
     r"(?:by|com|sur|over|under|tres|low|high|band|multi|render|sub|ask|get|last|kee|one)pass$"
@@ -86,14 +90,18 @@ _VARIANTS = _words(
 @lru_cache(maxsize=4096)
 def credential_named(name: str) -> Credential | None:
     """The credential word may stand anywhere in the name. Of several, the last one decides."""
+    if name in TRANSLATIONS:
+        # The rules that tell a plain word from a description know only English and Chinese.
+        return Credential.PASSWORD if _PASSWORD.search(name) else Credential.TYPED
     if _SESSION_COOKIE.fullmatch(name):
         return Credential.TOKEN
     if _FILE_NAME.search(name):
         return None
     words = [word.lower() for word in _WORD.findall(name)]
+    is_upper_case = name.rpartition(".")[2].isupper()  # also in `process.env.STRIPE_KEY`
     for index in reversed(range(len(words))):
         before, after = words[:index], set(words[index + 1 :]) - _VARIANTS
-        credential = _credential(words[index], before[-1] if before else "", name.isupper())
+        credential = _credential(words[index], before[-1] if before else "", is_upper_case)
         if not credential:
             continue
         if name.lower().endswith("secret_id"):  # Vault's word for the password of a role

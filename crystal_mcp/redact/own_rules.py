@@ -65,9 +65,9 @@ OWN_RULES = (
     ),
     Rule(
         "authorization-header",
-        rf"(?i)(?:authorization(?:{ASSIGN}|{QUOTE}, ?){QUOTE}?(?:[a-z-]+ )?|bearer )"
+        rf"(?i)(?:authorization(?:{ASSIGN}|{QUOTE}, ?){QUOTE}?(?:[a-z-]+ )?|bearer(?: |%20))"
         r"([\w+/-][\w+/.~|:%-]{6,}[\w+/-]={0,2})(?:[^\w(]|$)",
-        keywords=("authorization", "bearer "),
+        keywords=("authorization", "bearer ", "bearer%20"),
         min_entropy=2.5,
         allow_words=True,
         allow=(PLACEHOLDER,),

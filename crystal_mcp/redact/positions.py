@@ -1,11 +1,12 @@
-"""Finds passwords that have no name, by their place in a command, a call or a file."""
+"""Finds passwords that have no name, by their place in a command, a call, a file or a sentence."""
 
 import re
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 
 from crystal_mcp.redact import values
-from crystal_mcp.redact.names import Credential
+from crystal_mcp.redact.names import Credential, credential_named
 from crystal_mcp.redact.rule import Secret
 from crystal_mcp.redact.values import LINE_END, QUOTE, Value
 
@@ -23,6 +24,18 @@ _READS_PASSWORD = (
 # Options of `find`, `rsync` and `docker`, in a command that only mentions one of the tools.
 _OTHER_OPTION = re.compile(rb" -p(?:rint[0f]?|erm|rune|ath|rogress)\Z| -u \d+:\d+\Z")
 _PORTS = re.compile(r"(?:[\d.]+:)?\d{2,5}(?::\d{2,5})?(?:/\w+)?")
+
+NAMED_AFTERWARDS = (
+    *map(" ".join, product((" as", " is", " for"), ("the", "my", "your", "our"))),
+    *(" as pass", " as token", " as api", "作为密码", "是密码"),
+)
+_NAME_AFTERWARDS = values.pattern(
+    r" (?:as|is|for) (?:(?:the|my|your|our) )?"
+    r"((?:\w{1,20} ){0,2}?(?:pass(?:word|phrase|code)|secret|token|key))"
+    r"(?=[^\w -]|\Z| (?:for|and|to|when|on|in|of|if|there|here|now)\b)|(?:作为|是)(密码)"
+)
+# Matched against reversed text.
+_WORD_BACKWARDS = values.pattern(r" ?[\"'`]?([!#-&(-_a-~]{6,200}+)")
 
 
 @dataclass(frozen=True)
@@ -58,6 +71,25 @@ class Position:
         if not values.could_be(self.credential, value.text):
             return []
         return [Secret(*values.full_span(data, value), self.rule_id)]
+
+
+def named_afterwards(data: bytes, position: int) -> list[Secret]:
+    """As in "use X as the password". A plain word there is as likely to be a description."""
+    name = _NAME_AFTERWARDS.match(data, position)
+    credential = name and credential_named((name[1] or name[2]).decode())
+    if not credential:
+        return []
+    word = _WORD_BACKWARDS.match(data[max(position - 210, 0) : position][::-1])
+    if not word:
+        return []
+    start, end = position - word.end(1), position - word.start(1)
+    text = data[start:end].decode()
+    if credential in (Credential.PASSWORD, Credential.SECRET):
+        credential = Credential.TYPED
+    is_code = re.search(r"[(\[=]\S|^-|^[A-Z_\d]+$|\w\.[a-z_]{2}|^1Password$", text)
+    if is_code or not values.could_be(credential, text):
+        return []
+    return [Secret(start, end, "password")]
 
 
 def _option(tools: str, option: str) -> Position:
@@ -101,6 +133,17 @@ POSITIONS = (
         ("mysql",), rf"\w{{5,20}}+{_OPTIONS}-p ", Credential.TOKEN
     ),  # or it is the database's name
     Position(("net use ",), rf"net use{_OPTIONS}/user:{_WORD}", Credential.TYPED),
+    # A command as a list of arguments.
+    Position(
+        ('mysql"', "mysql'", 'mysqldump"', "mysqldump'", 'mysqladmin"', "mysqladmin'"),
+        rf"\w+{QUOTE},[^\]\n]{{0,300}}?{QUOTE}-p([^\s\"'\\]{{4,200}})",
+    ),
+    # Routers and switches.
+    Position(("snmp-server community ",), r"snmp-server community ", Credential.TYPED, "password"),
+    Position(
+        (" password ", " secret "), r" (?:password|secret) [057] ", Credential.TYPED, "password"
+    ),
+    Position(("wpa-psk ",), r"wpa-psk ", rule_id="password"),
     Position(("sshpass",), r"sshpass -p ?"),
     Position(("vault login", "operator unseal"), r"\w+ \w+ ", Credential.TOKEN),
     Position(("htpasswd -",), rf"htpasswd -\w{{0,4}}(?:nb|bn|Bbn|nBb)\w{{0,2}} {_WORD}"),
@@ -150,6 +193,14 @@ POSITIONS = (
         ("create user", "alter user", "create role", "alter role", "create login", "grant "),
         r"(?i)[^;]{10,200}?\s(?:identified (?:with \w+ )?by|password) (?=['\"]\S)",
         rule_id="password",
+    ),
+    # "Log in with admin / X".
+    Position(
+        ("in with ", "in as ", "login: ", "login is ", "credentials", "creds"),
+        r"(?i)(?:in with|in as|(?:login|credentials|creds)(?::| is| are):?) "
+        rf"`?[\w.@+-]{{2,60}}`?(?: / |[/:](?={_MIXED}))",
+        Credential.TYPED,
+        "password",
     ),
     Position(("set password for",), r"(?i)set password for \S{1,100} ?= ?(?:password\()?"),
     Position(("basic ",), r"Basic ", Credential.TOKEN, "authorization-header"),

@@ -82,7 +82,7 @@ def find_secrets(data: bytes) -> list[Secret]:
 @cache
 def _scanner() -> Scanner:
     # These compile their patterns as they load, which a mere search must not wait for.
-    from crystal_mcp.redact import assignments, blocks, positions
+    from crystal_mcp.redact import assignments, blocks, positions, tables
 
     finders: list[tuple[Iterable[str], Finder]] = [
         (blocks.KEY_KEYWORDS, blocks.private_key),
@@ -90,6 +90,9 @@ def _scanner() -> Scanner:
         (blocks.COOKIE_KEYWORDS, blocks.cookies),
         (blocks.KUBERNETES_KEYWORDS, blocks.kubernetes_secret),
         *((position.keywords, position.find) for position in positions.POSITIONS),
+        (positions.NAMED_AFTERWARDS, positions.named_afterwards),
+        (tables.HEADING_KEYWORDS, tables.under_heading),
+        (tables.INSERT_KEYWORDS, tables.inserted),
         (assignments.KEYWORDS, assignments.find),
     ]
     return Scanner([*vendored_rules(), *OWN_RULES], finders)

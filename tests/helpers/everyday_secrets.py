@@ -142,13 +142,48 @@ SHAPES = [
     ('{"OutputKey": "AdminPassword", "OutputValue": "§"}', "mixed"),
     ("Password for the elastic user: §", "mixed"),
     ("Unseal Key 1: §", "base64"),
+    # Columns
+    ("user,password,role\nalice,§,admin", "word"),
+    ('"url","username","password"\r\n"a.io","b,c","§"\r\n', "symbols"),
+    ("     1\thost;passwd\n     2\tdb1;\n     3\tdb2;§", "typed"),
+    ("name\tapi_key\\nbilling\t§\\n", "hex"),
+    ("| user | password |\n|---|---|\n| admin | `§` |", "mixed"),
+    (" id | password \n----+---\n  1 | §\n(1 row)", "typed"),
+    ("┌──┬──┐\n│ id │ api_token │\n├──┼──┤\n│ 1 │ § │", "long"),
+    ("INSERT INTO u (id, at, `password`) VALUES (1, now(), ''),\n (2, now(), '§');", "word"),
+    # Lists of arguments, and devices
+    ('["mysql", "-u", "root", "-p§"]', "mixed"),
+    ("args:\n  - --requirepass\n  - §", "typed"),
+    ('const key = process.env.STRIPE_KEY ?? "§";', "hex"),
+    ("username admin password 0 §", "typed"),
+    ("snmp-server community § RO", "mixed"),
+    ("auth=Bearer%20§", "hex"),
     # Prose
+    ("use § as the password", "typed"),
+    ("`§` is the admin password.", "mixed"),
+    ("用 § 作为密码", "typed"),
+    ("log in with admin / §", "typed"),
+    ("the password for the staging db is §", "mixed"),
+    ("here is the token §", "hex"),
+    ("mot de passe : §", "typed"),
+    ("Пароль: §", "mixed"),
+    ("パスワード：§", "typed"),
     ("I changed the admin password to § this morning", "typed"),
     ("log in with user ann, password §", "mixed"),
     ("测试环境的密码：§", "typed"),
 ]
 
 ORDINARY = [
+    # Columns and sentences
+    "key,en,de\npassword,Password,Passwort\nemail,Email,E-Mail",
+    "| Field | Type |\n|--|--|\n| password | string |\n| email | string |",
+    "| Secret | Purpose |\n|--|--|\n| DEPLOY_KEY | ssh |",
+    "| User | Password |\n|--|--|\n| guest | (none) |",
+    "user, password, host\nport, database, table",
+    "INSERT INTO users (name, password) VALUES (:name, :password)",
+    "Use sha256 as the key, and pass `req.body.pw2` as the password",
+    "Sign in with email / password, or log in with OAuth2/OIDC",
+    "Contraseña: obligatoria",
     # Code
     "password = form.cleaned_data['password1']",
     "hashed_password = bcrypt.hashpw(raw, salt)",

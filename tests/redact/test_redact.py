@@ -13,7 +13,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from crystal_mcp.redact import redact
+from crystal_mcp.redact import redact, tables
 from crystal_mcp.redact.own_rules import OWN_RULES
 from crystal_mcp.redact.rule import compiled, vendored_rules
 from crystal_mcp.redact.update import convert, is_wanted
@@ -389,3 +389,11 @@ def test_converter_translates_filters():
 def test_converter_drops_public_components_but_keeps_secret_ones():
     assert not is_wanted({"id": "azure-tenant-id", "skipReport": True})
     assert is_wanted({"id": "exoscale-api-secret", "skipReport": True})
+
+
+def test_each_row_of_many_tables_is_read_once(monkeypatch):
+    reads = []
+    cells = tables._cells
+    monkeypatch.setattr(tables, "_cells", lambda *row: reads.append(row) or cells(*row))
+    redact("| token |\n|--|\n" * 200)
+    assert 200 <= len(reads) < 2000
