@@ -84,7 +84,10 @@ def drop_teammates(db: Connection, owner: str | None = None, project: str | None
     return len(theirs)
 
 
-def _forget_note(db: Connection, _: Arrival, uuid: str, __: str) -> bool:
+def _forget_note(db: Connection, arrival: Arrival, uuid: str, _: str) -> bool:
+    # It only went with its conversation, so its error may get a card again here too.
+    if arrival.entry.body == erasing.LAPSED and not tombstones.has(db, "note", uuid):
+        tombstones.add(db, erasing.LAPSED, uuid)
     if ids := column(db, "SELECT id FROM notes WHERE uuid = ?", uuid):
         # The machine that forgot it has retired what it superseded, and sends that revision.
         db.execute("UPDATE notes SET superseded_by = NULL WHERE superseded_by = ?", ids)

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator
 
+from crystal_mcp.forgetting.erasing import LAPSED
 from crystal_mcp.models.sync import Choice, Outgoing
+from crystal_mcp.store import tombstones
 from crystal_mcp.store.db import Connection, one, rows
 from crystal_mcp.sync import choices, conversations, notes, outbox, relations, revisions
 from crystal_mcp.sync.entries import Entry, shared_name
@@ -17,7 +19,8 @@ def entries_for(db: Connection, change: Pending, me: str) -> list[Entry]:
         case "relation":
             return relations.unsent(db, change.uid, me)
         case "forgotten note":
-            return [Entry(change.kind, *shared_name(change.uid, me))]
+            why = LAPSED if tombstones.has(db, LAPSED, change.uid) else ""
+            return [Entry(change.kind, *shared_name(change.uid, me), body=why)]
         case "forgotten conversation" | "forgotten text":
             return [Entry(change.kind, me, change.uid)]
     return []

@@ -64,6 +64,22 @@ async def test_a_conversation_and_a_note_leave_no_byte_anywhere(own, database, h
     assert traces(laptop, *WORDS) == traces(desktop, *WORDS) == set()
 
 
+@pytest.mark.parametrize("is_named", [False, True])
+async def test_only_a_card_forgotten_by_name_bans_its_error_elsewhere(own, home, shop, is_named):
+    laptop, desktop = own
+    first = fixed(home, shop)
+    await laptop.import_conversations()
+    [card] = await notes_of(laptop)
+    await share(laptop, shop, "private", conversations=False)
+    await settle(*own)
+    await forget(laptop, conversations=[first.id], notes=[card.id] if is_named else [])
+    await settle(*own)
+    assert await notes_of(desktop) == []
+
+    await desktop.import_conversations(fixed(home, shop).path)
+    assert len(await notes_of(desktop)) == (0 if is_named else 1)
+
+
 async def test_a_card_that_stays_loses_the_conversation_everywhere(own, database, home, shop):
     laptop, desktop = own
     fixed(home, shop)
