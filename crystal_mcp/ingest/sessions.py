@@ -10,7 +10,7 @@ from crystal_mcp import projects
 from crystal_mcp.forgetting import continuing, echoes, erasing
 from crystal_mcp.ingest import merging
 from crystal_mcp.ingest.exclusions import folders_of
-from crystal_mcp.sources.base import Excerpt, Message, Session
+from crystal_mcp.sources.base import NAMESAKE_MARK, Excerpt, Message, Session
 from crystal_mcp.sources.reading.outputs import cleaned
 from crystal_mcp.sources.thread import LONGEST_TITLE, as_title
 from crystal_mcp.store import documents, drift, exclusions, families, leaks
@@ -85,6 +85,8 @@ class Reading:
     from_start: bool = False
     barred: bool = False
     """It has met a session that was forgotten or excluded, or a title with a forgotten string."""
+    mixture: merging.Mixture | None = None
+    """Where an earlier version stored its messages, if that was another session."""
     unread_from: dict[int, int] = field(default_factory=dict)
     met: dict[int, set[tuple[int, int]]] = field(default_factory=dict)
 
@@ -94,7 +96,10 @@ def save(db: Connection, excerpt: Prepared, reading: Reading) -> int | None:
     session = excerpt.session
     if excerpt.project:
         opening = excerpt.rows if reading.from_start else ()
-        merging.tell_from_namesake(db, session, excerpt.project.key, reading.path, opening)
+        place = excerpt.project.key, reading.path
+        if reading.reparsed and not reading.mixture:
+            reading.mixture = merging.part_from_mixture(db, session, *place, opening)
+        merging.tell_from_namesake(db, session, *place, opening)
     if erasing.bars(db, session):
         drift.excuse(db, reading.source)
         reading.barred = True
@@ -103,6 +108,9 @@ def save(db: Connection, excerpt: Prepared, reading: Reading) -> int | None:
         excerpt, reading.path = excerpt.masked(mask), mask(reading.path)
         reading.barred |= excerpt.session != session
         session = excerpt.session
+    if reading.mixture and NAMESAKE_MARK in session.id:
+        merging.take_out(db, reading.mixture, excerpt.rows)
+        _count(db, reading.mixture.session, 0)
     new_rows = continuing.new_rows(db, session, excerpt.rows)
     if new_rows is not None:
         excerpt, reading.barred = excerpt.narrowed_to(new_rows), True

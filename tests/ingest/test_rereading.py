@@ -2,6 +2,7 @@
 
 import pytest
 
+from crystal_mcp.ingest import merging
 from crystal_mcp.interfaces.demo.transcripts import ClaudeSession
 from crystal_mcp.models.notes import Content, Evidence, Origin
 from crystal_mcp.notes import writing
@@ -9,7 +10,7 @@ from crystal_mcp.sources import answers
 from crystal_mcp.sources.reading import jsonl
 from crystal_mcp.sources.terminal import claude_text
 from crystal_mcp.sources.terminal.claude_code import ClaudeCode
-from tests.helpers.stored import found, texts
+from tests.helpers.stored import found, listed, texts
 
 pytestmark = pytest.mark.anyio
 
@@ -57,3 +58,20 @@ async def test_evidence_follows_its_message_when_a_newer_parser_finds_more(
     cited = [said[each.position] for each in (await crystal.notes.get(note)).evidence]
     assert cited == ["Push it", "Try again", "Pushed."]
     assert len(said) == 6
+
+
+async def test_namesakes_that_an_earlier_version_mixed_are_parted(crystal, home, monkeypatch):
+    def run_in(name):
+        return ClaudeSession(home, "session-1", home / name)
+
+    said = {name: [f"Tune {name}", f"{name} is tuned"] for name in ("alpha", "beta", "gamma")}
+    for name, (prompt, reply) in said.items():
+        run_in(name).user(prompt).reply(reply)
+    with monkeypatch.context() as old:
+        old.setattr(ClaudeCode, "version", ClaudeCode.version - 1)
+        old.setattr(merging, "tell_from_namesake", lambda *_: None)
+        assert (await crystal.import_conversations()).imported == 1
+
+    await crystal.import_conversations()
+    shown = [await texts(crystal, id) for id in await listed(crystal)]
+    assert sorted(shown) == list(said.values())
