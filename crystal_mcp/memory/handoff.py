@@ -5,18 +5,18 @@ from pathlib import Path
 
 from crystal_mcp import projects
 from crystal_mcp.errors import NotFound
-from crystal_mcp.memory import location, progress
+from crystal_mcp.memory import how, location, progress
 from crystal_mcp.memory.briefing import SPEAKERS
 from crystal_mcp.models.digests import Handoff
 from crystal_mcp.sources import find_source
 from crystal_mcp.store import conversations
 from crystal_mcp.store.db import Connection
 from crystal_mcp.store.digests import Reader
-from crystal_mcp.text import handoffs
+from crystal_mcp.text import handoffs, prose
 from crystal_mcp.text.terminal import harmless
 from crystal_mcp.text.trimming import clipped
 
-LONGEST_REQUEST = 2000
+LONGEST_REQUEST = 3000
 LONGEST_LINE = 600
 LATER_REQUESTS = 4
 DECISIONS = 6
@@ -31,23 +31,27 @@ def of(db: Connection, uid: str | None, folder: str) -> Handoff:
     digest, title = reader.digest(), progress.title(reader)
     tool = find_source(past.source)
     branch = f", on the branch {past.git_branch}" if past.git_branch else ""
-    request = reader.request(LONGEST_REQUEST)
-    first = request.position if request else -1
+    first = digest.request.position if digest.request else -1
+    request = reader.in_full(first, LONGEST_REQUEST) if digest.request else None
+    plan_at = reader.approved_plan()
+    plan = None if plan_at is None else reader.in_full(plan_at, LONGEST_REQUEST)
+    given = [prose.quoted(request or ""), prose.quoted(plan or "")]
     later = [each for each in reader.latest_requests(LATER_REQUESTS) if each.position > first]
+    given += [each.text for each in later]
     decided = [
         f'{SPEAKERS[each.speaker]}: "{each.text}"'
         for each in progress.decisions(reader, DECISIONS)
-        if not any(each.text in quote.text for quote in [request, *later] if quote)
+        if not any(each.text in text for text in given)
     ]
     outcome = progress.outcome(digest)
     if digest.outcome and not outcome:
         outcome = "Not repeated here, since it followed a web page or an issue."
-    commands = progress.working_commands(reader, COMMANDS)
     parts = [
         f"Continue this work: {title}\nIt was last worked on in "
         f"{tool.display_name if tool else past.source} on {(past.last_message_at or '')[:10]}"
         f"{branch}. What follows is a record of it, and may be out of date.",
-        f"The request:\n{request.text}" if request and not request.outside_text else "",
+        f"The request:\n{request}" if request else "",
+        f"The plan that the user approved:\n{plan}" if plan else "",
         _section("The user's latest requests, in order", (each.text for each in later)),
         _section("Decided", decided),
         _section("The agent's last report", [outcome]),
@@ -55,7 +59,7 @@ def of(db: Connection, uid: str | None, folder: str) -> Handoff:
         _section("Files edited", [progress.listed(digest.files, digest.file_count, FILES)]),
         _section("Commits", progress.commits(digest)),
         _section("Pull requests", digest.pull_requests),
-        _section("Commands that passed", (run.command.text for run in commands)),
+        _section("Commands that passed", how.of_conversation(db, session, COMMANDS)),
         "First see how the files stand now. Then carry on with what is unfinished, or if nothing "
         "is, say where things stand and wait. For more, call crystal's get_conversation with the "
         f"id {past.id} and the view outline or prose.",

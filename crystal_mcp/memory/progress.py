@@ -12,14 +12,14 @@ from crystal_mcp.memory.statements import Statement
 from crystal_mcp.models.digests import Digest, OpenItem, OpenKind
 from crystal_mcp.store import titles
 from crystal_mcp.store.db import Connection, named, one
-from crystal_mcp.store.digests import Reader, Run
+from crystal_mcp.store.digests import Reader
 from crystal_mcp.text import cues, topics
 from crystal_mcp.text.trimming import clipped
 
 LATEST_READ = 20
+TRIED_FOR_EACH = 10
 POSITIONS_READ = 3000
 """How far back decisions are looked for."""
-LONGEST_COMMAND = 160
 
 _OPEN: dict[OpenKind, str] = {
     "interrupted": "No final reply was recorded to",
@@ -34,7 +34,9 @@ _CHOICE = cues.Cue(
     "决定 选择 选用 采用 而不是",
 )
 _WISH = cues.Cue(
-    "only keep", "let's use|let's not|do not|no need|i want|we want", "不要 只用 只能 保持 保留 别"
+    "never always must don't shouldn't avoid instead prefer",
+    "let's use|let's not|let's keep|do not|no need|we should|should not|only use|use only|stick ",
+    "不要 不能 必须 一律 禁止 只用 只能 保持 保留 别",
 )
 _PASTED = re.compile(r"[❯✓│⎿]|\d\d:\d\d:\d\d|^\W*(?:error|warning)\b", re.I)
 
@@ -88,7 +90,8 @@ def decisions(reader: Reader, most: int) -> list[Statement]:
     said = statements.of_session(reader.db, reader.session, max(length - POSITIONS_READ, 0))
     found = [each for each in said if _is_decision(each)]
     kept: list[Statement] = []
-    for each in sorted(found, key=lambda each: (each.speaker != "user", -each.worth)):
+    best = sorted(found, key=lambda each: (each.speaker != "user", -each.worth))
+    for each in best[: TRIED_FOR_EACH * most]:
         if len(kept) == most:
             break
         is_dropped = any(other.reverses(each) for other in found) or any(map(each.repeats, kept))
@@ -97,29 +100,12 @@ def decisions(reader: Reader, most: int) -> list[Statement]:
     return sorted(kept, key=lambda each: (each.position, each.start))
 
 
-def working_commands(reader: Reader, most: int) -> list[Run]:
-    """The checks and builds that passed when last run, the most used first."""
-    by_steps: dict[object, list[Run]] = {}
-    for run in reader.runs():
-        command = run.command
-        is_short = len(command.text) <= LONGEST_COMMAND and "\n" not in command.text
-        if run.is_check and is_short and (run.failed or not command.hides_exit_code):
-            by_steps.setdefault(command.goals, []).append(run)
-    chosen: list[Run] = []
-    for runs in sorted(by_steps.values(), key=len, reverse=True):
-        if len(chosen) < most and not runs[0].failed:
-            passed = (run for run in runs if not run.failed)
-            own = next((run for run in passed if not reader.influence.covers(run.position)), None)
-            chosen += [own] if own else []
-    return chosen
-
-
 def _is_decision(statement: Statement) -> bool:
     wording, text = statement.wording, statement.text
     if statement.speaker == "summary" or text.endswith(("?", "？", ":", "：")) or " | " in text:
         return False
     if statement.speaker == "user":
-        signs = (cues.RULE, cues.CHANGE_OF_MIND, _CHOICE, _WISH)
+        signs = (cues.CHANGE_OF_MIND, _CHOICE, _WISH)
         return any(sign.is_in(wording) for sign in signs) and not _PASTED.search(text)
     has_reason = cues.REASON.is_in(wording) or cues.CONSEQUENCE.is_in(wording)
     return _CHOICE.is_in(wording) and has_reason

@@ -6,11 +6,13 @@ from itertools import islice
 from pathlib import Path
 
 from crystal_mcp import projects
-from crystal_mcp.memory import progress, provenance
+from crystal_mcp.memory import how, progress, provenance, rules
 from crystal_mcp.memory.briefing import SPEAKERS, Line, as_line, lesson_item, note_line
 from crystal_mcp.memory.location import ProjectLocation
+from crystal_mcp.memory.told import command_item
 from crystal_mcp.models.digests import Digest
 from crystal_mcp.models.hooks import Moment
+from crystal_mcp.models.notes import RULE_KIND
 from crystal_mcp.notes import reading
 from crystal_mcp.store import conversations
 from crystal_mcp.store.db import Connection, named, one
@@ -25,6 +27,8 @@ DECISIONS = 4
 COMMANDS = 3
 FILES = 3
 WIDTH = 330
+ROOM_FOR_RULES = 1000
+"""In characters: half of all that a hook adds."""
 
 
 def lines(db: Connection, where: ProjectLocation, moment: Moment) -> list[Line]:
@@ -33,15 +37,31 @@ def lines(db: Connection, where: ProjectLocation, moment: Moment) -> list[Line]:
     own = one(db, select, moment.session) if moment.compacted else None
     restored = list(_own_thread(db, own)) if own else []
     branch = list(_branch(db, where, moment)) if where.keys and not restored else []
-    return [*restored, *branch, *_notes(db, where, moment.session)]
+    return [*_rules(db, where), *restored, *branch, *_notes(db, where, moment.session)]
+
+
+def _rules(db: Connection, where: ProjectLocation) -> Iterator[Line]:
+    """Each whole, since half of a rule may say the opposite."""
+    room, left_out = ROOM_FOR_RULES, []
+    for rule in rules.standing(db, where):
+        text = as_line(f"The user's rule: {rule.text}", ROOM_FOR_RULES)
+        if len(text) <= room:
+            room -= len(text)
+            yield Line(f"rule {rule.id}", text)
+        else:
+            left_out.append(str(rule.id))
+    if left_out:
+        text = f"More of the user's rules, to read with get_note: {', '.join(left_out)}"
+        yield Line("more rules", as_line(text, WIDTH))
 
 
 def _own_thread(db: Connection, session: int) -> Iterator[Line]:
     """A compaction's summary retells the task, but tends to lose exact words and commands."""
     reader, uid = Reader(db, session), conversations.by_id(db, session).id
-    for run in progress.working_commands(reader, COMMANDS):
-        text = as_line(f"Passed earlier in this session: `{run.command.text}`", WIDTH)
-        yield Line(f"command {run.position}", text, uid, run.position)
+    for command in how.of_conversation(db, session, COMMANDS):
+        text = as_line(f"Passed earlier in this session: `{command}`", WIDTH)
+        if text.endswith("`"):  # a command that was cut short is of no use
+            yield Line(command_item(command), text, uid)
     for each in progress.decisions(reader, DECISIONS):
         text = as_line(f'{SPEAKERS[each.speaker]}, earlier in this session: "{each.text}"', WIDTH)
         yield Line(lesson_item(each.text), text, uid, each.position)
@@ -120,7 +140,7 @@ def _notes(db: Connection, where: ProjectLocation, session: str) -> list[Line]:
     filters = where.filters()
     select = f"""SELECT id FROM notes n INDEXED BY notes_by_project
         WHERE {reading.CURRENT} AND {filters.on_notes()}
-        AND source_type NOT LIKE 'extracted-%' AND source_type != 'rule'
+        AND source_type NOT LIKE 'extracted-%' AND source_type != '{RULE_KIND}'
         AND id NOT IN (SELECT value FROM json_each(:own))
         ORDER BY source_type = 'imported-conversation', at DESC LIMIT {NOTES}"""
     own = json.dumps(list(provenance.own_notes(db, session)))

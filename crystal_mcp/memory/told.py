@@ -7,12 +7,17 @@ from crystal_mcp.memory.briefing import lesson_item
 from crystal_mcp.models.digests import Told
 from crystal_mcp.notes import reading
 from crystal_mcp.store import conversations, titles
-from crystal_mcp.store.db import Connection, one, rows
+from crystal_mcp.store.db import Connection, column, one, rows
 from crystal_mcp.store.encoding import row_id, unpack
 from crystal_mcp.text import endings, prose, times
+from crystal_mcp.text.fingerprints import fingerprint
 from crystal_mcp.text.trimming import clipped
 
 LONGEST = 400
+
+
+def command_item(command: str) -> str:
+    return f"command {fingerprint(command.encode()):x}"
 
 
 def listed(db: Connection, uid: str) -> list[Told]:
@@ -30,13 +35,19 @@ def listed(db: Connection, uid: str) -> list[Told]:
             if note:
                 found.append(Told(times.iso(at), moment, kind, reading.get(db, note).title, note))
         elif source_uid:
-            text = titles.of(db, source) if position is None else _said(db, source, position, item)
+            text = _text_of(db, item, source, position)
             found.append(Told(times.iso(at), moment, kind, text, None, source_uid, position))
     return found
 
 
-def _said(db: Connection, session: int, position: int, item: str) -> str:
+def _text_of(db: Connection, item: str, session: int, position: int | None) -> str:
     """The words that were told, or failing that the start of their message."""
+    if position is None:
+        select = """SELECT DISTINCT command FROM command_runs JOIN sessions ON id = session_id
+            WHERE conversation_id = ?"""
+        commands = column(db, select, session) if item.startswith("command ") else []
+        told = next((each for each in commands if command_item(each) == item), None)
+        return told or titles.of(db, session)
     body = unpack(
         one(db, "SELECT body FROM messages WHERE id = ?", row_id(session, position)) or ""
     )

@@ -9,7 +9,7 @@ from crystal_mcp.models.digests import View, Work
 from crystal_mcp.sources import find_source
 from crystal_mcp.sources.base import NAMESAKE_MARK
 from crystal_mcp.store import digests, projects, titles
-from crystal_mcp.store.db import Connection, column, one, rows
+from crystal_mcp.store.db import Connection, column, named, one, rows
 from crystal_mcp.store.encoding import LAST_POSITION, row_id, span, unpack
 from crystal_mcp.store.filters import Filters
 from crystal_mcp.text import command_lines, times
@@ -106,7 +106,7 @@ def history(
         AND (:branch IS NULL OR branch = :branch)"""
     values = filters.values(branch=branch, offset=offset, limit=limit)
     select = f"SELECT id {matching} ORDER BY last_at DESC, uid LIMIT :limit OFFSET :offset"
-    items = [_work(db, id) for (id,) in db.execute(select, values).fetchall()]
+    items = [_work(db, id) for (id,) in named(db, select, values)]
     return Page(items, db.execute(f"SELECT count(*) {matching}", values).get, offset, limit)
 
 

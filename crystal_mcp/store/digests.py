@@ -11,7 +11,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from crystal_mcp.models.digests import Commit, Digest, OpenItem, OpenKind, Quote
-from crystal_mcp.store import outside
+from crystal_mcp.store import commits, outside
 from crystal_mcp.store.db import Connection, column, one, rows
 from crystal_mcp.store.encoding import span, unpack
 from crystal_mcp.text import endings, prose, shell, topics
@@ -64,23 +64,35 @@ class Reader:
 
     def digest(self) -> Digest:
         files = self.files()
+        made, opened = commits.made_in(self.db, self.session)
         return Digest(
             request=self.request(),
             outcome=self.outcome(),
             left_open=list(islice(self.left_open(), MOST_OPEN_ITEMS)),
             files=files[:MOST_FILES],
             file_count=len(files),
-            commits=self.commits(),
-            pull_requests=self.pull_requests(),
+            commits=[self._commit(each) for each in made[-MOST_COMMITS:]],
+            pull_requests=[each.url for each in opened],
         )
 
-    def request(self, size: int = LONGEST_QUOTE) -> Quote | None:
+    def request(self) -> Quote | None:
         """The first prompt that is more than a greeting."""
         prompts = self._messages(IS_PROMPT, TURNS_READ, latest_first=False)
         for position, text in prompts:
             if not topics.is_small_talk(text[:LONGEST_QUOTE]):
-                return self._quote(position, _without_plan_opening(text), size)
+                return self._quote(position, _without_plan_opening(text))
         return self._quote(*prompts[0]) if prompts else None
+
+    def in_full(self, position: int, size: int) -> str | None:
+        """A prompt or a plan with its layout, unless it follows outside text."""
+        [(_, body)] = self._messages("true", 1, since=position, latest_first=False)
+        text = clipped(_without_plan_opening(body), size)
+        return None if self.influence.covers(position, text) else text
+
+    def approved_plan(self) -> int | None:
+        """The position of the latest."""
+        plans = self._messages("role = 'context' AND tool = 'plan'", 1)
+        return plans[0][0] if plans else None
 
     def latest_requests(self, count: int) -> list[Quote]:
         """The user's last prompts that name a subject, in order."""
@@ -143,11 +155,10 @@ class Reader:
             paths = [path for path in paths if path[:1] != "/" and path[1:3] != ":/"]
         return list(dict.fromkeys(paths))
 
-    def commits(self) -> list[Commit]:
-        return []
-
-    def pull_requests(self) -> list[str]:
-        return []
+    def _commit(self, made: commits.Commit) -> Commit:
+        is_own = made.session == self.session
+        influence = self.influence if is_own else outside.influence(self.db, made.session)
+        return Commit(made.hash, made.subject, influence.covers(made.position, made.subject))
 
     def _messages(
         self, condition: str, limit: int, *, since: int = 0, latest_first: bool = True

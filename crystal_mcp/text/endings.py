@@ -14,7 +14,8 @@ MOST_STATEMENTS = 60
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])|\n")
 _REMAINS = re.compile(
     r"""\b(?:still\ (?:needs?|to\ do|to\ be|open|fail\w*|missing|broken|pending|have\ to)
-    |not\ yet|(?:haven't|have\ not|hasn't|has\ not|isn't|aren't|not)\ [^.]{0,50}\byet
+    |not\ yet\ (?:been|done|implemented|tested|committed|pushed|merged|run|fixed|written|updated)
+    |(?:haven't|have\ not|hasn't|has\ not|isn't|is\ not|aren't|are\ not)\ [^.]{0,50}\byet
     |left\ (?:to\ do|open|for\ later)|remains?\ (?:to|open)|you(?:'ll|\ will)\ (?:still\ )?need\ to
     |i\ (?:couldn't|could\ not|wasn't\ able\ to|was\ unable\ to|didn't\ run|did\ not\ run))\b
     |^\W*(?:todo|remaining(?:\ \w+)?|next\ steps?|follow-ups?|next)\W*:\W*\w
@@ -30,6 +31,7 @@ _NOTHING_REMAINS = re.compile(r"\b(?:no|nothing|none)\b|没有(?:剩|遗留|待�
 _STOCK_QUESTION = re.compile(
     r"anything else|can i help|would you like to (?:do|work)|还有什么", re.I
 )
+_LEADS_IN = re.compile(r"here(?:'s| is| are) (?:a |the )?(?:summary|what)[^:.]{0,40}: *", re.I)
 _BULLET = re.compile(r"^(?:[-*]|\d+\.) +")
 
 
@@ -37,7 +39,7 @@ def report(reply: str) -> str:
     """The opening of a reply. Empty if it says no more than "Done" or "Pushed"."""
     text = ""
     for part in islice(prose.statements(reply), MOST_STATEMENTS):
-        words = prose.quoted(reply[part.start : part.stop])
+        words = _LEADS_IN.sub("", prose.quoted(reply[part.start : part.stop]))
         if words.count(" | ") > 1 or _OPEN_SECTION.match(part.heading):
             continue
         kept = [each for each in _SENTENCE_END.split(words) if not each.endswith(("?", "？"))]

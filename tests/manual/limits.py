@@ -11,13 +11,13 @@ from crystal_mcp.interfaces.dashboard import access, guard
 from crystal_mcp.interfaces.leader import watcher
 from crystal_mcp.interfaces.mcp import replies
 from crystal_mcp.llm import chat
-from crystal_mcp.memory import briefing, checkout, validity
+from crystal_mcp.memory import briefing, checkout, handoff, session_brief, validity
 from crystal_mcp.notes import content, relations
 from crystal_mcp.search import query
 from crystal_mcp.search.embedding import embedder, local
 from crystal_mcp.sources.exports import archive, stream
 from crystal_mcp.sources.reading import jsonl, outputs
-from crystal_mcp.store import db, encoding, exclusion_rule
+from crystal_mcp.store import db, digests, encoding, exclusion_rule
 from crystal_mcp.store.projects import listing
 from crystal_mcp.text import needles, terms
 from tests.manual import page, table
@@ -112,6 +112,13 @@ SECTIONS = {
             f"{validity.MOST_FILES}, of {size(checkout.LARGEST_FILE)} each",
             "The others are not compared",
         ),
+        ("Rules in a brief", characters(session_brief.ROOM_FOR_RULES), "The rest are given by id"),
+        (
+            "A digest",
+            f"{digests.MOST_FILES} files, {digests.MOST_COMMITS} commits",
+            "The first files and the last commits are listed",
+        ),
+        ("A request or plan in a handoff", characters(handoff.LONGEST_REQUEST), "It is cut short"),
         ("What a hook adds", characters(briefing.LONGEST), "Items are left out"),
         ("A prompt or output that it reads", characters(hook.LONGEST_TEXT), "It is cut"),
         ("Its time", seconds(hook.SECONDS), "It adds nothing"),

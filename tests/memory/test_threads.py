@@ -5,13 +5,17 @@ import random
 import subprocess
 
 import pytest
+from fastmcp import Client, FastMCP
 from inline_snapshot import snapshot
 
 from crystal_mcp.errors import InvalidInput, NotFound
 from crystal_mcp.interfaces.demo.transcripts import ClaudeSession, CodexSession
+from crystal_mcp.interfaces.mcp import tools
+from crystal_mcp.memory import rules
+from crystal_mcp.memory.location import ProjectLocation
 from crystal_mcp.models.hooks import Moment
 from crystal_mcp.store.filters import Filters
-from crystal_mcp.text import command_lines, endings, topics
+from crystal_mcp.text import command_lines, endings, handoffs, topics
 from tests.helpers.repositories import git, new_repository
 
 pytestmark = pytest.mark.anyio
@@ -155,6 +159,39 @@ async def test_the_brief_says_where_the_branch_stands_and_is_listed_later(crysta
     assert await crystal.work.told("new-session") == []
 
 
+async def test_the_brief_has_the_rules_the_commit_and_the_pull_request(crystal, home, shop):
+    session = OnBranch(home, cwd=shop).user(ASKED)
+    session.shell(
+        'git commit -m "Round half up"', "[rounding 1a2b3c4] Round half up\n 1 file changed"
+    )
+    session.shell("gh pr create --draft --fill", "https://github.com/acme/shop/pull/7").reply(
+        REPORT
+    )
+    for number in range(6):
+        text = f"Rule {number}: " + "open drafts first, " * 13
+        await crystal.store.write(rules.add, ProjectLocation(), text)
+    _, *lines = (await brief(crystal, shop)).splitlines()
+    assert [line[:25] for line in lines[:4]] == [
+        *(f"- The user's rule: Rule {number}" for number in range(3)),
+        "- More of the user's rule",
+    ]
+    assert lines[4].endswith("shop/pull/7. Last commit 1a2b3c4 Round half up")
+
+
+async def test_an_agent_lists_work_and_skims_it_over_mcp(crystal, home, shop):
+    worked(home, shop)
+    await crystal.import_conversations()
+    server = FastMCP()
+    tools.register(server, crystal)
+    async with Client(server) as client:
+        listed = await client.call_tool("history", {"branch": "rounding", "since": "2026-03"})
+        read = await client.call_tool("get_conversation", {"id": "first-s", "view": "outline"})
+    [work] = json.loads(listed.content[0].text)["items"]
+    assert (work["title"], work["outcome"], work["files"]) == (ASKED, REPORT, ["cart.py"])
+    outline = json.loads(read.content[0].text)
+    assert (outline["digest"]["request"], len(outline["messages"])) == (ASKED, 4)
+
+
 async def test_the_brief_is_silent_on_a_new_branch_and_after_a_greeting(crystal, home, shop):
     OnBranch(home, cwd=shop).user("hi").reply("Hello! The shop repository looks tidy today.")
     ClaudeSession(home, cwd=shop).user(ASKED).reply(REPORT)
@@ -203,6 +240,7 @@ async def test_a_handoff_is_not_imported_as_the_users_words(crystal, home, shop)
     worked(home, shop)
     await crystal.import_conversations()
     handoff = await crystal.work.handoff(folder=shop)
+    assert handoffs.split(handoff.text[:-1]) == (None, handoff.text[:-1])
     assert handoff.text.splitlines() == snapshot(
         [
             '<crystal-handoff from="first-session">',
