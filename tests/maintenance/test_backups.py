@@ -12,7 +12,7 @@ from crystal_mcp.config import Config
 from crystal_mcp.errors import InvalidInput, StoreError
 from crystal_mcp.maintenance import backups
 from crystal_mcp.maintenance.repair import restoring
-from crystal_mcp.store.db import MIGRATIONS, connect
+from crystal_mcp.store.db import MIGRATIONS, PAGE_SIZE, connect
 from tests.helpers.postgres import forget, id_of, memory_of, settle, share, titles, write
 from tests.helpers.stdio import Server, wait_until
 
@@ -110,6 +110,7 @@ async def test_a_damaged_store_is_not_backed_up_but_can_be_replaced(crystal, sav
 
 async def test_a_backup_in_an_older_format_is_upgraded(crystal, saved, tmp_path):
     with closing(apsw.Connection(str(old := tmp_path / "old.db"))) as db:
+        db.pragma("page_size", PAGE_SIZE)
         for script in sorted(MIGRATIONS[5].glob("*.sql")):
             db.execute(script.read_text("utf-8")).fetchall()
         db.pragma("user_version", 5)
