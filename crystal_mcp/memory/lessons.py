@@ -14,10 +14,11 @@ from crystal_mcp.search import passages
 from crystal_mcp.search.catalog import Mask
 from crystal_mcp.search.passages import PassageMatch
 from crystal_mcp.search.rank import Ranker
-from crystal_mcp.store import outside
+from crystal_mcp.store import digests, outside
 from crystal_mcp.store.db import Connection, one, rows
 from crystal_mcp.store.index import Place
 from crystal_mcp.text import cues
+from crystal_mcp.text.terms import query_terms
 
 PASSAGES = 36
 PASSAGES_OF_PRECEDENTS = 3
@@ -61,7 +62,8 @@ def choose(
 ) -> list[Candidate]:
     """Best first, until they have filled `room`, which is in tokens."""
     pool = _candidates(ranker, near)
-    return _selected(ranker.db, pool, pool, room, unasked=unasked)
+    worthy = _worth_more(pool, LEAST_WORTH_UNASKED if unasked else LEAST_WORTH)
+    return _selected(ranker.db, worthy, pool, room, unasked=unasked)
 
 
 def led_by(
@@ -77,13 +79,18 @@ def led_by(
             its_best = passages.best(ranker, own, PASSAGES_OF_PRECEDENTS)
             its_near = _near(its_best, _margins(ranker, allowed, its_best, ASKED))
             leading += _candidates(ranker, its_near)[:1]
-    return _selected(ranker.db, leading + pool, pool, room, unasked=False)
+    return _selected(ranker.db, _worth_more(leading + pool, LEAST_WORTH), pool, room, unasked=False)
 
 
 def closing(db: Connection, conversations: Iterable[int], room: int) -> list[Candidate]:
-    """Where each of these conversations left off."""
-    said = (statements.closing(db, conversation) for conversation in conversations)
-    return _selected(db, [Candidate(each) for each in said if each], [], room, unasked=False)
+    """What came of each of these conversations, and what it left open."""
+    candidates = []
+    for conversation in conversations:
+        digest = digests.Reader(db, conversation)
+        for quote in filter(None, [digest.outcome(), *digest.left_open()]):
+            said = statements.of_quote(db, conversation, quote.position, quote.text)
+            candidates += [Candidate(said)] if said else []
+    return _selected(db, candidates, [], room, unasked=False)
 
 
 def _diagnosis(db: Connection, session: int, position: int) -> list[Candidate]:
@@ -117,8 +124,9 @@ def _candidates(ranker: Ranker, matches: list[PassageMatch]) -> list[Candidate]:
     """Best first. A passage says how near its statements are, and their own words part them."""
     weights = ranker.prose.weights
     found = []
-    for match in matches:
-        said = list(statements.in_passage(ranker.db, match.row))
+    for match in filter(lambda match: not match.is_repeat, matches):
+        in_passage = statements.in_passage(ranker.db, match.row)
+        said = [each for each in in_passage if not _only_asks(each, ranker)]
         shared = [sum(weights[term] for term in each.terms & weights.keys()) for each in said]
         # Beside the words of the task, only a reply to them or a reason is likely to be about it.
         first = next((each.position for each, words in zip(said, shared, strict=True) if words), -1)
@@ -140,6 +148,15 @@ def _candidates(ranker: Ranker, matches: list[PassageMatch]) -> list[Candidate]:
         for match, said, words in found
     ]
     return sorted(candidates, key=lambda candidate: -candidate.score)
+
+
+def _worth_more(candidates: list[Candidate], least: float) -> list[Candidate]:
+    return [each for each in candidates if each.statement.worth > least]
+
+
+def _only_asks(said: Statement, ranker: Ranker) -> bool:
+    """Whether it is the task itself: asked before, or by a session that gave no id."""
+    return said.speaker == "user" and set(query_terms(said.text)).issubset(ranker.query.terms)
 
 
 def _selected(
@@ -165,12 +182,10 @@ def _selected(
         )
         return beside < MOST_OF_A_MESSAGE and not any(map(said.repeats, told))
 
-    least_worth = LEAST_WORTH_UNASKED if unasked else LEAST_WORTH
     for candidate in ordered:
         if _tokens(chosen) >= room:
             break
-        is_wanted = candidate.statement.worth > least_worth and is_new(candidate)
-        lesson = checked(candidate) if is_wanted else None
+        lesson = checked(candidate) if is_new(candidate) else None
         if not lesson:
             continue
         later = (checked(other) for other in pool if other.statement.reverses(lesson.statement))

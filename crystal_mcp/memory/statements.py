@@ -14,7 +14,7 @@ from crystal_mcp.models.memory import Speaker
 from crystal_mcp.store.db import Connection, one, rows
 from crystal_mcp.store.encoding import LAST_POSITION, span, split_id
 from crystal_mcp.store.passages import Passage
-from crystal_mcp.text import cues, prose
+from crystal_mcp.text import cues, prose, topics
 from crystal_mcp.text.terms import index_terms, query_terms
 
 AUTHORITY: dict[Speaker, float] = {"user": 0.12, "plan": 0.15, "agent": 0, "summary": -0.12}
@@ -24,11 +24,9 @@ SAME, ALIKE, RELATED = 0.75, 0.55, 0.25
 FEW_WORDS, TWO_SENTENCES = 110, 200
 """In letters."""
 
-# How Claude Code opens a new session with the plan that the user approved in the last one.
-_APPROVED_PLAN = "Implement the following plan:"
-_SPEAKER = f"""CASE
+_SPEAKER = """CASE
     WHEN role = 'assistant' THEN 'agent'
-    WHEN role = 'user' THEN iif(body GLOB '{_APPROVED_PLAN}*', 'plan', 'user')
+    WHEN role = 'user' THEN 'user'
     WHEN role = 'context' AND tool = 'plan' THEN 'plan'
     WHEN role = 'context' AND tool = 'compaction' THEN 'summary' END"""
 _MESSAGES = f"""SELECT position, {_SPEAKER} AS speaker, at, body FROM messages
@@ -157,13 +155,11 @@ def in_passage(db: Connection, row: int) -> Iterator[Statement]:
                 break
 
 
-def closing(db: Connection, session: int) -> Statement | None:
-    """Where a session left off: the best of what the agent said last."""
-    select = """SELECT position FROM messages WHERE id BETWEEN ? AND ?
-        AND role = 'assistant' AND hidden IS NULL ORDER BY id DESC LIMIT 3"""
-    for (position,) in rows(db, select, *span(session)):
-        if said := list(of_session(db, session, position, position)):
-            return max(said, key=lambda statement: statement.worth)
+def of_quote(db: Connection, session: int, position: int, text: str) -> Statement | None:
+    """Words taken from a message, if that is prose."""
+    for _, speaker, at, body in rows(db, _MESSAGES, *span(session, position, position)):
+        start = prose.quoted(body).find(text[:40])
+        return Statement(session, position, start, speaker, at, text, heading="")
     return None
 
 
@@ -171,4 +167,6 @@ def _statement(
     session: int, position: int, speaker: Speaker, at: int | None, body: str, part: prose.Span
 ) -> Statement:
     text = prose.quoted(body[part.start : part.stop])
+    if speaker == "user" and topics.PLAN_OPENING.match(body):
+        speaker = "plan"
     return Statement(session, position, part.start, speaker, at, text, part.heading)

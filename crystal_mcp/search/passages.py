@@ -1,5 +1,6 @@
 """Ranks single passages, where `rank` ranks whole conversations and notes."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -8,9 +9,11 @@ from crystal_mcp.search import nearest
 from crystal_mcp.search.catalog import Ids, Mask, Scores
 from crystal_mcp.search.keyword import KeywordScores
 from crystal_mcp.search.rank import COSINE_PER_KEYWORDS, MEANING_OF_CJK, Ranker
+from crystal_mcp.store.db import Connection, one
 from crystal_mcp.store.encoding import POSITION_BITS
 
 KEYWORD_CANDIDATES = 200
+COPIES = 4
 MEANING = 0.75
 NEARBY = 3
 """In passages, on either side: about one turn of a conversation."""
@@ -33,6 +36,8 @@ class PassageMatch(NamedTuple):
     coverage: float
     """The share of the query, weighted by rarity, that the passage has."""
     nearby_coverage: float
+    is_repeat: bool
+    """A better one has the same text, as a fork has all that came before it."""
 
 
 def best(ranker: Ranker, allowed: Mask, limit: int) -> list[PassageMatch]:
@@ -70,8 +75,9 @@ def best(ranker: Ranker, allowed: Mask, limit: int) -> list[PassageMatch]:
             None if np.isnan(cosine[n]) else float(cosine[n]),
             float(coverage[n]),
             float(nearby_coverage[n]),
+            is_repeat,
         )
-        for n in np.lexsort((-rows, -scores))[:limit]
+        for n, is_repeat in _firsts(ranker.db, rows, np.lexsort((-rows, -scores)), limit)
     ]
 
 
@@ -90,6 +96,16 @@ def novelty(ranker: Ranker, allowed: Mask) -> float:
         if not allowed[prose.holders[term] >> POSITION_BITS].any()
     )
     return history * sum(unheard) / prose.ceiling
+
+
+def _firsts(db: Connection, rows: Ids, order: Ids, limit: int) -> Iterator[tuple[int, bool]]:
+    """Each of `order` and whether it repeats a better one, until `limit` have differed."""
+    seen: set[int] = set()
+    for n in order[: COPIES * limit].tolist():
+        if len(seen) < limit:
+            digest = one(db, "SELECT digest FROM passages WHERE id = ?", int(rows[n]))
+            yield n, digest in seen
+            seen.add(digest)
 
 
 def _completed(cosine: Scores, words: Scores) -> Scores:
