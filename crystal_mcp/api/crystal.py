@@ -44,6 +44,7 @@ if TYPE_CHECKING:
     from crystal_mcp.api.notes import Notes
     from crystal_mcp.api.overview import Overview
     from crystal_mcp.api.projects import Projects
+    from crystal_mcp.api.rules import Rules
     from crystal_mcp.api.summaries import Summaries
     from crystal_mcp.api.sync import Sync
     from crystal_mcp.api.work import PastWork
@@ -118,6 +119,12 @@ class Crystal:
         from crystal_mcp.api.work import PastWork
 
         return PastWork(self)
+
+    @cached_property
+    def rules(self) -> "Rules":
+        from crystal_mcp.api.rules import Rules
+
+        return Rules(self)
 
     @cached_property
     def projects(self) -> "Projects":

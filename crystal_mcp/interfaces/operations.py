@@ -131,6 +131,14 @@ OPERATIONS = (
     Operation("memory.how", "POST /memory/how", "The commands that worked in a project"),
     Operation("memory.write", "POST /memory/writeback", "Save a lesson"),
     Operation("memory.advise"),
+    # Rules
+    Operation("rules.standing", "GET /rules", "The rules of a project, and of every project"),
+    Operation("rules.review", "GET /rules/proposals", "Recurring wishes, proposed as rules"),
+    Operation("rules.accept", "POST /rules/proposals/{id}/accept", "Make a rule of a proposal"),
+    Operation("rules.dismiss", "POST /rules/proposals/{id}/dismiss", "Never propose it again"),
+    Operation("rules.add", "POST /rules", "Write a rule"),
+    Operation("rules.reword", "PATCH /rules/{id}", "Put a rule in other words"),
+    Operation("rules.remove", "DELETE /rules/{id}", "Retire a rule"),
     # Forgetting
     Operation("would_forget", "POST /forget/preview", "What forgetting would erase"),
     Operation(

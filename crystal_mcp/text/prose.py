@@ -71,6 +71,11 @@ def statements(text: str, near: int = 0, *, is_agents: bool = True) -> Iterator[
     yield from _span(text, run)
 
 
+def sentences(text: str) -> list[str]:
+    """All of them, however short. Code and headings are left out."""
+    return [text[each.start : each.stop] for each in _sentences(text, 0)]
+
+
 def quoted(text: str) -> str:
     """A statement on one line, without the marks of emphasis."""
     return " ".join(re.sub(r"^\s*(?:#{1,6}|>) |\*\*", "", text, flags=re.M).split())

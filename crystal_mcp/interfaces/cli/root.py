@@ -21,6 +21,7 @@ COMMANDS = {
     "why": "remembering:why",
     "how": "remembering:how",
     "recall": "remembering:recall",
+    "rules": "rules:rules",
     "conversations": "browsing:conversations",
     "show": "browsing:show",
     "history": "continuing:history",
@@ -53,7 +54,7 @@ COMMANDS = {
 # The others work on this machine's own files or processes.
 REMOTE_COMMANDS = """
     import search fix why how recall conversations show status notes tags summarize queue export
-    projects forget embed reindex config history handoff
+    projects forget embed reindex config rules history handoff
 """.split()
 
 

@@ -59,6 +59,14 @@ class Embedder:
         except TimeoutError:
             raise ModelError(f"{plan.name} did not answer in {QUERY_SECONDS} s.") from None
 
+    async def on_this_machine(self, texts: Sequence[str]) -> dict[str, list[float]]:
+        """Vectors to compare with each other, by text. None are asked of a service."""
+        plan = self.plan
+        model = texts and plan and plan.settings.provider == "local" and await self._model(plan)
+        if not isinstance(model, local.LocalModel):
+            return {}
+        return await asyncio.to_thread(lambda: {text: model.embed(text) for text in texts})
+
     async def try_out(self) -> int:
         """The number of dimensions, if the embedder works."""
         if not (plan := self.plan):

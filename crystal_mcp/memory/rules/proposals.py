@@ -1,0 +1,128 @@
+"""Which recurring wishes to propose: those that are not written down, accepted or dismissed."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from crystal_mcp.memory.location import ProjectLocation
+from crystal_mcp.memory.rules import recurrence, wishes, wording
+from crystal_mcp.memory.rules.recurrence import Mention, Recurrence, Vectors
+from crystal_mcp.models.rules import Citation, Proposal
+from crystal_mcp.store.db import Connection, one, rows
+from crystal_mcp.store.encoding import split_id
+from crystal_mcp.text import cues, prose, times
+from crystal_mcp.text.fingerprints import key_of
+
+MOST_CITATIONS = 10
+SAME_TERMS = 0.8
+
+_OF_PROJECT = "project_key IN (SELECT value FROM json_each(?))"
+
+
+@dataclass(frozen=True)
+class Instruction:
+    """A sentence that agents are given already."""
+
+    text: str
+    wanted: frozenset[str]
+    unwanted: frozenset[str]
+
+    def says(self, found: Recurrence, vectors: Vectors) -> bool:
+        is_wanted, terms = found.key
+        if terms[0] in wording.THEMES:
+            return wishes.theme_of(self.text) == terms[0]
+        side = self.wanted if is_wanted else self.unwanted
+        if side >= (set(terms) - {wording.USE} or set(terms)):
+            return True
+        wish = found.by_conversation[0].wish
+        shared = len(
+            self.wanted.intersection(wish.wanted) | self.unwanted.intersection(wish.unwanted)
+        )
+        if shared >= max(SAME_TERMS * len(wish.terms), 2):
+            return True
+        is_comparable = self.text in vectors and wish.text in vectors
+        if not is_comparable or wish.is_for == bool(self.unwanted):
+            return False
+        return recurrence.cosine(vectors[self.text], vectors[wish.text]) >= recurrence.SAME_MEANING
+
+
+@dataclass(frozen=True)
+class Settled:
+    id: str
+    wishes: frozenset[int]
+    is_accepted: bool
+
+    def is_about(self, found: Recurrence) -> bool:
+        """More citations can give a wish another key, but it still has the earlier ones."""
+        present = _hashes(found)
+        fewest = min(len(present), len(self.wishes))
+        return self.id == found.id or 2 * len(present & self.wishes) > fewest
+
+
+def instructions(blocks: Iterable[str]) -> list[Instruction]:
+    found = []
+    for sentence in (each for block in blocks for each in prose.sentences(block) or [block]):
+        wanted, unwanted = map(frozenset, wishes.sides(sentence.replace("*", "")))
+        if not unwanted and cues.DENIAL.is_in(cues.Wording(sentence)):
+            unwanted = wanted  # as in "amending is not allowed"
+        found.append(Instruction(sentence, wanted, unwanted))
+    return found
+
+
+def settled(db: Connection, where: ProjectLocation) -> list[Settled]:
+    """What was settled for every project is settled for this one."""
+    select = f"SELECT id, wishes, is_accepted FROM settled_proposals WHERE {_OF_PROJECT}"
+    return [
+        Settled(id, frozenset(json.loads(hashes)), bool(is_accepted))
+        for id, hashes, is_accepted in rows(db, select, json.dumps([*where.keys, ""]))
+    ]
+
+
+def settle(db: Connection, where: ProjectLocation, found: Recurrence, *, is_accepted: bool) -> None:
+    """Under each of the project's keys, so that it holds for both halves after a split."""
+    hashes = json.dumps(sorted(_hashes(found)))
+    for key in where.keys or [""]:
+        db.execute(
+            "REPLACE INTO settled_proposals VALUES (?, ?, ?, ?)",
+            (key, found.id, hashes, is_accepted),
+        )
+
+
+def described(db: Connection, found: Recurrence) -> Proposal:
+    citations = []
+    for mention in _varied(found.by_conversation):
+        session, position = split_id(mention.row)
+        uid = one(db, "SELECT uid FROM shown_sessions WHERE id = ?", session)
+        if uid:
+            citations.append(
+                Citation(uid, position, times.iso(mention.at or None), mention.wish.text)
+            )
+    return Proposal(found.id, wording_of(found), len(found.by_conversation), citations)
+
+
+def wording_of(found: Recurrence) -> str:
+    """The user's words, less the politeness that made them a request."""
+    text = found.by_conversation[0].wish.text
+    polite = wording.POLITENESS.match(text)
+    if polite:
+        text = text[polite.end() :].rstrip("?？ ")
+    text = text.removesuffix(" please").rstrip(".。")
+    is_word = text.partition(" ")[0].replace("'", "").isalpha()
+    return text[0].upper() + text[1:] if is_word else text
+
+
+def _varied(mentions: list[Mention]) -> list[Mention]:
+    """Wordings that add something come before those that only repeat."""
+    adding, repeating = [], []
+    said: set[str] = set()
+    for mention in mentions:
+        if mention.wish.terms <= said:
+            repeating.append(mention)
+        else:
+            adding.append(mention)
+        said |= mention.wish.terms
+    return [*adding, *repeating][:MOST_CITATIONS]
+
+
+def _hashes(found: Recurrence) -> frozenset[int]:
+    return frozenset(key_of(mention.wish.text.lower()) for mention in found.mentions)
