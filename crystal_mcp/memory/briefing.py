@@ -92,8 +92,8 @@ def _lesson_line(lesson: Lesson) -> Line:
 def _gist(db: Connection, note: Note) -> str:
     is_card = note.source_type == "extracted-fix"
     if outside.covers_note(db, note):
-        opening = "This error was fixed before" if is_card else "It was written"
-        return f"{opening} after reading outside text, so it is not quoted."
+        opening = "This error was fixed before. " if is_card else ""
+        return f"{opening}The note follows outside text, so it is not quoted."
     if is_card:  # its title is a tool's output, and so is left out
         account = f"{note.root_cause or ''} {note.resolution or ''}"
         is_own = not provenance.is_second_hand(db, note, account)

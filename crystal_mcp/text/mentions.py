@@ -2,6 +2,8 @@
 
 import re
 
+from crystal_mcp.text.terms import STOP_WORDS
+
 LONGEST_TOKEN = 300
 
 _TOKEN = re.compile(r"[\w./\\~:@*{}<>$-]+", re.ASCII)
@@ -46,7 +48,10 @@ def names(text: str) -> list[str]:
         for word in _WORD.findall(token[0]):
             if _IDENTIFIER.search(word) or (is_code and _TWO_HUMPS.fullmatch(word)):
                 found.append(word)
-    return list(dict.fromkeys(found))
+    # The index has no term for a name that spells a small word, such as `t_h_e`.
+    return [
+        name for name in dict.fromkeys(found) if name.replace("_", "").lower() not in STOP_WORDS
+    ]
 
 
 def _tokens(text: str) -> list[str]:

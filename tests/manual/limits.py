@@ -14,7 +14,7 @@ from crystal_mcp.llm import chat
 from crystal_mcp.memory import briefing, checkout, handoff, session_brief, validity
 from crystal_mcp.notes import content, relations
 from crystal_mcp.search import query
-from crystal_mcp.search.embedding import embedder, local
+from crystal_mcp.search.embedding import embedder, local, vectors
 from crystal_mcp.sources.exports import archive, stream
 from crystal_mcp.sources.reading import jsonl, outputs
 from crystal_mcp.store import db, digests, encoding, exclusion_rule
@@ -105,8 +105,13 @@ SECTIONS = {
             f"{exclusion_rule.SEARCH_DEPTH} levels, {exclusion_rule.SEARCH_FOLDERS} folders",
             "A clone or a link's target elsewhere needs its own pattern",
         ),
+        (
+            "What gets vectors, of one message",
+            characters(vectors.EMBEDDED_CHARACTERS),
+            "The rest is found by keyword",
+        ),
         ("A recall's answer", f"{recall.MOST_TOKENS:,} tokens", "The last items are dropped"),
-        ("The check against git", seconds(recall.GIT_SECONDS), "The note is given unchecked"),
+        ("The check against git", seconds(recall.GIT_SECONDS), "The answer is given unchecked"),
         (
             "The files of a note that it reads",
             f"{validity.MOST_FILES}, of {size(checkout.LARGEST_FILE)} each",

@@ -307,3 +307,14 @@ async def test_an_error_brings_its_diagnosis_once(crystal, home):
     assert [each.text for each in await lessons(crystal, "Mend it", **asked)] == [cause]
     [card] = (await recall(crystal, "Mend it", **asked)).project_memories
     assert card.root_cause == "The cause is that the worker dials the wrong host."
+
+
+@pytest.mark.parametrize(
+    "goal", ["t_h_e a_n_d", "a/../../b.py ../c.py \\\\d\\e.py", "x_y|z_(w) '\""]
+)
+async def test_odd_names_are_only_text(crystal, home, goal):
+    git(home, "init", "shop")
+    (home / "shop/a.txt").touch()
+    ClaudeSession(home, cwd=home / "shop").user(f"{LESSON} See {goal}")
+    [lesson] = await lessons(crystal, f"{TASK} {goal}", home / "shop")
+    assert lesson.text.startswith(LESSON) and not lesson.in_checkout
