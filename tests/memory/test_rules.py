@@ -298,7 +298,22 @@ async def test_the_command_is_readable_in_a_pipe(cli, shop, say):  # noqa: F811
     shown = cli("rules", cwd=shop)
     for number, session in enumerate(sessions):
         shown = shown.replace(session.id[:8], f"session{number}")
-    assert shown == snapshot()
+    assert shown == snapshot("""\
+What you keep asking for in shop:
+
+b611b3  Always use pnpm  (2 conversations)
+        2026-03-02 session1  "Always use pnpm."
+        2026-03-01 session0  "use pnpm instead of npm"
+
+8d4358  Open a draft pull request  (3 conversations)
+        2026-03-04 session3  "open a draft pull request"
+        2026-03-03 session2  "push and open a draft PR"
+        2026-03-05 session4  "draft PR please"
+
+crystal rules accept ID ["in other words"]   tells it to each new session
+crystal rules accept ID --to AGENTS.md       or writes it there, or in CLAUDE.md
+crystal rules dismiss ID                     never proposes it again
+""")
 
     pnpm, draft = cli("rules", "-p", "shop", "--json")["proposals"]
     cli("rules", "-p", "shop", "accept", pnpm["id"])
