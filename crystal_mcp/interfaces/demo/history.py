@@ -17,6 +17,7 @@ def write(home: Path, shop: str = SHOP) -> None:
         .user("The cart total is one cent short for a price of 2.675. Find out why and fix it.")
         .shell("pytest tests/test_cart.py", CART_ERROR, 1)
         .block({"type": "thinking", "thinking": "One cent, and only on a half: that is a float."})
+        .reply("`round()` on a float is the cause, so the line total has to be a `Decimal`.")
         .edit(f"{shop}/cart.py", CART_BEFORE, CART_AFTER)
         .shell("pytest tests/test_cart.py", "12 passed")
         .reply(
@@ -30,6 +31,9 @@ def write(home: Path, shop: str = SHOP) -> None:
             "```python\nDecimal(2.675)    # 2.67499999999999982236…\n"
             'Decimal("2.675")  # exact\n```'
         )
+        .user("Good. Don't push to main, open a pull request.")
+        .shell("gh pr create --fill", "https://github.com/example/shop/pull/41")
+        .reply("The fix for the cart total is in pull request 41. `tax.py` still needs the same.")
     )
     (
         CodexSession(home, cwd=API, start="2026-05-02T14:40")
@@ -57,10 +61,20 @@ def write(home: Path, shop: str = SHOP) -> None:
         .user("The nightly stock import takes an hour. Can it be quicker?")
         .shell("python -m cProfile -s cumtime stock/load.py", "84,000 calls to commit: 3,410 s")
         .edit(f"{shop}/stock/load.py", "    session.commit()", "session.commit()")
+        .shell("pytest tests/test_stock.py", "ERROR: fixture 'warehouse' needs a database", 1)
+        .shell("pytest tests/test_stock.py --db=sqlite", "7 passed")
         .reply("It committed after every row. With one commit at the end it takes 40 seconds.")
+        .user("Could we load the suppliers' files in parallel too?")
+        .reply(
+            "No: the stock import must load supplier files one at a time, because two files can "
+            "hold the same product, and their transactions then deadlock on its row."
+        )
+        .user("OK, ship it. And please never push to main.")
+        .shell("gh pr create --fill", "https://github.com/example/shop/pull/58")
+        .reply("The quicker stock import is in pull request 58.")
     )
     (
-        CodexSession(home, cwd=shop, start="2026-08-09T03:20")
+        CodexSession(home, cwd=shop, start="2026-04-09T03:20")
         .user("订单服务重启之后一直连不上，日志里说证书验证失败。")
         .shell("curl https://orders.internal/health", "curl: (60) certificate has expired", 60)
         .edit("deploy/renew.timer", "OnCalendar=yearly", "OnCalendar=monthly")

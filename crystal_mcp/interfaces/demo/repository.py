@@ -17,5 +17,6 @@ def commit_cart(folder: Path, line: str) -> None:
     environ |= {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
     with suppress(OSError, Unreadable, subprocess.CalledProcessError):
         git = [program(), "-c", "user.name=Demo", "-c", "user.email=demo@example.com"]
-        for words in ["init"], ["add", "cart.py"], ["commit", "-m", "Change the total"]:
+        steps = ["init", "-b", "main"], ["add", "cart.py"], ["commit", "-m", "Change the total"]
+        for words in steps:
             subprocess.run([*git, *words], cwd=folder, env=environ, capture_output=True, check=True)

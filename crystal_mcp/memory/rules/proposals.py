@@ -32,7 +32,7 @@ class Instruction:
         if terms[0] in wording.THEMES:
             return wishes.theme_of(self.text) == terms[0]
         side = self.wanted if is_wanted else self.unwanted
-        if side >= (set(terms) - {wording.USE} or set(terms)):
+        if side >= _subject(found):
             return True
         wish = found.by_conversation[0].wish
         shared = len(
@@ -50,13 +50,20 @@ class Instruction:
 class Settled:
     id: str
     wishes: frozenset[int]
+    subject: frozenset[int]
     is_accepted: bool
 
     def is_about(self, found: Recurrence) -> bool:
         """More citations can give a wish another key, but it still has the earlier ones."""
         present = _hashes(found)
         fewest = min(len(present), len(self.wishes))
-        return self.id == found.id or 2 * len(present & self.wishes) > fewest
+        if self.id == found.id or 2 * len(present & self.wishes) > fewest:
+            return True
+        # To hear a dismissed wish again in new words is worse than to miss a related one.
+        return not self.is_accepted and all(
+            self.subject <= _hashed(True, each.wish.wanted) | _hashed(False, each.wish.unwanted)
+            for each in found.mentions
+        )
 
 
 def instructions(blocks: Iterable[str]) -> list[Instruction]:
@@ -71,20 +78,21 @@ def instructions(blocks: Iterable[str]) -> list[Instruction]:
 
 def settled(db: Connection, where: ProjectLocation) -> list[Settled]:
     """What was settled for every project is settled for this one."""
-    select = f"SELECT id, wishes, is_accepted FROM settled_proposals WHERE {_OF_PROJECT}"
+    select = f"SELECT id, wishes, subject, is_accepted FROM settled_proposals WHERE {_OF_PROJECT}"
     return [
-        Settled(id, frozenset(json.loads(hashes)), bool(is_accepted))
-        for id, hashes, is_accepted in rows(db, select, json.dumps([*where.keys, ""]))
+        Settled(id, frozenset(json.loads(said)), frozenset(json.loads(subject)), bool(accepted))
+        for id, said, subject, accepted in rows(db, select, json.dumps([*where.keys, ""]))
     ]
 
 
 def settle(db: Connection, where: ProjectLocation, found: Recurrence, *, is_accepted: bool) -> None:
     """Under each of the project's keys, so that it holds for both halves after a split."""
     hashes = json.dumps(sorted(_hashes(found)))
+    subject = json.dumps(sorted(_hashed(found.key.is_wanted, _subject(found))))
     for key in where.keys or [""]:
         db.execute(
-            "REPLACE INTO settled_proposals VALUES (?, ?, ?, ?)",
-            (key, found.id, hashes, is_accepted),
+            "REPLACE INTO settled_proposals VALUES (?, ?, ?, ?, ?)",
+            (key, found.id, hashes, subject, is_accepted),
         )
 
 
@@ -122,6 +130,15 @@ def _varied(mentions: list[Mention]) -> list[Mention]:
             adding.append(mention)
         said |= mention.wish.terms
     return [*adding, *repeating][:MOST_CITATIONS]
+
+
+def _subject(found: Recurrence) -> set[str]:
+    """To name a tool is as good as to say "use" it."""
+    return set(found.key.terms) - {wording.USE} or set(found.key.terms)
+
+
+def _hashed(is_wanted: bool, terms: Iterable[str]) -> set[int]:
+    return {key_of(f"{is_wanted} {term}") for term in terms}
 
 
 def _hashes(found: Recurrence) -> frozenset[int]:

@@ -7,6 +7,7 @@ CREATE TABLE settled_proposals (
     project_key TEXT NOT NULL,              -- empty for a rule of every project
     id TEXT NOT NULL,
     wishes TEXT NOT NULL,                   -- JSON: a hash of each wording
+    subject TEXT NOT NULL,                  -- JSON: a hash of each term that they share
     is_accepted INTEGER NOT NULL,
     PRIMARY KEY (project_key, id)
 ) STRICT, WITHOUT ROWID;
