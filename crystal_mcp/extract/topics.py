@@ -38,7 +38,7 @@ class Topics(Extractor[Choice | None]):
 
 def _choose(db: Connection, session: int, handoffs_left: int) -> Choice | None:
     is_branch_telling = one(db, "SELECT branch FROM sessions WHERE id = ?", session) not in TRUNK
-    vague = None
+    vague, is_typed = None, False
     for position, role, text in _prompts(db, session):
         source = handoffs.source_of(text) if role == "context" else None
         if source:
@@ -50,8 +50,9 @@ def _choose(db: Connection, session: int, handoffs_left: int) -> Choice | None:
         if choice and not choice.topic.is_vague:
             # "Review this" is about its branch, unless a command is given again with a subject.
             return vague if vague and is_branch_telling and not text.startswith("/") else choice
-        vague = vague or choice
-    if vague and is_branch_telling:
+        if choice and not vague:
+            vague, is_typed = choice, not text.startswith("/")
+    if vague and (is_branch_telling or is_typed):
         return vague
     return _of_a_reply(db, session) or vague
 
@@ -67,7 +68,7 @@ def _prompts(db: Connection, session: int) -> list[tuple[int, str, str]]:
 
 
 def _of_a_reply(db: Connection, session: int) -> Choice | None:
-    """Where no prompt names a subject, the agent's first words on it do."""
+    """Where the user gave only a greeting or a command, the agent's first words on it do."""
     select = f"""SELECT position, substr(body, 1, {topics.SEARCHED}) FROM messages
         WHERE id BETWEEN ? AND ? AND hidden IS NULL AND role = 'assistant'
         ORDER BY id LIMIT {REPLIES_READ}"""

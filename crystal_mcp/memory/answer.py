@@ -13,16 +13,17 @@ from crystal_mcp.memory.statements import Statement
 from crystal_mcp.models.memory import Item, Lesson, Precedent, Recall, Superseded, compact
 from crystal_mcp.models.notes import kind_of
 from crystal_mcp.notes import relations
-from crystal_mcp.store import conversations
+from crystal_mcp.store import conversations, digests
 from crystal_mcp.store.db import Connection, one, rows
 from crystal_mcp.text import times
-from crystal_mcp.text.trimming import shortened, squeezed
+from crystal_mcp.text.trimming import clipped, shortened, squeezed
 
 if TYPE_CHECKING:
     from crystal_mcp.memory.lessons import Candidate
     from crystal_mcp.memory.precedents import Lead
 
 LONGEST_TEXT = 600
+LONGEST_OUTCOME = 160
 LONGEST_QUOTE = 160
 MOST_LISTED = 4
 ROOM_FOR_A_WARNING = 20
@@ -50,7 +51,7 @@ def whole(db: Connection, chosen: Chosen, request: Request, warnings: list[str])
         project_memories=project,
         global_memories=everywhere,
         other_project_memories=others,
-        conversations=[_precedent(db, lead) for lead in chosen.conversations],
+        conversations=_precedents(db, chosen.conversations, lessons),
         mode=request.mode,
         project_key=request.where.key,
         reason="no-project-key" if not request.where.key else "ok" if is_found else "no-matches",
@@ -173,6 +174,15 @@ def _bare(full: Item) -> Item:
         cut[name] = [shortened(text, LONGEST_QUOTE) for text in getattr(full, name)[:1]]
     evidence = [replace(proof, quote="") for proof in full.evidence[:1]]
     return replace(full, **cut, code_snippets=[], files_touched=[], evidence=evidence)
+
+
+def _precedents(db: Connection, leads: Sequence["Lead"], lessons: list[Lesson]) -> list[Precedent]:
+    found = [_precedent(db, lead) for lead in leads]
+    if found and all(each.conversation_id != found[0].conversation_id for each in lessons):
+        outcome = digests.Reader(db, leads[0].conversation).outcome()
+        if outcome and not outcome.outside_text:
+            found[0] = replace(found[0], outcome=clipped(outcome.text, LONGEST_OUTCOME))
+    return found
 
 
 def _precedent(db: Connection, lead: "Lead") -> Precedent:

@@ -14,6 +14,7 @@ from crystal_mcp.notes import reading, relations
 from crystal_mcp.store import outside
 from crystal_mcp.store.conversations import holding
 from crystal_mcp.store.db import Connection, named
+from crystal_mcp.store.titles import TRUNK
 from crystal_mcp.text.signatures import error_lines, signatures_of
 from crystal_mcp.text.terms import CJK_RUN, STOP_WORDS, query_terms
 from crystal_mcp.text.trimming import squeezed
@@ -35,7 +36,6 @@ FOR_NEWER = 0.2
 LONGEST_GOAL = 8000
 LONGEST_SUBJECT = 600
 SUITED = {"debug": ("fix", "pitfall"), "task": ("decision", "pattern", "pitfall")}
-TRUNK = (None, "", "main", "master", "develop", "trunk", "HEAD")
 
 _CARRYING_ON = re.compile(
     r"""\b(?:continu\w+|resum\w+|carry\ on|keep\ going|pick(?:ing)?\ (?:\w+\ )?up|le(?:ft|ave)\ off

@@ -44,14 +44,15 @@ def _rules(db: Connection, where: ProjectLocation) -> Iterator[Line]:
     """Each whole, since half of a rule may say the opposite."""
     room, left_out = ROOM_FOR_RULES, []
     for rule in rules.standing(db, where):
-        text = as_line(f"The user's rule: {rule.text}", ROOM_FOR_RULES)
+        whose = f"A teammate's rule ({rule.author})" if rule.author else "The user's rule"
+        text = as_line(f"{whose}: {rule.text}", ROOM_FOR_RULES)
         if len(text) <= room:
             room -= len(text)
             yield Line(f"rule {rule.id}", text)
         else:
             left_out.append(str(rule.id))
     if left_out:
-        text = f"More of the user's rules, to read with get_note: {', '.join(left_out)}"
+        text = f"More rules, to read with get_note: {', '.join(left_out)}"
         yield Line("more rules", as_line(text, WIDTH))
 
 
@@ -124,6 +125,7 @@ def _heading(label: str, reader: Reader, digest: Digest) -> Line:
         facts.append(f"Last commit {progress.commits(digest)[-1]}")
     elif digest.files:
         names = [file.rpartition("/")[2] for file in digest.files]
+        names = names if len(set(names[:FILES])) == len(names[:FILES]) else digest.files
         facts.append(f"Edited {progress.listed(names, digest.file_count, FILES)}")
     return Line(f"conversation {past.id}", as_line(". ".join(facts), 400), past.id)
 

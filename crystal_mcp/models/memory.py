@@ -125,6 +125,8 @@ class Precedent:
     """Null if it is only about the same subject."""
     snippet: str | None = None
     """The task's error, as it was printed there."""
+    outcome: str | None = None
+    """What the first of them came to, unless a lesson tells it or it follows outside text."""
 
 
 @dataclass(frozen=True, kw_only=True)

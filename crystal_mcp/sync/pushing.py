@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from crystal_mcp.forgetting.erasing import LAPSED
 from crystal_mcp.models.sync import Choice, Outgoing
-from crystal_mcp.store import tombstones
+from crystal_mcp.store import titles, tombstones
 from crystal_mcp.store.db import Connection, one, rows
 from crystal_mcp.sync import choices, conversations, notes, outbox, relations, revisions
 from crystal_mcp.sync.entries import Entry, shared_name
@@ -45,10 +45,10 @@ def described(db: Connection, me: str) -> Iterator[Outgoing]:
     for change in outbox.oldest(db)[0]:
         if change.kind == "conversation":
             if conversations.changed_runs(db, change.uid, change.position):
-                select = """SELECT coalesce(title, opening, s.uid), key
+                select = """SELECT id, key
                     FROM sync_sessions JOIN sessions s USING (id) WHERE s.uid = ?"""
-                title, project = one(db, select, change.uid)
-                yield Outgoing(change.kind, title, *shared[project])
+                session, project = one(db, select, change.uid)
+                yield Outgoing(change.kind, titles.of(db, session), *shared[project])
         elif change.kind == "forgotten text":
             yield Outgoing(change.kind, "A salted hash, for your own machines")
         elif entries := entries_for(db, change, me):

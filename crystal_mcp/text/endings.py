@@ -32,6 +32,7 @@ _STOCK_QUESTION = re.compile(
     r"anything else|can i help|would you like to (?:do|work)|还有什么", re.I
 )
 _LEADS_IN = re.compile(r"here(?:'s| is| are) (?:a |the )?(?:summary|what)[^:.]{0,40}: *", re.I)
+_HOUSEKEEPING = re.compile(r"(?:done\W+)?(?:committed|pushed)\b|已(?:提交|推送)", re.I)
 _BULLET = re.compile(r"^(?:[-*]|\d+\.) +")
 
 
@@ -46,7 +47,8 @@ def report(reply: str) -> str:
         text = " ".join(filter(None, [text, *kept]))
         if prose.size(text) >= ENOUGH:
             break
-    return text if topics.is_specific(text) else ""
+    is_housekeeping = _HOUSEKEEPING.match(text) and prose.size(text) < ENOUGH / 2
+    return text if topics.is_specific(text) and not is_housekeeping else ""
 
 
 def remaining(reply: str) -> Iterator[str]:

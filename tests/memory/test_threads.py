@@ -14,6 +14,7 @@ from crystal_mcp.interfaces.mcp import tools
 from crystal_mcp.memory import rules
 from crystal_mcp.memory.location import ProjectLocation
 from crystal_mcp.models.hooks import Moment
+from crystal_mcp.models.memory import RecallTask
 from crystal_mcp.store.filters import Filters
 from crystal_mcp.text import command_lines, endings, handoffs, topics
 from tests.helpers.repositories import git, new_repository
@@ -173,7 +174,7 @@ async def test_the_brief_has_the_rules_the_commit_and_the_pull_request(crystal, 
     _, *lines = (await brief(crystal, shop)).splitlines()
     assert [line[:25] for line in lines[:4]] == [
         *(f"- The user's rule: Rule {number}" for number in range(3)),
-        "- More of the user's rule",
+        "- More rules, to read wit",
     ]
     assert lines[4].endswith("shop/pull/7. Last commit 1a2b3c4 Round half up")
 
@@ -190,6 +191,14 @@ async def test_an_agent_lists_work_and_skims_it_over_mcp(crystal, home, shop):
     assert (work["title"], work["outcome"], work["files"]) == (ASKED, REPORT, ["cart.py"])
     outline = json.loads(read.content[0].text)
     assert (outline["digest"]["request"], len(outline["messages"])) == (ASKED, 4)
+
+
+async def test_recall_gives_the_outcome_of_the_work_before(crystal, home, shop):
+    worked(home, shop).user("commit it").reply("Committed and pushed to `rounding` as `1a2b3c4`.")
+    await crystal.import_conversations()
+    task = RecallTask("Add a gift wrap fee", project_dir=str(shop))
+    [before] = (await crystal.memory.recall(task)).conversations
+    assert before.outcome == REPORT
 
 
 async def test_the_brief_is_silent_on_a_new_branch_and_after_a_greeting(crystal, home, shop):

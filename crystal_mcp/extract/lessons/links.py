@@ -11,6 +11,7 @@ from crystal_mcp.notes import alike, reading, relations, writing
 from crystal_mcp.notes.content import prose
 from crystal_mcp.store import projects
 from crystal_mcp.store.db import Connection, column, one, rows
+from crystal_mcp.store.titles import TRUNK
 from crystal_mcp.text.terms import query_terms
 
 KIND = "extracted-lesson"
@@ -19,7 +20,6 @@ MOST_LINKS_BY_CODE = 2
 SHORTEST_NAME = 8
 COVERED = 0.6
 """The share of a lesson's words that a summary must have, to stand for it."""
-TRUNKS = ("main", "master", "trunk", "develop", "HEAD")
 
 
 class _Note(NamedTuple):
@@ -57,7 +57,7 @@ def draw(db: Connection, id: int) -> None:
         type, description = _relation(later, earlier)
         relations.add(db, later.id, earlier.id, type, 0.8, description, "rules")
 
-    if note.branch and note.branch not in TRUNKS:
+    if note.branch not in TRUNK:
         nearest = f"""SELECT id, at FROM notes n WHERE {reading.CURRENT} AND {in_project}
             AND branch = ? AND source_type = ? ORDER BY abs(at - ?), id LIMIT 1"""
         for other, at in rows(db, nearest, id, *keys, note.branch, KIND, note.at):

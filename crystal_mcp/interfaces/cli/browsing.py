@@ -48,7 +48,7 @@ async def show(
     transcript = await crystal.conversation(
         id, position=at, before=before, limit=limit, view=view or "all"
     )
-    present(transcript, lambda views: views.archive.transcript(transcript, full=full))
+    present(transcript, lambda views: views.archive.transcript(transcript, full=full, view=view))
 
 
 @click.command()

@@ -42,7 +42,7 @@ def test_after_setup_all_is_well(cli, home):
     report = cli("doctor")
     assert report["healthy"] and {f["state"] for f in report["findings"]} == {"ok", "off"}
     said = {finding["subject"]: finding["detail"] for finding in report["findings"]}
-    assert said["Cursor"] == said["OpenCode"] == "The server starts and offers 12 tools."
+    assert said["Cursor"] == said["OpenCode"] == "The server starts and offers 13 tools."
 
 
 def test_broken_settings_are_one_fault_and_exit_with_1(cli):

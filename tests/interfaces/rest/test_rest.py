@@ -154,7 +154,7 @@ async def test_mcp_over_http_does_not_borrow_the_servers_project(api, http, home
     task = {"goal": "Oil the winch"}
     token = http.headers["authorization"].split()[1]
     async with Client(str(http.base_url.join("/mcp")), auth=token) as client:
-        assert len(await client.list_tools()) == 12
+        assert len(await client.list_tools()) == 13
         result = await client.call_tool("recall_for_task", {"task": task})
     assert json.loads(result.content[0].text)["reason"] == "no-project-key"
     assert (await api("POST /memory/recall", task=task))["reason"] == "no-project-key"

@@ -16,7 +16,7 @@ from crystal_mcp.interfaces.cli.views.drawing import (
     table,
 )
 from crystal_mcp.models import Conversation, Hit, Import, Page, Status, Transcript
-from crystal_mcp.models.digests import Digest, Work
+from crystal_mcp.models.digests import Digest, View, Work
 from crystal_mcp.search.query import Query
 from crystal_mcp.search.snippets import highlights
 
@@ -94,7 +94,7 @@ def _digest(digest: Digest, files: int) -> None:
         table(Column(style="dim", no_wrap=True), Column(overflow="fold"), header=False, rows=rows)
 
 
-def transcript(shown: Transcript, *, full: bool) -> None:
+def transcript(shown: Transcript, *, full: bool, view: View | None = None) -> None:
     console.print(plain(shown.slug, "bold"))
     note = f"note {shown.note_id}" if shown.note_id else shown.experience_gate_reason
     console.print(
@@ -121,7 +121,8 @@ def transcript(shown: Transcript, *, full: bool) -> None:
     console.print()
     after = [f"Subagent: crystal show {shlex.quote(s.id)}  # {s.title}" for s in shown.subagents]
     if shown.next_position is not None:
-        after.append(f"More: crystal show {shlex.quote(shown.id)} --at {shown.next_position}")
+        more = f"More: crystal show {shlex.quote(shown.id)} --at {shown.next_position}"
+        after.append(f"{more} --{view}" if view else more)
     for line in after + ([f"Resume: {shown.resume}"] if shown.resume else []):
         console.print(plain(line, "dim"), soft_wrap=True)
 
