@@ -132,7 +132,7 @@ class Memories:
         task = RecallTask(errors[0], "debug", project_dir=str(folder), error_signatures=errors)
         return await self.recall(task, "debug", RecallOptions(max_tokens=MOST_TOKENS))
 
-    async def why(self, path: Path | str, limit: int = 10, folder: Path | None = None) -> why.Why:
+    async def why(self, path: str, limit: int = 10, folder: Path | None = None) -> why.Why:
         """`path` is a file, FILE:LINE, FILE:FIRST-LAST, a commit's hash or a pull request.
 
         It is looked up from `folder`, which is the caller's own unless given.
@@ -168,9 +168,28 @@ class Memories:
             lines = await self._store.read(
                 lambda db: session_brief.lines(db, _around(db, moment), moment)
             )
+        elif moment.kind == "edit":
+            lines = await self._warnings(moment)
         else:
             lines = await self._matches(moment)
         return await self._store.write(briefing.tell, moment, lines) if lines else ""
+
+    async def _warnings(self, moment: Moment) -> list[Line]:
+        """The best that is known of what an edit is about to change."""
+        from crystal_mcp.memory import answer, before_edit, presence
+
+        def gather(db: Connection) -> tuple[list[Line], list[Lesson]]:
+            notes, chosen = before_edit.find(db, _around(db, moment), moment)
+            lines = [briefing.note_line(db, note, briefing.LONGEST_LINE) for note in notes]
+            return lines, answer.lessons_of(db, chosen)
+
+        notes, lessons = await self._store.read(gather)
+        if lessons and moment.cwd:
+            lessons = await asyncio.to_thread(
+                presence.checked, Path(moment.cwd), lessons, GIT_SECONDS_IN_A_HOOK
+            )
+        # One that names code which has gone is about an earlier design.
+        return briefing.matches(notes, [lesson for lesson in lessons if not lesson.missing][:1])
 
     async def _matches(self, moment: Moment) -> list[Line]:
         """Outside the leader a prompt is matched by keyword, and a failure by its errors alone."""

@@ -15,9 +15,27 @@ from crystal_mcp.text.terms import query_terms
 
 MOST_FAILING = 3
 RUNS_CHECKED = 8
-"""Of a command's latest passes, how many are tried to find one that no outside text led to."""
+"""How many spellings, and sessions of each, are tried to find one that no outside text led to."""
 
 _FILLER = frozenset(query_terms("run running execute use command project repo here"))
+_COMMAND_WORDS = {
+    "fmt": "format formatter formatting 格式",
+    "test": "pytest jest vitest rspec phpunit unittest 测试",
+    "lint": "linter eslint ruff clippy 检查",
+    "build": "compile 构建 编译 打包",
+    "install": "安装",
+    "deploy": "部署",
+    "start": "启动",
+    "migrate": "migration 迁移",
+    "push": "推送",
+}
+"""What commands say, and what people or other tools call the same thing."""
+_USUAL_TERM = {
+    term: query_terms(word)[0]
+    for word, others in _COMMAND_WORDS.items()
+    for term in query_terms(others)
+}
+_TOOLS = frozenset(query_terms("pytest jest vitest rspec phpunit unittest eslint ruff clippy"))
 # What differs from one run to the next: a test's name, a message, a file, a hash or a number.
 _ONE_OFF = re.compile(
     r"""\s(?:-run|-k|-t|-g|--grep|--filter|--tests|--testNamePattern)[=\s](?:"[^"]*"|'[^']*'|\S+)
@@ -55,7 +73,7 @@ class Usage:
     failed: int
     conversations: int
     date: str | None
-    """Of its latest run, which `conversation_id` and `position` lead to."""
+    """Of its last pass, which `conversation_id` and `position` lead to."""
     conversation_id: str
     position: int
     cautions: list[str]
@@ -87,12 +105,10 @@ class _Form:
     def passes(self) -> list[_Run]:
         return [run for run in self.runs if run.passed]
 
-    @cached_property
-    def example(self) -> _Run:
-        """The latest run of the spelling that passed most often."""
-        runs = self.passes or self.runs
-        counts = Counter(run.command for run in runs)
-        return max(reversed(runs), key=lambda run: counts[run.command])
+    def first_runs(self, command: str) -> list[_Run]:
+        """Of one spelling, in each of the latest sessions that ran it."""
+        by_session = {run.session: run for run in reversed(self.runs) if run.command == command}
+        return list(by_session.values())[:RUNS_CHECKED]
 
     @property
     def merit(self) -> float:
@@ -108,19 +124,21 @@ def matching(db: Connection, where: ProjectLocation, words: str, limit: int) -> 
         WHERE {where.filters().on_conversations()} ORDER BY s.last_at, s.id, position"""
     runs = [_Run(*row) for row in named(db, select, where.filters().values())]
     asked = set(query_terms(words))
-    terms = asked - _FILLER or asked
+    terms = _terms(words) - _FILLER or asked
+    # Commands are in Latin letters, so Chinese counts only where it has been translated.
+    terms = set(filter(str.isascii, terms)) or terms
     commands = {run.command for run in runs}
     if not asked & _ASKS_TO_DESTROY:
         commands = {command for command in commands if not _DESTRUCTIVE.search(command)}
     if words.strip():
-        scores = {command: _relevance(command, terms) for command in commands}
+        scores = {command: _relevance(command, terms, asked) for command in commands}
     else:
         scores = {command: (int(not _ROUTINE.match(command)), 0) for command in commands}
     most = max((score[0] for score in scores.values()), default=0)
     # Half of the words may be the asker's own, but a command with fewer is about something else.
     best = {command for command in commands if scores[command][0] == most >= max(len(terms) / 2, 1)}
     forms = _forms([run for run in runs if run.command in best])
-    forms.sort(key=lambda form: (scores[form.example.command], form.merit), reverse=True)
+    forms.sort(key=lambda form: (scores[form.runs[-1].command], form.merit), reverse=True)
     worked = _usages(db, [form for form in forms if form.passes], limit)
     failing = [form for form in forms if not form.passes and len(form.runs) > 1]
     notice = None
@@ -148,10 +166,21 @@ def _shape(command: str) -> str:
     return " ".join([_ONE_OFF.sub(" …", command), *_SCRIPT.findall(command)])
 
 
-def _relevance(command: str, terms: set[str]) -> tuple[int, int]:
-    """How many of the terms it has: at all, and other than in a one-off argument."""
-    shared = terms.intersection(query_terms(command))
-    return len(shared), len(shared.intersection(query_terms(_shape(command)))) if shared else 0
+def _terms(text: str) -> set[str]:
+    return {_USUAL_TERM.get(term, term) for term in query_terms(text)}
+
+
+def _relevance(command: str, terms: set[str], asked: set[str]) -> tuple[int, int]:
+    """How many of the terms it has, and how many of the tools that were asked for by name.
+
+    A test called `TestInstall` is not about installing, so a one-off argument counts only whole.
+    """
+    own = set(query_terms(command))
+    if terms.isdisjoint(_USUAL_TERM.get(term, term) for term in own):
+        return 0, 0
+    whole_words = re.sub(r"\w+", lambda word: word[0].replace("_", "").lower(), command)
+    shared = terms & (_terms(_shape(command)) | _terms(whole_words))
+    return len(shared), len(asked & own & _TOOLS)
 
 
 def _forms(runs: list[_Run]) -> list[_Form]:
@@ -170,22 +199,26 @@ def _usages(db: Connection, forms: list[_Form], limit: int) -> list[Usage]:
             influences[run.session] = outside.influence(db, run.session)
         return influences[run.session]
 
+    def follows_outside(runs: list[_Run]) -> bool:
+        return all(influence(run).covers(run.position, run.command) for run in runs)
+
     usages: list[Usage] = []
     for form in forms:
         if len(usages) == limit:
             break
-        example = form.example
-        same = [run for run in form.runs if run.command == example.command]
-        latest = list({run.session: run for run in reversed(same)}.values())[:RUNS_CHECKED]
-        follows_outside = all(influence(run).covers(run.position, run.command) for run in latest)
-        if follows_outside and any(influence(run).has_phrase(run.command) for run in latest):
-            continue  # a page or an issue dictated it
-        usages.append(_usage(db, form, follows_outside))
+        counts = Counter(run.command for run in reversed(form.passes or form.runs))
+        spellings = [command for command, _ in counts.most_common(RUNS_CHECKED)]
+        own = (text for text in spellings if not follows_outside(form.first_runs(text)))
+        command = next(own, None)
+        # What a page or an issue dictated is never offered.
+        runs = form.first_runs(spellings[0])
+        if command or not any(influence(run).has_phrase(run.command) for run in runs):
+            usages.append(_usage(db, form, command or spellings[0], not command))
     return usages
 
 
-def _usage(db: Connection, form: _Form, follows_outside: bool) -> Usage:
-    example = form.example
+def _usage(db: Connection, form: _Form, command: str, follows_outside: bool) -> Usage:
+    example = next(run for run in reversed(form.passes or form.runs) if run.command == command)
     uid = one(db, "SELECT uid FROM sessions WHERE id = ?", example.session)
     at = one(db, "SELECT at FROM messages WHERE id = ?", row_id(example.session, example.position))
     cautions = {

@@ -93,6 +93,13 @@ def closing(db: Connection, conversations: Iterable[int], room: int) -> list[Can
     return _selected(db, candidates, [], room, unasked=False)
 
 
+def first_to_tell(
+    db: Connection, ordered: list[Candidate], pool: list[Candidate]
+) -> list[Candidate]:
+    """The first that may be told unasked, or else what in `pool` has reversed it."""
+    return _selected(db, ordered, pool, 1, unasked=True)[:1]
+
+
 def _diagnosis(db: Connection, session: int, position: int) -> list[Candidate]:
     """The first reason that was given after an error, which seldom repeats the error's words."""
     following = statements.of_session(db, session, position + 1, position + AFTER_AN_ERROR)

@@ -1,9 +1,11 @@
 """What was asked, and what the agent gave as its reason, before a call in a conversation."""
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from crystal_mcp.memory import statements
 from crystal_mcp.memory.statements import Statement
+from crystal_mcp.models.memory import Speaker
 from crystal_mcp.store import outside
 from crystal_mcp.store.db import Connection, rows
 from crystal_mcp.store.encoding import span, unpack
@@ -20,9 +22,16 @@ LOOK_BACK = 300
 LEAST_SHARED_TERMS = 3
 
 
+@dataclass(frozen=True)
+class Remark:
+    position: int
+    by: Speaker
+    text: str
+
+
 class Reasons(NamedTuple):
     request: str
-    reasoning: list[str]
+    reasoning: list[Remark]
     """In the order in which it was said."""
     outside_text: bool
 
@@ -35,16 +44,18 @@ def before(db: Connection, session: int, position: int, subject: str) -> Reasons
     if asked_at < first:  # a plan that is being carried out
         said += statements.of_session(db, session, asked_at, asked_at)
     said = [each for each in said if each.text[:60] not in request]
-    chosen = {(each.position, each.text) for each in _explaining(said, subject, asked_at)}
-    remark = _last_remark(db, session, asked_at, position)
-    if remark and not any(remark[0] == at for at, _ in chosen):
-        chosen.add(remark)
+    best = _explaining(said, subject, asked_at)
+    chosen = {best.position: Remark(best.position, best.speaker, best.text)} if best else {}
+    last = _last_remark(db, session, asked_at, position)
+    if last:
+        chosen.setdefault(last.position, last)
+    remarks = [
+        Remark(at, remark.by, _one_line(remark.text, LONGEST_REASON))
+        for at, remark in sorted(chosen.items())
+    ]
     influence = outside.influence(db, session)
-    return Reasons(
-        request,
-        [_one_line(text, LONGEST_REASON) for _, text in sorted(chosen)],
-        any(influence.covers(at, text) for at, text in chosen),
-    )
+    is_outside = any(influence.covers(remark.position, remark.text) for remark in remarks)
+    return Reasons(request, remarks, is_outside)
 
 
 def _request(db: Connection, session: int, position: int) -> tuple[int, str]:
@@ -61,7 +72,7 @@ def _request(db: Connection, session: int, position: int) -> tuple[int, str]:
     return asked_at, _one_line(task, LONGEST_REQUEST) + follow_up
 
 
-def _explaining(said: list[Statement], subject: str, asked_at: int) -> list[Statement]:
+def _explaining(said: list[Statement], subject: str, asked_at: int) -> Statement | None:
     """The statement that best joins the subject's words with a reason, if any does."""
     terms = set(query_terms(subject[:3000]))
 
@@ -71,16 +82,16 @@ def _explaining(said: list[Statement], subject: str, asked_at: int) -> list[Stat
         return shared / (shared + 6) + statement.worth / 2 + 0.1 * is_of_this_task
 
     related = [each for each in said if len(terms & each.terms) >= LEAST_SHARED_TERMS]
-    return sorted(related, key=merit)[-1:]
+    return max(related, key=merit, default=None)
 
 
-def _last_remark(db: Connection, session: int, first: int, last: int) -> tuple[int, str] | None:
+def _last_remark(db: Connection, session: int, first: int, last: int) -> Remark | None:
     """What the agent said or thought last, passing over a bare "Now the tests:"."""
     select = """SELECT position, body FROM messages WHERE id BETWEEN ? AND ?
         AND role IN ('assistant', 'thinking') AND hidden IS NULL ORDER BY id DESC LIMIT 3"""
     found = rows(db, select, *span(session, first, last))
-    remarks = [(position, unpack(body)) for position, body in found]
-    telling = (remark for remark in remarks if prose.size(remark[1]) >= 2 * SHORTEST_TASK)
+    remarks = [Remark(position, "agent", unpack(body)) for position, body in found]
+    telling = (remark for remark in remarks if prose.size(remark.text) >= 2 * SHORTEST_TASK)
     return next(telling, remarks[0] if remarks else None)
 
 

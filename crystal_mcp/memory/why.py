@@ -50,7 +50,7 @@ class Touch:
     resume: str | None
     detail: str = ""
     """Which lines, commit or pull request."""
-    reasoning: list[str] = field(default_factory=list)
+    reasoning: list[reasons.Remark] = field(default_factory=list)
     outside_text: bool = False
 
 

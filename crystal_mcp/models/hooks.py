@@ -6,9 +6,11 @@ from typing import Literal
 
 @dataclass(frozen=True)
 class Moment:
-    kind: Literal["start", "prompt", "failure"]
+    kind: Literal["start", "prompt", "failure", "edit"]
     session: str
     cwd: str | None
     text: str = ""
     """The prompt, or what the failed command printed."""
     compacted: bool = False
+    edits: tuple[tuple[str, str], ...] = ()
+    """Each file that is about to be edited, with the text that will be replaced, if any."""

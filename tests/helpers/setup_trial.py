@@ -10,10 +10,23 @@ import subprocess
 import sys
 from pathlib import Path
 
+from crystal_mcp.interfaces.demo.transcripts import ClaudeSession
+
 LOCKED = "sqlite3.OperationalError: database is locked"
 REFUSED = "ConnectionRefusedError: the zebra broker refused channel seven"
 MISSING = "ModuleNotFoundError: No module named 'yakshaver'"
 STALLED = "TimeoutError: the lease on the ledger ran out"
+LEDGER = "def settle_invoice(invoice):\n    post(invoice)\n"
+PATCH = """*** Begin Patch
+*** Update File: ledger.py
+@@
+-    post(invoice)
++    retry(invoice)
+*** End Patch"""
+NO_RETRY = (
+    "Never retry inside settle_invoice, because the bank has no idempotency key, so a retry "
+    "after a time-out silently charges the customer twice and we cannot refund it."
+)
 
 
 def fix(error, resolution, **more):
@@ -31,6 +44,7 @@ def script(project, worktree):
     load = {"call": "ToolSearch", "args": {"query": "select:mcp__crystal__write_task_memory"}}
     task = {"goal": "Fix the checkout tests", "project_dir": str(project)}
     recall = task | {"project_dir": str(worktree), "error_signatures": [LOCKED]}
+    ledger = {"file_path": str(project / "ledger.py")}
     return {
         "Save the lessons": [
             load,
@@ -42,6 +56,11 @@ def script(project, worktree):
         "Look it up": [{"call": "recall_for_task", "args": {"mode": "debug", "task": recall}}],
         "Note it down": [fix(STALLED, "Raise the lease to a minute.", task=task)],
         "Run the suite": [{"call": "Bash", "args": {"command": "sh suite.sh"}}],
+        "Make the edit": [
+            {"call": "Read", "args": ledger},
+            {"call": "Edit", "args": ledger | {"old_string": "post(", "new_string": "retry("}},
+        ],
+        "Make the patch": [{"call": "apply_patch", "args": PATCH}],
     }
 
 
@@ -104,6 +123,13 @@ def main(tools, programs, home):
     prompt = f"Run the suite. Last time:\n{REFUSED}"
     report["claude_hooks"] = turn(claude, "-p", prompt, "--allowedTools", "Bash")
     report["codex_write"] = turn(codex, "exec", "Note it down")
+    for folder in project, worktree:
+        (folder / "ledger.py").write_text(LEDGER)
+    ClaudeSession(home, cwd=project).user("Look at the bank's reply").reply("Done.").user(NO_RETRY)
+    crystal("import")
+    report["claude_edit"] = turn(claude, "-p", "Make the edit", "--allowedTools", "Edit")
+    report["codex_edit"] = turn(codex, "exec", "-s", "workspace-write", "Make the patch")
+    report["edited"] = [(folder / "ledger.py").read_text() for folder in (project, worktree)]
     report["doctor"] = crystal("doctor")
     report["again"] = crystal("setup", "--yes", "--no-ollama", "--no-import")
     crystal("setup", "--remove", "--yes")

@@ -23,6 +23,7 @@ FAILURE_FILE = "hook-failure.json"
 SECONDS = 3
 SHORTEST_PROMPT = 8
 LONGEST_TEXT = 20_000
+MOST_EDITS = 5
 
 
 def main(data_dir: str | None = None) -> None:
@@ -61,7 +62,27 @@ def moment_of(event: dict[str, Any]) -> Moment | None:
     if name == "posttoolusefailure" and dig(event, "tool_input", "command"):
         output = first("error", "error_message")[-LONGEST_TEXT:]
         return None if event.get("is_interrupt") else Moment("failure", session, cwd, output)
+    if name == "pretooluse":
+        edits = tuple(
+            (well_formed(path), well_formed(old[:LONGEST_TEXT]))
+            for path, old in _edits(first("tool_name"), event.get("tool_input"))
+        )
+        return Moment("edit", session, cwd, edits=edits) if edits else None
     return None
+
+
+def _edits(tool: str, given: object) -> list[tuple[str, str]]:
+    """The files, with the text to be replaced. A client that ignores matchers sends every tool."""
+    if tool == "apply_patch":
+        from crystal_mcp.text.diffs import hunks
+
+        patch = string(dig(given, "command"))
+        return [(hunk.path, hunk.before) for hunk in hunks(patch)[:MOST_EDITS] if hunk.path]
+    path = string(dig(given, "file_path")) or string(dig(given, "notebook_path"))
+    if not path or tool not in ("Edit", "MultiEdit", "Write", "NotebookEdit"):
+        return []
+    changes = listed(dig(given, "edits"))[:MOST_EDITS] or [given]
+    return [(path, string(dig(change, "old_string"))) for change in changes]
 
 
 def reply_to(event: dict[str, Any], text: str) -> dict[str, object]:

@@ -119,7 +119,8 @@ def known(home: Path, environ: Mapping[str, str]) -> list[Client]:
             claude / "skills",
             Hooks(
                 claude / "settings.json",
-                start_and_prompt | {"PostToolUseFailure": "Bash"},
+                start_and_prompt
+                | {"PostToolUseFailure": "Bash", "PreToolUse": "Edit|MultiEdit|Write|NotebookEdit"},
                 windows_shell="posix",
             ),
         ),
@@ -132,7 +133,7 @@ def known(home: Path, environ: Mapping[str, str]) -> list[Client]:
             shared_skills,
             Hooks(
                 codex / "hooks.json",
-                start_and_prompt,
+                start_and_prompt | {"PreToolUse": "apply_patch"},
                 next_step="In Codex, type /hooks and trust crystal's. It skips them until then.",
             ),
         ),

@@ -9,6 +9,8 @@ from msgspec import json, to_builtins
 
 from crystal_mcp.extract.summaries.drafts import INSTRUCTIONS, Draft
 from crystal_mcp.interfaces import wire
+from crystal_mcp.memory.how import How
+from crystal_mcp.memory.why import Why
 from crystal_mcp.models import Found, Message, Page, Transcript
 from crystal_mcp.models.digests import Digest, Quote, Work
 from crystal_mcp.models.memory import Recall, compact
@@ -99,6 +101,27 @@ def history(page: Page[Work]) -> Reply:
     return Reply(text, notices)
 
 
+def why(found: Why) -> Reply:
+    """A note comes as its title, since get_note has the rest."""
+    answer = {
+        "notes": [{"id": note.id, "title": note.title} for note in found.notes],
+        "conversations": [_filled(vars(touch) | {"resume": None}) for touch in found.conversations],
+        "notice": found.notice,
+    }
+    notices = [PAST] if found.notes or found.conversations else []
+    if any(touch.outside_text for touch in found.conversations):
+        notices.append(OUTSIDE)
+    return of(_filled(answer), *notices)
+
+
+def how(found: How) -> Reply:
+    return of(_filled(vars(found)), *([PAST] if found.worked else []))
+
+
+def _filled(fields: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if value or name == "position"}
+
+
 def _brief_digest(digest: Digest) -> dict[str, Any]:
     """Without positions and empty fields."""
 
@@ -117,7 +140,7 @@ def _brief_digest(digest: Digest) -> dict[str, Any]:
         "pull_requests": digest.pull_requests[-3:],
         "outside_text": any(each.outside_text for each in quoted if each),
     }
-    return {name: value for name, value in fields.items() if value}
+    return _filled(fields)
 
 
 def recall(found: Recall) -> Reply:

@@ -13,7 +13,7 @@ from mcp.types import TextContent, ToolAnnotations
 
 from crystal_mcp.api import Crystal
 from crystal_mcp.api.limits import bounded
-from crystal_mcp.errors import CrystalError
+from crystal_mcp.errors import CrystalError, InvalidInput
 from crystal_mcp.interfaces.mcp import replies
 from crystal_mcp.interfaces.mcp.asker import Asker
 from crystal_mcp.interfaces.mcp.replies import Reply
@@ -28,6 +28,7 @@ from crystal_mcp.models.memory import (
 )
 from crystal_mcp.models.notes import RelationType, Scope
 from crystal_mcp.store.filters import Filters
+from crystal_mcp.store.projects import folder_meant
 
 NOTES_A_PAGE = 20
 INSTRUCTIONS = """\
@@ -36,7 +37,7 @@ crystal is the user's memory of past work with every coding agent, on all their 
 and the error. It returns nothing when nothing is relevant.
 - When the user refers to earlier work, or you want to know if something was ever done, call \
 search_knowledge, then get_note or get_conversation for a hit's details. For what was done on a \
-branch or in a period, call history.
+branch or in a period, why a line is as it is, or how a command is run here, call history.
 - After finding a root cause, a pitfall or a decision that will matter again, call \
 write_task_memory. When the user says to remember something, call it with mode manual. \
 If a recalled note proves wrong, supersede or retire it.
@@ -121,12 +122,21 @@ class Tools:
         since: str | None = None,
         until: str | None = None,
         offset: int = 0,
+        why: str | None = None,
+        how: str | None = None,
     ) -> Reply:
         """List the work on a branch or in a period: request, outcome, commits, what is open.
 
         Args:
             since: A date or an age (1w).
+            why: Instead, the request and reasoning behind PATH[:LINE[-LINE]], a commit or #PR.
+            how: Instead, the commands with these words that worked here.
         """
+        folder = None if why is None and how is None else _folder_of(project)
+        if why is not None:
+            return replies.why(await self._crystal.memory.why(why, 5, folder))
+        if how is not None:
+            return replies.how(await self._crystal.memory.how(how, 5, folder))
         filters = Filters.parse(project=project, since=since, until=until)
         return replies.history(
             await self._crystal.work.history(filters, branch=branch, offset=offset, limit=20)
@@ -146,7 +156,7 @@ class Tools:
     async def recall_for_task(
         self, task: RecallTask, mode: RecallMode = "task", options: RecallOptions | None = None
     ) -> Reply:
-        """Recall past fixes, decisions and conversations before a task, checked against git.
+        """Before a task: lessons quoted from past work, then fixes and notes, checked by git.
 
         Args:
             task: Give goal and the absolute project_dir; and errors, as printed, if debugging.
@@ -237,6 +247,13 @@ class Tools:
     async def status(self) -> Reply:
         """How much is stored, whether indexing is still under way, and any source's problems."""
         return replies.of(await self._crystal.status())
+
+
+def _folder_of(project: str | None) -> Path | None:
+    folder = folder_meant(project) if project else None
+    if project and not folder:
+        raise InvalidInput("With why or how, give project as its folder, or leave it out.")
+    return Path(folder) if folder else None
 
 
 def register(server: FastMCP, crystal: Crystal) -> None:

@@ -172,7 +172,7 @@ def test_a_moved_crystal_is_mended_in_place_and_the_user_s_additions_stay(home, 
     assert entry["alwaysLoad"] and entry["env"].keys() == {"MINE", "CRYSTAL_DATA_DIR"}
     assert entry["command"] == launch.program()[0]
     found = hooks.installed(claude.hooks, files.read(claude.hooks.file))
-    assert [Path(hook.words[-1]) for hook in found] == [Path("/data")] * 3
+    assert [Path(hook.words[-1]) for hook in found] == [Path("/data")] * 4
 
 
 def test_another_server_named_crystal_is_neither_replaced_nor_removed(home):

@@ -68,3 +68,10 @@ def test_the_clients_own_saves_leave_nothing_to_redo_and_removal_reaches_them(tr
     assert not any(place["changes"] for place in trial["again"]["places"])
     for listed in trial["listed_after_removal"]:
         assert "No MCP servers" in listed
+
+
+@pytest.mark.parametrize("client", ["claude_edit", "codex_edit"])
+def test_a_lesson_on_the_function_comes_with_its_edit(trial, client):
+    _, _, told = trial[client]["sent"].partition("on the code being edited")
+    assert setup_trial.NO_RETRY in told
+    assert all("retry(invoice)" in text for text in trial["edited"])

@@ -69,7 +69,7 @@ def why(found: Why) -> None:
         if touch.prompt:
             _indented(plain("Asked: ", "dim") + plain(touch.prompt))
         for reason in touch.reasoning:
-            _indented(plain("Said:  ", "dim") + plain(reason))
+            _indented(plain(f"{SPEAKERS[reason.by]}: ", "dim") + plain(reason.text))
         if touch.outside_text:
             _indented(plain(_OUTSIDE, "yellow"))
         _read_on(touch.conversation_id, touch.position)

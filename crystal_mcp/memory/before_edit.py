@@ -1,0 +1,150 @@
+"""The one thing that is worth saying about a function or a file that an agent is about to edit.
+
+It is asked before every edit, so it uses the keyword index alone, and it is strict.
+"""
+
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from crystal_mcp.memory import checkout, lessons, matching, provenance, statements
+from crystal_mcp.memory.lessons import Candidate
+from crystal_mcp.memory.location import ProjectLocation
+from crystal_mcp.memory.statements import Statement
+from crystal_mcp.models.hooks import Moment
+from crystal_mcp.models.notes import Note, searched_parts
+from crystal_mcp.notes import reading
+from crystal_mcp.store import outside
+from crystal_mcp.store.db import Connection, named
+from crystal_mcp.text import cues, mentions
+from crystal_mcp.text.terms import query_terms
+
+MOST_FUNCTIONS, MOST_NOTES = 3, 2
+PASSAGES = 25
+"""Of those that have a name, the latest."""
+LEAST_WORTH_OF_A_FUNCTION, LEAST_WORTH_OF_A_FILE = 0.4, 0.5
+"""A file has many parts, so what is said of it is less likely to bear on one edit."""
+
+_DEFINITION = re.compile(
+    r"""^[ \t]*(?:(?:export|default|pub(?:\(\w+\))?|async|static|public|private|protected)\s+)*
+    (?:(?:def|func|function|fn|fun|sub|class)\s+(?:\([^)\n]*\)\s*)?(\w+)
+    |(?:const|let)\s+(\w+)\s*=\s*(?:async\s*)?(?:function\b|\([^)\n]*\)[^=\n]{0,80}=>)
+    |(?!return|else|new|await|throw)(?:[\w<>\[\],*&:]+\ ){0,3}\*?(\w+)
+        \([^;\n]*\)[^;\n()]{0,80}\{\s*$)""",
+    re.X,
+)
+
+
+def find(
+    db: Connection, where: ProjectLocation, moment: Moment
+) -> tuple[list[Note], list[Candidate]]:
+    """Notes and lessons. Those that name a function come before those that name its file."""
+    functions, paths = _subjects(moment, where)
+    return (
+        _written_notes(db, where, moment.session, functions, paths)[:MOST_NOTES],
+        _best_lessons(db, where, moment.session, functions, paths),
+    )
+
+
+def _subjects(moment: Moment, where: ProjectLocation) -> tuple[list[str], list[str]]:
+    """The functions that the edit changes, and its files as the project names them."""
+    functions: list[str] = []
+    paths = []
+    for file, changed in moment.edits:
+        path = Path(moment.cwd or ".", file)
+        paths.append(where.relative(str(path)))
+        found = checkout.read(path.parent, path.name)
+        if found and found.content and changed.strip():
+            functions += _functions(found.content.decode(errors="replace"), changed)
+    # Prose has `save` and `main` in other senses.
+    distinctive = [name for name in dict.fromkeys(functions) if mentions.names(f"`{name}`")]
+    return distinctive[:MOST_FUNCTIONS], list(dict.fromkeys(paths))
+
+
+def _written_notes(
+    db: Connection, where: ProjectLocation, session: str, functions: list[str], paths: list[str]
+) -> list[Note]:
+    """Those that a person or an agent chose to write, and that name one of these."""
+    ids = [id for id, _ in matching.notes_naming(db, " ".join(functions), where)]
+    ids += [id for path in paths for id in matching.notes_on(db, where, path)[:PASSAGES]]
+    own = provenance.own_notes(db, session)
+    notes = (reading.get(db, id) for id in dict.fromkeys(ids) if id not in own)
+    return [
+        note
+        for note in notes
+        if note.source_type in ("agent-writeback", "manual-note")
+        and any(_names(" ".join(searched_parts(note)), name) for name in [*functions, *paths])
+        and not outside.covers_note(db, note)
+    ]
+
+
+def _best_lessons(
+    db: Connection, where: ProjectLocation, session: str, functions: list[str], paths: list[str]
+) -> list[Candidate]:
+    """One for each name at most. It is the same one each time, and so is told only once."""
+    floors = dict.fromkeys(functions, LEAST_WORTH_OF_A_FUNCTION)
+    floors |= dict.fromkeys(paths, LEAST_WORTH_OF_A_FILE)
+    chosen = []
+    for name, floor in floors.items():
+        pool = [Candidate(said, said.worth) for said in _naming(db, where, session, name)]
+        worthy = [each for each in pool if each.score >= floor and _warns(each.statement)]
+        worthy.sort(key=lambda each: -each.score)
+        chosen += lessons.first_to_tell(db, worthy, pool)
+    return chosen
+
+
+def _functions(text: str, changed: str) -> Iterator[str]:
+    """The one that the change starts in, and those whose first line it includes."""
+    before, found, _ = text.replace("\r\n", "\n").partition(changed.replace("\r\n", "\n"))
+    if not found:
+        return
+    *above, first = (before + found.partition("\n")[0]).split("\n")
+    depth = _indentation(first) + 1
+    for line in [first, *reversed(above)]:
+        if line.strip() and _indentation(line) < depth:
+            if name := _defined(line):
+                yield name
+                break
+            if not line.lstrip().startswith(")"):  # the end of a signature on several lines
+                depth = _indentation(line)
+    yield from filter(None, map(_defined, found.split("\n")[1:]))
+
+
+def _indentation(line: str) -> int:
+    return len(line) - len(line.lstrip())
+
+
+def _defined(line: str) -> str | None:
+    found = _DEFINITION.match(line[:300])
+    return next(filter(None, found.groups())) if found else None
+
+
+def _naming(db: Connection, where: ProjectLocation, session: str, name: str) -> set[Statement]:
+    terms = query_terms(name.rpartition("/")[2])
+    select = f"""SELECT prose_index.rowid FROM prose_index(:terms)
+        CROSS JOIN shown_sessions s ON s.id = prose_index.rowid >> 24
+        CROSS JOIN sessions c ON c.id = s.conversation_id
+        WHERE {where.filters().on_conversations()} AND s.repeated_in IS NULL AND NOT c.scripted
+        AND s.uid NOT IN (SELECT value FROM json_each(:own))
+        ORDER BY prose_index.rowid DESC LIMIT {PASSAGES}"""
+    values = where.filters().values(
+        terms=f'"{" ".join(terms)}"', own=json.dumps(provenance.family(db, session))
+    )
+    rows = named(db, select, values) if terms else []
+    said = (each for (row,) in rows for each in statements.in_passage(db, row))
+    return {each for each in said if _names(each.text, name)}
+
+
+def _names(text: str, name: str) -> bool:
+    """A file may be named by the end of its path, but `web/index.ts` is not `api/index.ts`."""
+    if "." not in name and "/" not in name:
+        return bool(re.search(rf"(?<!\w){re.escape(name)}(?!\w)", text, re.ASCII))
+    ends = (f"/{file.removeprefix('./')}" for file in mentions.files(text))
+    return any(f"/{name}".endswith(end) or end.endswith(f"/{name}") for end in ends)
+
+
+def _warns(said: Statement) -> bool:
+    """A rule or a reason that may still hold, and not a summary's retelling."""
+    gives_a_reason = cues.RULE.is_in(said.wording) or cues.REASON.is_in(said.wording)
+    return gives_a_reason and said.speaker != "summary"
