@@ -14,7 +14,7 @@ from crystal_mcp.store.encoding import split_id
 
 # Indexes are rebuilt, and transcripts are read again from their start.
 LEFT_BEHIND = """passages vectors centres touched_files catalog_changes note_signatures unextracted
-    transcripts source_files commits pull_requests command_runs""".split()
+    transcripts source_files commits pull_requests command_runs topics""".split()
 # Their rows are like no others, and so can be told without the tree that held them.
 RECOGNISABLE = ("sessions", "messages", "notes", "note_revisions", "tombstones")
 OWNERS = {"messages": "sessions", "note_revisions": "notes"}
