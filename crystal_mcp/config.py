@@ -192,14 +192,20 @@ def _default_folder(environ: Mapping[str, str]) -> Path:
 
 
 def left_behind(old: object, new: object) -> list[str]:
-    """What of a service's settings was given for its old address, and may go to no other."""
+    """What of a service's settings was given for its old server, and may go to no other."""
     if not isinstance(old, dict) or not isinstance(new, dict):
         return []
-    was, now = ((v.get("provider"), str(v.get("baseURL") or "").rstrip("/")) for v in (old, new))
+    was, now = ((v.get("provider"), server_of(str(v.get("baseURL") or ""))) for v in (old, new))
     names = ["apiKey", "sendTranscripts"] if was != now else []
     if old.get("provider") not in (None, "none", "local", new.get("provider")):
         names += ["baseURL", "model"]
     return [name for name in names if old.get(name)]
+
+
+def server_of(address: str) -> str:
+    """The scheme, host and port. Another path there, such as `/v1`, has the same owner."""
+    server = re.match(r"https?://[^/]+", address, re.I)
+    return server[0].lower() if server else address
 
 
 def _absolute(folder: str) -> Path:

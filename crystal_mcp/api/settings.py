@@ -8,7 +8,16 @@ from typing import Any
 import msgspec
 
 from crystal_mcp.api import status
-from crystal_mcp.config import VARIABLES, Config, Draft, Embedding, Llm, Settings, left_behind
+from crystal_mcp.config import (
+    VARIABLES,
+    Config,
+    Draft,
+    Embedding,
+    Llm,
+    Settings,
+    left_behind,
+    server_of,
+)
 from crystal_mcp.errors import InvalidInput, NeedsConfirming
 from crystal_mcp.extract.summaries import jobs
 from crystal_mcp.llm.providers import PROVIDERS, model_name
@@ -125,7 +134,8 @@ def _with_address(
         changes = by_variable | changes
 
     after, lost = config.draft(changes), []
-    if not _is_first_address(getattr(saved.settings, name), getattr(after.settings, name)):
+    was, now = getattr(saved.settings, name), getattr(after.settings, name)
+    if _server(was) != _server(now) and not _is_first_address(was, now):
         bound = left_behind(saved.values.get(name), after.values.get(name))
         lost = [setting for part in bound if (setting := f"{name}.{part}") not in changes]
     if lost:
@@ -141,6 +151,12 @@ def _with_address(
                 f"The key in {overrides[key][0]} would go to the new address."
             )
     return changes | dict.fromkeys(lost)
+
+
+def _server(service: Llm | Embedding) -> tuple[str, str]:
+    """An empty address stands for the provider's own."""
+    provider = PROVIDERS.get(service.provider)
+    return service.provider, server_of(service.base_url or (provider.base_url if provider else ""))
 
 
 def _is_first_address(old: Llm | Embedding, new: Llm | Embedding) -> bool:

@@ -1,7 +1,7 @@
 """Operations that turn conversations into notes, and the queue that runs them."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import aclosing
 from dataclasses import dataclass
 from importlib import import_module
@@ -65,12 +65,25 @@ class Summaries:
             lambda db: _queued(db, jobs.add(db, kind, [conversations.whole(db, id)]))
         )
 
+    async def has_failed_keep(self, id: str) -> bool:
+        """Whether the user overruled the filter, and that call failed."""
+        return await self._store.read(
+            lambda db: conversations.whole(db, id) in jobs.failed_targets(db, "keep")
+        )
+
+    async def estimate(self, id: str) -> Estimate:
+        """What `request` would cost."""
+        return await self._estimate(lambda db: [conversations.whole(db, id)])
+
     async def estimate_all(self) -> Estimate:
+        return await self._estimate(state.unfinished)
+
+    async def _estimate(self, choose: Callable[[Connection], list[int]]) -> Estimate:
         self._need_model()
         settings = self._config.load()
 
         def estimate(db: Connection) -> Estimate:
-            due = state.unfinished(db)
+            due = choose(db)
             tokens = sum(_most_tokens(db, id, settings.llm.max_input_chars) for id in due)
             model = f"{settings.llm.provider} {settings.llm.model}".strip()
             return Estimate(len(due), tokens, model, settings.daily_token_cap)

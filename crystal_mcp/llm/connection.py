@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager
+from contextvars import ContextVar
 from typing import TypeVar
 
 import httpx2
@@ -25,9 +26,16 @@ SENT_HEADERS = {
     "user-agent",
 }
 
+_replies: ContextVar[list[httpx2.Response]] = ContextVar("replies")
+"""Those of the call that `guarded` surrounds. An SDK's error does not lead back to them."""
+
+
+class _Reply(msgspec.Struct):
+    error: object = None
+
 
 def connect(service: Service) -> httpx2.AsyncClient:
-    """A client that raises `ModelError` on any status but success, so it never redirects."""
+    """A client that raises `ModelError` on any reply but a success, so it never redirects."""
     check_settings(service)
     header = PROVIDERS[service.provider].key_header
     credential = f"Bearer {service.api_key}" if header == "authorization" else service.api_key
@@ -40,9 +48,12 @@ def connect(service: Service) -> httpx2.AsyncClient:
             request.headers[header] = credential
 
     async def check(response: httpx2.Response) -> None:
-        if not response.is_success:
-            await response.aread()
-            raise failures.refused(service, response.status_code, response.text, response.headers)
+        await response.aread()
+        _replies.get([]).append(response)
+        if not response.is_success or _holds_an_error(response):
+            raise failures.refused(
+                service, response.status_code, response.text, response.headers, _address(response)
+            )
 
     try:
         return httpx2.AsyncClient(
@@ -63,23 +74,29 @@ def connect(service: Service) -> httpx2.AsyncClient:
 def decode(service: Service, response: httpx2.Response, shape: type[T]) -> T:
     try:
         return msgspec.json.decode(response.content, type=shape)
-    except (msgspec.DecodeError, UnicodeError) as error:
-        raise failures.garbled(service, str(error)) from None
+    except (msgspec.DecodeError, UnicodeError):
+        raise _unreadable(service, response) from None
 
 
 @asynccontextmanager
 async def guarded(service: Service, seconds: float) -> AsyncIterator[None]:
     """Limit the time of a call, and turn whatever it raises into a `ModelError`."""
+    replies: list[httpx2.Response] = []
+    token = _replies.set(replies)
     try:
         async with asyncio.timeout(seconds):
             yield
     # An SDK that is fed a malformed reply can raise anything, down to AttributeError.
     except Exception as error:
         # Without its causes, which may quote the key.
-        raise _explain(service, error, seconds) from None
+        raise _explain(service, error, seconds, replies) from None
+    finally:
+        _replies.reset(token)
 
 
-def _explain(service: Service, error: Exception, seconds: float) -> ModelError:
+def _explain(
+    service: Service, error: Exception, seconds: float, replies: list[httpx2.Response]
+) -> ModelError:
     for cause in causes(error):
         match cause:
             case ModelError():
@@ -90,7 +107,22 @@ def _explain(service: Service, error: Exception, seconds: float) -> ModelError:
                 return failures.unreachable(service, str(cause))
             case httpx2.TransportError():
                 return failures.cut_short(service, str(cause))
-    return failures.garbled(service, str(error))
+    return _unreadable(service, replies[-1]) if replies else failures.garbled(service, str(error))
+
+
+def _holds_an_error(response: httpx2.Response) -> bool:
+    try:
+        return bool(msgspec.json.decode(response.content, type=_Reply).error)
+    except (msgspec.DecodeError, UnicodeError, RecursionError):
+        return False
+
+
+def _unreadable(service: Service, response: httpx2.Response) -> ModelError:
+    return failures.unreadable(service, response.status_code, response.text, _address(response))
+
+
+def _address(response: httpx2.Response) -> str:
+    return str(response.request.url).partition("?")[0]
 
 
 def causes(error: BaseException | None) -> Iterator[BaseException]:

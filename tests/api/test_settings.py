@@ -7,7 +7,7 @@ from msgspec import json as fast_json
 
 from crystal_mcp.errors import InvalidInput, ModelError, NeedsConfirming
 from crystal_mcp.store.db import column
-from tests.helpers.fake_models import CHAT_MODELS, KEY, word_vector
+from tests.helpers.fake_models import CHAT_MODELS, KEY, Fault, word_vector
 from tests.helpers.summarizing import create, debugging
 
 HERE, THERE = "http://127.0.0.1:1", "http://127.0.0.1:2"
@@ -57,9 +57,16 @@ async def test_a_key_does_not_follow_a_changed_address(
 
 
 @pytest.mark.parametrize("route", ["config set", ".env", "variables"])
-async def test_a_key_stays_while_its_address_does(crystal, set_by, route):
+@pytest.mark.parametrize("path", ["/", "/v1"])
+async def test_a_key_stays_while_its_server_does(crystal, set_by, route, path):
     await set_by("config set", "llm", SAVED)
-    await set_by(route, "llm", {"provider": "Custom", "baseURL": HERE + "/", "model": "other"})
+    await set_by(route, "llm", {"provider": "Custom", "baseURL": HERE + path, "model": "other"})
+    assert crystal.config.load().llm.api_key == KEY
+
+
+async def test_a_key_stays_when_the_providers_own_address_is_spelled_out(crystal):
+    await crystal.change_settings({"llm.provider": "openai", "llm.apiKey": KEY})
+    assert await crystal.change_settings({"llm.baseURL": "https://api.openai.com/v1"}) == []
     assert crystal.config.load().llm.api_key == KEY
 
 
@@ -112,7 +119,7 @@ def test_the_projects_dotenv_and_bare_variables_are_ignored(cli, tmp_path, monke
     ("section", "changes", "fault", "cause"),
     [
         ("llm", {}, 401, "refused the key"),
-        ("llm", {}, 404, "does not have the model m"),
+        ("llm", {}, Fault(404, "No such model"), "does not have the model m"),
         ("llm", {"baseURL": None}, None, "cannot be reached"),
         ("embedding", {"provider": "ollama", "model": CHAT_MODELS["ollama"]}, None, "a chat model"),
     ],

@@ -147,6 +147,50 @@ async def test_a_retry_does_not_double_a_job_that_is_waiting(crystal, home, mode
     assert (await crystal.summaries.retry_errors()).queue.active == 2
 
 
+async def test_a_failure_can_be_retried_after_other_work(crystal, home, model):
+    failed, other = debugging(home), debugging(home)
+    await crystal.import_conversations()
+    model.faults.append(401)
+    for session in failed, other:
+        await crystal.summaries.request(session.id)
+        report = await drained(crystal)
+    assert (report.total, report.failed, report.retryable) == (1, 0, 1)
+    assert "refused the key" in report.last_error
+
+    assert (await crystal.summaries.retry_errors()).queued == 1
+    assert (await drained(crystal)).retryable == 0
+
+
+async def test_failed_linking_leaves_the_other_summaries_alone(crystal, home, model):
+    for _ in range(20):
+        debugging(home)
+    model.answer = lambda prompt, schema: (
+        "Sorry." if "links" in schema["properties"] else write_note(prompt, schema)
+    )
+    report = await summarize_all(crystal)
+    assert report.failed > runner.FAILURES_TO_GIVE_UP
+    assert (await crystal.conversations(status="summarized")).total == 20
+
+    model.answer = write_note
+    assert (await crystal.summaries.retry_errors()).queued == report.retryable == report.failed
+    assert (await drained(crystal)).retryable == 0
+
+
+async def test_a_keep_that_fails_or_is_cancelled_is_not_judged_again(crystal, home, model):
+    session = debugging(home)
+    model.answer = lambda *asked: write_note(*asked) | {"worth_keeping": False}
+    await summarize_all(crystal)
+    await crystal.summaries.request(session.id, keep=True)
+    await crystal.summaries.cancel()
+    assert (await crystal.conversation(session.id)).status == "filtered"
+
+    model.faults.append(401)
+    await crystal.summaries.request(session.id, keep=True)
+    await drained(crystal)
+    await summarize_all(crystal)
+    assert (await crystal.conversation(session.id)).status == "summarized"
+
+
 async def test_a_killed_queue_resumes_with_no_duplicate_note(crystal, home, model):
     sessions = [debugging(home) for _ in range(8)]
     await crystal.import_conversations()

@@ -73,11 +73,12 @@ async def test_each_provider_answers(chat_with, fake_models, provider, path, hea
     ("fault", "cause", "passing"),
     [
         (401, "refused the key.*llm.apiKey", False),
-        (404, "does not have the model.*llm.model", False),
+        (Fault(404, "No such model"), "does not have the model.*llm.model", False),
+        (Fault(200, "Upstream is off"), r"HTTP 200 from http://\S+: Upstream is off\)", False),
         (429, "rate limit", True),
         (500, "failed.*HTTP 500", True),
         ("garbage", "cannot be read", True),
-        (Fault(200, body='{"status": "ok"}'), "cannot be read", True),
+        (Fault(200, body='{"msg": "Top up"}'), r"cannot be read .HTTP 200 from \S+: Top up", True),
         ("cut", "cut short", True),
         ("length", "cut short.*output limit", True),
     ],
@@ -144,6 +145,35 @@ async def test_a_spending_limit_or_a_filter_is_named_and_not_waited_out(
     fake_models.faults.append(Fault(status, body=json.dumps({"error": error})))
     failure = await failure_of(chat_with(provider))
     assert cause in str(failure) and not failure.passing
+
+
+@every_provider
+async def test_a_wrong_path_is_not_taken_for_a_missing_model(chat_with, fake_models, provider):
+    error = str(await failure_of(chat_with(provider, base_url=f"{fake_models.url}/wrong/v1")))
+    if provider != "ollama":  # the stand-in answers its question for the window at any path
+        assert f"HTTP 404 from {fake_models.url}/wrong/v1/" in error
+    assert "no such API" in error and "404 page not found" in error and "llm.baseURL" in error
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [
+        (Fault(403, "Country, region, or territory not supported"), "not serve your region"),
+        (Fault(400, "User location is not supported for the API use."), "not serve your region"),
+        (Fault(403, "Your API key was reported as leaked"), "refused the key"),
+        (Fault(403, "Request not allowed"), "denied access"),
+        (Fault(403, body="<html><title>Blocked</title>token</html>"), r"denied.*: Blocked\)"),
+        (Fault(404, body="<!DOCTYPE html><p>Browse our models</p>"), "no such API"),
+        (Fault(404, "No route /v1beta/models/gemini-flash-latest:generateContent"), "no such API"),
+        (Fault(404, "No endpoints found for gemini-flash-latest."), "does not have the model"),
+        (Fault(200, body='{"error": "Unexpected endpoint or method."}'), "no such API"),
+        (Fault(200, body='{"error": {"code": 429, "message": "Slow down"}}'), "rate limit.*Slow"),
+    ],
+)
+async def test_a_status_alone_does_not_decide_the_cause(chat_with, fake_models, fault, cause):
+    fake_models.faults.append(fault)
+    with pytest.raises(ModelError, match=cause):
+        await ask(chat_with("google"))
 
 
 async def test_a_socks_proxy_is_used_and_an_unknown_kind_is_named(monkeypatch):

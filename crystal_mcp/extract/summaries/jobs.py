@@ -1,5 +1,6 @@
 """The queue of model calls. It is a table, so it outlives any process."""
 
+import json
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -15,6 +16,8 @@ Kind = Literal["summarize", "keep", "relate"]
 """`keep` summarizes without asking whether the conversation is worth it."""
 
 OPEN = "status IN ('queued', 'processing')"
+FAILED = "status IN ('failed', 'failed earlier')"
+"""A failure of an earlier run is out of the counts, but it can still be retried."""
 MOST_LISTED = 50
 
 
@@ -46,27 +49,41 @@ class Queue:
     tasks: list[JobStatus]
     """The running and the failed first."""
     paused: str | None
+    """Why the queue waits, if it does."""
+    resumes_at: str | None
+    """When it tries again after a failure."""
     capped: bool
     """Whether the pause lasts until tomorrow, or until the cap is raised."""
     tokens_today: int
+    retryable: int
+    """What a retry would queue: all that stands failed, from this run or an earlier one."""
+    last_error: str | None
 
 
 def add(db: Connection, kind: Kind, targets: Iterable[int]) -> int:
-    """Returns how many were not waiting already. An idle queue starts its counts again."""
+    """Returns how many were not waiting already. An idle queue starts its counts again.
+
+    Where a `keep` failed, the user's choice stands, or the model would be paid to filter it again.
+    """
     if not (targets := list(targets)):
         return 0
     if not has_work(db):
-        db.execute("DELETE FROM jobs")
+        db.execute("DELETE FROM jobs WHERE status = 'completed'")
+        db.execute("UPDATE jobs SET status = 'failed earlier' WHERE status = 'failed'")
         resume(db)
     if kind == "keep":  # or a verdict could still arrive after the note
         overruled = f"DELETE FROM jobs WHERE target = ? AND kind = 'summarize' AND {OPEN}"
         db.executemany(overruled, [(target,) for target in targets])
+    kept = set(failed_targets(db, "keep")) if kind == "summarize" else set()
+    tried_again = f"""DELETE FROM jobs WHERE {FAILED} AND (kind = 'relate') = (? = 'relate')
+        AND target IN (SELECT value FROM json_each(?))"""
+    db.execute(tried_again, (kind, json.dumps(targets)))
     before = one(db, "SELECT count(*) FROM jobs")
     db.executemany(
         f"""INSERT INTO jobs (kind, target, added_at) SELECT ?1, ?2, ?3 WHERE NOT EXISTS (
             SELECT 1 FROM jobs INDEXED BY open_jobs
             WHERE target = ?2 AND (kind = 'relate') = (?1 = 'relate') AND {OPEN})""",
-        [(kind, target, times.now()) for target in targets],
+        [("keep" if target in kept else kind, target, times.now()) for target in targets],
     )
     return int(one(db, "SELECT count(*) FROM jobs") - before)
 
@@ -117,24 +134,29 @@ def postpone(db: Connection, job: Job, error: str | None) -> None:
 
 
 def fail(db: Connection, job: Job, error: str, *, and_the_rest: bool) -> None:
+    """The rest are the waiting jobs of its sort: a model that cannot link may still summarize."""
     give_up = """UPDATE jobs SET status = 'failed', error = ?, finished_at = ?
-        WHERE id = ? OR ? AND status = 'queued' RETURNING kind, target"""
-    for kind, target in rows(db, give_up, leaks.mask(db)(error), times.now(), job.id, and_the_rest):
+        WHERE id = ? OR ? AND status = 'queued' AND (kind = 'relate') = (? = 'relate')
+        RETURNING kind, target"""
+    masked = leaks.mask(db)(error)
+    for kind, target in rows(db, give_up, masked, times.now(), job.id, and_the_rest, job.kind):
         if kind != "relate":
             state.mark(db, target, "error", error)
 
 
+def failed_targets(db: Connection, kind: Kind) -> list[int]:
+    return column(db, f"SELECT target FROM jobs WHERE {FAILED} AND kind = ?", kind)
+
+
 def retry_failed(db: Connection) -> int:
-    failed = rows(db, "DELETE FROM jobs WHERE status = 'failed' RETURNING kind, target")
-    again = {kind: [target for its, target in failed if its == kind] for kind in ("keep", "relate")}
-    count = add(db, "keep", again["keep"]) + add(db, "relate", again["relate"])
-    return count + add(db, "summarize", state.failed(db))
+    return add(db, "summarize", state.failed(db)) + add(db, "relate", failed_targets(db, "relate"))
 
 
 def cancel(db: Connection) -> int:
     dropped = rows(db, f"DELETE FROM jobs WHERE {OPEN} RETURNING kind, target")
     for kind, target in dropped:
-        if kind != "relate":
+        keeps_its_verdict = kind == "keep" and state.is_filtered(db, target)
+        if kind != "relate" and not keeps_its_verdict:
             state.set_aside(db, target)
     return len(dropped)
 
@@ -153,22 +175,29 @@ def resume(db: Connection) -> None:
 
 
 def report(db: Connection) -> Queue:
-    counts = dict(rows(db, "SELECT status, count(*) FROM jobs GROUP BY status"))
-    select = """SELECT id, iif(kind = 'relate',
+    this_run = "FROM jobs WHERE status != 'failed earlier'"
+    counts = dict(rows(db, f"SELECT status, count(*) {this_run} GROUP BY status"))
+    select = f"""SELECT id, iif(kind = 'relate',
             (SELECT title FROM notes WHERE id = target),
             (SELECT coalesce(title, opening, uid) FROM sessions WHERE id = target)),
         status, error, added_at, started_at, finished_at FROM (
-            SELECT * FROM jobs
+            SELECT * {this_run}
             ORDER BY instr('processing failed queued completed', status), id LIMIT ?)"""
     active = counts.get("queued", 0) + counts.get("processing", 0)
     paused = fact(db, "queue_pause") if active else None
+    resumes = fact(db, "queue_resumes") or 0
+    retryable = len(state.failed(db)) + len(failed_targets(db, "relate"))
+    last_error = f"SELECT error FROM jobs WHERE {FAILED} ORDER BY finished_at DESC LIMIT 1"
     return Queue(
-        sum(counts.values()),
-        counts.get("completed", 0),
-        counts.get("failed", 0),
-        active,
-        [JobStatus(*row) for row in rows(db, select, MOST_LISTED)],
-        paused,
-        bool(paused and paused.startswith(usage.CAP_REACHED)),
-        usage.today(db),
+        total=sum(counts.values()),
+        completed=counts.get("completed", 0),
+        failed=counts.get("failed", 0),
+        active=active,
+        tasks=[JobStatus(*row) for row in rows(db, select, MOST_LISTED)],
+        paused=paused,
+        resumes_at=times.iso(resumes) if paused and resumes > times.now() else None,
+        capped=bool(paused and paused.startswith(usage.CAP_REACHED)),
+        tokens_today=usage.today(db),
+        retryable=retryable,
+        last_error=one(db, last_error) if retryable else None,
     )

@@ -43,7 +43,7 @@ class _Shift:
     def __init__(self, config: Config, store: Store, writer: Writer) -> None:
         self._config, self._store, self._writer = config, store, writer
         self._tasks: dict[asyncio.Task[None], int] = {}
-        self._failures_in_a_row = 0
+        self._failures_in_a_row = {"summarize": 0, "relate": 0}
         self.cap_reached: str | None = None
 
     async def run(self) -> None:
@@ -82,11 +82,12 @@ class _Shift:
     async def _attempt(self, job: Job) -> None:
         write = self._store.write
         try:
-            if job.kind != "relate" and (next_step := await self._writer.summarize(job)):
-                job = next_step
+            if job.kind != "relate":
+                job = await self._writer.summarize(job) or job
+                self._failures_in_a_row["summarize"] = 0
             if job.kind == "relate":
                 await self._writer.relate(job.target, job)
-            self._failures_in_a_row = 0
+                self._failures_in_a_row["relate"] = 0
         except usage.CapReached as error:
             self.cap_reached = str(error)
             await write(jobs.postpone, job, None)
@@ -101,8 +102,10 @@ class _Shift:
             jobs.postpone(db, job, reason)
             jobs.pause(db, reason, wait)
             return
-        self._failures_in_a_row += 1
-        jobs.fail(db, job, reason, and_the_rest=self._failures_in_a_row >= FAILURES_TO_GIVE_UP)
+        step = "relate" if job.kind == "relate" else "summarize"
+        self._failures_in_a_row[step] += 1
+        is_hopeless = self._failures_in_a_row[step] >= FAILURES_TO_GIVE_UP
+        jobs.fail(db, job, reason, and_the_rest=is_hopeless)
         if wait and isinstance(error, ModelError) and error.wait:
             jobs.pause(db, reason, wait)
 

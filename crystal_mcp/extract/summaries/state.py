@@ -32,7 +32,14 @@ def unfinished(db: Connection) -> list[int]:
 
 
 def failed(db: Connection) -> list[int]:
+    if not one(db, "SELECT 1 FROM summaries WHERE status = 'error' LIMIT 1"):
+        return []  # as is usual, and the home page asks every second or two
     return column(db, _CONVERSATIONS.format("m.status = 'error'"))
+
+
+def is_filtered(db: Connection, session: int) -> bool:
+    select = "SELECT status IN ('filtered', 'forgotten') FROM summaries WHERE session_id = ?"
+    return bool(one(db, select, session))
 
 
 def gone_quiet(db: Connection, quiet_minutes: float, *, new_too: bool) -> list[int]:

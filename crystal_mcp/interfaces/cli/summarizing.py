@@ -5,7 +5,7 @@ import asyncio
 import click
 
 from crystal_mcp.api import Crystal
-from crystal_mcp.api.summaries import Queued
+from crystal_mcp.api.summaries import Estimate, Queued
 from crystal_mcp.errors import CrystalError
 from crystal_mcp.extract.summaries.jobs import Queue
 from crystal_mcp.interfaces.cli.base import (
@@ -49,18 +49,13 @@ async def summarize(
     if bool(id) + every + retry_errors > 1 or (keep and not id):
         raise click.UsageError("Give one of: an ID (with --keep if wanted), --all, --retry-errors.")
     if id:
+        _tell_cost(await summaries.estimate(id))
         queued = await summaries.request(id, keep=keep)
     elif retry_errors:
         queued = await summaries.retry_errors()
     elif every:
         estimate = await summaries.estimate_all()
-        cap = (
-            f"The daily cap is {estimate.daily_cap:,}." if estimate.daily_cap else "No cap is set."
-        )
-        notify(
-            f"{estimate.conversations:,} conversation(s) would send up to about "
-            f"{estimate.tokens:,} tokens to {estimate.model}. {cap}"
-        )
+        _tell_cost(estimate)
         if estimate.conversations and not yes:
             confirm("Go ahead?", unattended=True)
         queued = await summaries.request_all()
@@ -74,6 +69,14 @@ async def summarize(
             notify(f"Read it with `crystal notes get {done.note_id}`.")
         elif done.status == "filtered":
             notify(f"Filtered: {done.experience_gate_reason} Add --keep to have a note anyway.")
+
+
+def _tell_cost(estimate: Estimate) -> None:
+    cap = f"The daily cap is {estimate.daily_cap:,}." if estimate.daily_cap else "No cap is set."
+    notify(
+        f"{estimate.conversations:,} conversation(s) would send up to about "
+        f"{estimate.tokens:,} tokens to {estimate.model}. {cap}"
+    )
 
 
 @click.group(invoke_without_command=True)
@@ -128,8 +131,12 @@ async def see_through(crystal: Crystal, queued: Queued, *, wait: bool) -> bool:
     with progress("Summarizing") as advance:
 
         async def follow() -> Queue:
+            told = None
             while (report := await crystal.summaries.queue()).active and not report.capped:
                 advance(report.total - report.active, report.total)
+                if report.resumes_at and report.paused != told:
+                    told = report.paused
+                    notify(f"Waiting to try again: {told}")
                 await asyncio.sleep(LOOK_SECONDS)
                 if has_server and not await crystal.has_server():
                     break

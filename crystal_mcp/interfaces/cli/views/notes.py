@@ -138,5 +138,10 @@ def queue(report: Queue) -> None:
     )
     if report.paused:
         console.print(plain(f"Paused: {report.paused}", "yellow"))
+    if report.retryable > report.failed:
+        console.print(
+            f"{report.retryable - report.failed:,} failed earlier. "
+            "`crystal summarize --retry-errors` tries them again."
+        )
     if notable := [task for task in report.tasks if task.status in ("processing", "failed")][:10]:
         table("Status", "Title", "Error", rows=((t.status, t.title[:60], t.error) for t in notable))
