@@ -1,7 +1,6 @@
 """Tries the configured models, so that a wrong setting shows now and not in the queue."""
 
 import asyncio
-from collections.abc import Awaitable
 from contextlib import aclosing
 
 from pydantic import BaseModel
@@ -19,25 +18,24 @@ class _Ready(BaseModel):
 
 async def run(config: Config, embedder: Embedder) -> ModelCheck:
     settings = config.load()
-
-    async def chat() -> str:
-        if settings.llm.provider == "none":
-            raise ModelError("No language model is set. Search and recall need none.")
-        async with aclosing(Chat(settings.llm, config.environ)) as model:
-            await model.ask("Answer the question.", "Are you ready?", _Ready)
-        return "It gives structured answers."
-
-    async def embed() -> str:
-        return f"It gives vectors of {await embedder.try_out()} dimensions."
-
-    llm, embedding = await asyncio.gather(_outcome(chat()), _outcome(embed()))
+    llm, embedding = await asyncio.gather(
+        one(config, embedder, "llm"), one(config, embedder, "embedding")
+    )
     used = (llm, settings.llm), (embedding, settings.embedding)
     error = next((o.error for o, service in used if o.error and service.provider != "none"), None)
     return ModelCheck(not error, llm.response, error, llm=llm, embedding=embedding)
 
 
-async def _outcome(attempt: Awaitable[str]) -> Connected:
+async def one(config: Config, embedder: Embedder, service: str) -> Connected:
+    """`service` is `llm` or `embedding`."""
     try:
-        return Connected(True, await attempt)
+        if service == "embedding":
+            return Connected(True, f"It gives vectors of {await embedder.try_out()} dimensions.")
+        settings = config.load().llm
+        if settings.provider == "none":
+            raise ModelError("No language model is set. Search and recall need none.")
+        async with aclosing(Chat(settings, config.environ)) as model:
+            await model.ask("Answer the question.", "Are you ready?", _Ready)
+        return Connected(True, "It gives structured answers.")
     except ModelError as error:
         return Connected(False, error=str(error))

@@ -17,6 +17,7 @@ from crystal_mcp.api.limits import LONGEST_PAGE, MOST_HITS, bounded
 from crystal_mcp.config import PREFIX, VARIABLES, Config
 from crystal_mcp.errors import InvalidInput, StoreError
 from crystal_mcp.models import (
+    Connected,
     Conversation,
     Dashboard,
     Found,
@@ -464,6 +465,12 @@ class Crystal:
         from crystal_mcp.api import check
 
         return await check.run(self.config, self.embedder)
+
+    async def test_model(self, service: str) -> Connected:
+        """Only `llm`, or only `embedding`, so that the other is neither paid nor waited for."""
+        from crystal_mcp.api import check
+
+        return await check.one(self.config, self.embedder, service)
 
     async def status(self) -> Status:
         from crystal_mcp.api import status

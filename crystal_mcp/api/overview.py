@@ -17,13 +17,16 @@ from crystal_mcp.notes import reading
 from crystal_mcp.notes.relations import Edge
 from crystal_mcp.store import conversations
 from crystal_mcp.store.db import Connection, column, one, rows
-from crystal_mcp.store.filters import Filters
+from crystal_mcp.store.filters import SAID_IN, Filters
 from crystal_mcp.store.projects import shown_name
 
 if TYPE_CHECKING:
     from crystal_mcp.api import Crystal
 
 MOST_NODES = 2000
+
+_Extent = tuple[int, int, int]
+"""A conversation's id, last time and number of messages."""
 
 
 @dataclass(frozen=True)
@@ -46,9 +49,11 @@ class Network:
 class Overview:
     def __init__(self, crystal: "Crystal") -> None:
         self._store = crystal.store
+        self._active_days: dict[_Extent, list[str]] = {}
 
     async def activity(self) -> dict[date, int]:
-        return await self._store.read(_activity)
+        """For each local day, how many conversations a filter for that day lists."""
+        return await self._store.read(_activity, self._active_days)
 
     async def projects(self) -> list[str]:
         return await self._store.read(_projects)
@@ -70,11 +75,23 @@ class Overview:
         return (await validity.check(Path(note.project_dir), [claim], GIT_SECONDS))[0]
 
 
-def _activity(db: Connection) -> dict[date, int]:
-    """For each local day, the conversations that were last active on it."""
-    select = """SELECT date(last_at / 1000, 'unixepoch', 'localtime') AS day, count(*)
-        FROM shown_sessions WHERE conversation_id = id AND day IS NOT NULL GROUP BY day"""
-    return {date.fromisoformat(day): count for day, count in rows(db, select)}
+def _activity(db: Connection, known: dict[_Extent, list[str]]) -> dict[date, int]:
+    """Only a conversation that ran over several days has its messages read, and only once."""
+    day_of = "date({} / 1000, 'unixepoch', 'localtime')".format
+    select = f"""SELECT id, last_at, message_count, {day_of("first_at")}, {day_of("last_at")}
+        FROM shown_sessions WHERE conversation_id = id AND last_at IS NOT NULL"""
+    days_with_messages = f"""SELECT DISTINCT {day_of("said.at")} FROM sessions c, messages said
+        WHERE c.id = ? AND {SAID_IN} AND said.at IS NOT NULL"""
+    counts: Counter[str] = Counter()
+    for id, last_at, messages, first_day, last_day in rows(db, select):
+        days = {first_day or last_day, last_day}
+        if len(days) > 1:
+            extent = id, last_at, messages
+            if extent not in known:
+                known[extent] = column(db, days_with_messages, id)
+            days.update(known[extent])
+        counts.update(days)
+    return {date.fromisoformat(day): count for day, count in counts.items()}
 
 
 def _projects(db: Connection) -> list[str]:

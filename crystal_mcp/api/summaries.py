@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable, Mapping
 from contextlib import aclosing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -114,7 +114,12 @@ class Summaries:
         return await self._store.write(state.reset_errors)
 
     async def queue(self) -> Queue:
-        return await self._store.read(jobs.report)
+        report = await self._store.read(jobs.report)
+        if report.active and not self.has_model:
+            return replace(
+                report, paused="No language model is set.", resumes_at=None, capped=False
+            )
+        return report
 
     async def cancel(self) -> Cancelled:
         return await self._store.write(lambda db: Cancelled(jobs.cancel(db), jobs.report(db)))

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from crystal_mcp.api.limits import LONGEST_PAGE, bounded
 from crystal_mcp.models import Page
 from crystal_mcp.models.digests import Digest, Handoff, Told, Work
-from crystal_mcp.store import conversations, digests
+from crystal_mcp.store import conversations, digests, subagents
 from crystal_mcp.store.filters import Filters
 from crystal_mcp.system import caller
 from crystal_mcp.text.values import well_formed
@@ -54,3 +54,9 @@ class PastWork:
         from crystal_mcp.memory import told
 
         return await self._store.read(told.listed, well_formed(id))
+
+    async def subagents_by_call(self, id: str) -> dict[int, str]:
+        """The id of the subagent that each of a conversation's calls started, by position."""
+        return await self._store.read(
+            lambda db: subagents.by_call(db, conversations.resolve(db, well_formed(id)))
+        )

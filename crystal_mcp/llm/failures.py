@@ -94,7 +94,8 @@ def refused(
     elif status == 404 and (is_command or _blames_the_model(body, model, address)):
         what, advice = f"does not have the model {model}".strip(), provider.missing_model_advice
     elif status in (404, 405) or WRONG_ENDPOINT.search(body):
-        what, advice = "has no such API at this address", "Check {section}.baseURL."
+        what = "has no such API at this address"
+        advice = "Check {section}.baseURL, and if that is right, {section}.model."
     elif status == 429:
         what, advice, passing = "reached its rate limit", "Try again later.", True
     elif not isinstance(service, Embedding) and (status == 413 or TOO_LONG.search(body)):

@@ -14,6 +14,7 @@ from crystal_mcp.text.values import well_formed
 
 LONGEST_QUERY = 100_000
 LONGEST_LITERAL = 400
+LONGEST_PHRASE = 2000
 
 _QUOTED = re.compile(r'"([^"\n]{2,400})"|“([^“”\n]{2,400})”|「([^「」\n]{2,400})」')
 _TOKEN = re.compile(r"[A-Za-z0-9_./\\:@$+#-]+")
@@ -65,6 +66,12 @@ class Query:
                 number = _MONTHS.split().index(month.casefold()) + 1
                 return int(year) if year else None, number, int(day) if day else None
         return None
+
+    @cached_property
+    def phrase(self) -> Literal | None:
+        """The query as one string to point out in a text. None for a lone word."""
+        is_a_word = not self.text or (self.text.isascii() and self.text.isalnum())
+        return None if is_a_word else Literal(self.text[:LONGEST_PHRASE], "whole")
 
     @cached_property
     def literals(self) -> list[Literal]:

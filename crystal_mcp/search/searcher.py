@@ -1,6 +1,7 @@
 """Ranks in this process, which then holds the model, the catalog and the vectors' signs."""
 
 from collections.abc import Callable
+from itertools import islice
 from typing import TypeVar
 
 from crystal_mcp.errors import InvalidInput, ModelError
@@ -10,6 +11,7 @@ from crystal_mcp.search.catalog import Catalog, CatalogCache
 from crystal_mcp.search.embedding.embedder import Embedder
 from crystal_mcp.search.keyword import TermCounts
 from crystal_mcp.search.nearest import Signs
+from crystal_mcp.search.periods import Period
 from crystal_mcp.search.query import Query
 from crystal_mcp.search.rank import Ranker
 from crystal_mcp.store.db import Connection, fact
@@ -34,11 +36,17 @@ class Searcher:
     async def search(self, text: str, filters: Filters, limit: int, expand: bool) -> Found:
         def find(ranker: Ranker, notices: list[str]) -> Found:
             allowed = ranker.catalog.passing(ranker.db, filters)
-            matches = ranker.best(allowed, limit)
+            period = Period(ranker, filters)
+            wanted = limit + period.count_reaching_outside(allowed)
+            matches = ranker.best(allowed, wanted)
             if not allowed.any() and ranker.catalog.shown_as.any():
                 notices.append(NOTHING_PASSES)
-            matches = abandoned.add_matches(ranker, matches, allowed, limit, self._counts)
-            found = [hits.describe(ranker.db, match, ranker.query) for match in matches]
+            matches = abandoned.add_matches(ranker, matches, allowed, wanted, self._counts)
+            described = (
+                period.confine(match, hits.describe(ranker.db, match, ranker.query))
+                for match in matches
+            )
+            found = list(islice(filter(None, described), limit))
             found = hits.with_committers_first(ranker, found, allowed)[:limit]
             return Found(hits.expanded(ranker, found, allowed, limit) if expand else found, notices)
 

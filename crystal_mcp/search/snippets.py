@@ -1,5 +1,6 @@
 """Picks the few lines of a match to show."""
 
+import re
 from collections.abc import Iterator, Mapping
 from itertools import islice
 from string import ascii_lowercase
@@ -7,6 +8,10 @@ from string import ascii_lowercase
 from crystal_mcp.search.query import Literal, Query, folded
 
 WIDTH = 240
+# How many occurrences of each word are weighed: in each of a search's messages, and in just one.
+FEW_OCCURRENCES, MANY_OCCURRENCES = 20, 2000
+
+_WORD = re.compile(r"[^\W_]+")
 
 
 def snippet(texts: Mapping[int, str], query: Query, literal: Literal | None) -> tuple[int, str]:
@@ -40,15 +45,57 @@ def highlights(text: str, query: Query) -> list[tuple[int, int]]:
     )
 
 
-def best_stretch(text: str, query: Query, literal: Literal | None = None) -> tuple[int, int, int]:
-    """A score, a start and a stop. Longer words are rarer, and so count for more."""
+def marks(text: str, query: Query) -> list[tuple[int, int]]:
+    """What to point out in a whole message: the query itself, or else its words at one place."""
     lower = folded(text)
-    if literal and (exact := literal.pattern.search(lower)):
-        return len(query.text) * 100, *exact.span()
+    if query.phrase:
+        parts = [literal for literal in query.literals if literal.kind in ("quoted", "line")]
+        span = _find(lower, query.phrase) or _find_words(lower, query.phrase)
+        span = span or next(filter(None, (_find(lower, part) for part in parts)), None)
+        if span:
+            return [span]
+    _, start, stop = _densest(lower, query, MANY_OCCURRENCES)
+    if not stop:
+        return []
+    # With a margin, since a word is told by the letters on either side of its stem.
+    first = max(start - 1, 0)
+    words = highlights(text[first : stop + 20], query)
+    return [(first + begin, first + end) for begin, end in words] or [(start, stop)]
+
+
+def best_stretch(text: str, query: Query, literal: Literal | None = None) -> tuple[int, int, int]:
+    """A score, a start and a stop. The whole query beats a part of it, and that beats words."""
+    lower = folded(text)
+    for weight, string in (200, query.phrase), (100, literal):
+        span = _find(lower, string) if string else None
+        if span:
+            return len(query.text) * weight, *span
+    return _densest(lower, query, FEW_OCCURRENCES)
+
+
+def _find(lower: str, literal: Literal) -> tuple[int, int] | None:
+    found = literal.pattern.search(lower)
+    return found.span() if found else None
+
+
+def _find_words(lower: str, literal: Literal) -> tuple[int, int] | None:
+    """Its words in a row, whatever is between them: Markdown and diffs change the punctuation."""
+    wanted = _WORD.findall(folded(literal.text))
+    joined = f" {' '.join(_WORD.findall(lower))} "
+    at = joined.find(f" {' '.join(wanted)} ") if len(wanted) > 1 else -1
+    if at < 0:
+        return None
+    skipped = joined.count(" ", 0, at)
+    words = list(islice(_WORD.finditer(lower), skipped, skipped + len(wanted)))
+    return words[0].start(), words[-1].end()
+
+
+def _densest(lower: str, query: Query, occurrences: int) -> tuple[int, int, int]:
+    """Where most of the query's words are. Longer words are rarer, and so count for more."""
     places = sorted(
         (start, needle)
         for needle in _needles(query)
-        for start in islice(_occurrences(lower, needle), 20)
+        for start in islice(_occurrences(lower, needle), occurrences)
     )
     best = 0, 0, 0
     for index, (start, _) in enumerate(places):

@@ -98,11 +98,13 @@ def _command(text: str) -> Call:
 
 
 def _edits(arguments: Mapping[str, Any]) -> str:
+    """Each edit is a hunk of its own, so that its lines are not taken for the next one's."""
     edits = arguments.get("edits")
-    return "\n".join(
-        marked(sign, text)
-        for edit in (edits if isinstance(edits, list) else [arguments])
-        if isinstance(edit, dict)
-        for sign, key in (("-", "old_string"), ("+", "new_string"), ("+", "content"))
-        if (text := as_text(edit.get(key)))
-    )
+    listed = edits if isinstance(edits, list) else [arguments]
+    return "\n@@\n".join(filter(None, (_hunk(edit) for edit in listed if isinstance(edit, dict))))
+
+
+def _hunk(edit: Mapping[str, Any]) -> str:
+    sides = ("-", "old_string"), ("+", "new_string"), ("+", "content")
+    texts = ((sign, as_text(edit.get(key))) for sign, key in sides)
+    return "\n".join(marked(sign, text) for sign, text in texts if text)

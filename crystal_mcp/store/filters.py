@@ -10,6 +10,7 @@ from typing import Any, get_args
 from crystal_mcp.errors import InvalidInput
 from crystal_mcp.models import OutcomeType
 from crystal_mcp.sources import known_name
+from crystal_mcp.store.encoding import LAST_POSITION, POSITION_BITS
 from crystal_mcp.store.projects import folder_meant
 from crystal_mcp.text import times
 from crystal_mcp.text.values import well_formed
@@ -25,6 +26,9 @@ When = str | date | timedelta | int
 # Either path may be the longer: agents record some as absolute and some as relative.
 SAME_FILE = r"""(substr('/' || replace(path, '\', '/'), -length(:file) - 1) = '/' || :file
     OR substr(:file, -length(path) - 1) = '/' || path)"""
+SAID_IN = f"""said.id BETWEEN c.id << {POSITION_BITS} AND c.id << {POSITION_BITS} | {LAST_POSITION}
+    AND said.hidden IS NULL"""
+"""In SQL, whether the messages row `said` is a live one of the sessions row `c`."""
 # The function is `store.projects.resolve`, so that a filter needs no store until it is used.
 _IN_PROJECT = "{0}.project_key IN (SELECT value FROM json_each(keys_of_project(:project)))"
 _HAS_KEY = "{0}.project_key IN (SELECT value FROM json_each(:keys))"
@@ -34,7 +38,10 @@ _ON_CONVERSATIONS = {
     "scope": ":scope = 'project'",
     "source": "c.source = :source",
     "runs": "c.scripted = (:runs = 'scripted')",
-    "since": "c.last_at >= :since",
+    # One that began before the period and ended after it may have been idle all through it.
+    "since": f"""c.last_at >= :since AND (
+        :until IS NULL OR c.first_at >= :since OR c.last_at <= :until OR EXISTS (
+            SELECT 1 FROM messages said WHERE {SAID_IN} AND said.at BETWEEN :since AND :until))""",
     "until": "c.first_at <= :until",
     "tag": "false",
     "outcome": "false",

@@ -44,7 +44,7 @@ async def test_a_query_is_marked_for_models_that_care(fake_models):
     ("fault", "cause", "passing"),
     [
         (401, "embedding.apiKey", False),
-        (404, "does not have the model embedder", False),
+        (Fault(404, "No such model"), "does not have the model embedder", False),
         (429, "rate limit", True),
         (500, "HTTP 500", True),
         ("garbage", "cannot be read", True),

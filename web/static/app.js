@@ -1,4 +1,4 @@
-// What HTML and htmx cannot do alone: keys, copying, and landing on a message.
+// What HTML and htmx cannot do alone: keys, copying, filters, and keeping what was typed.
 
 const all = (selector, root = document) => [...root.querySelectorAll(selector)];
 const toasts = document.getElementById("toasts");
@@ -46,47 +46,64 @@ document.addEventListener("htmx:error", ({ detail }) => {
   toasts.replaceChildren(toast);
 });
 
-// A model, an address, a key and a consent all belong to one provider.
-for (const select of all("[data-provider]")) {
-  const suggest = () => {
-    const { model = "", address = "" } = select.selectedOptions[0].dataset;
-    select.form.querySelector("[name$=model]").placeholder = model;
-    select.form.querySelector("[name$=baseURL]").placeholder = address;
-  };
-  suggest();
-  select.addEventListener("change", () => {
-    suggest();
-    for (const input of all("input:enabled", select.form)) {
-      if (input.type === "checkbox") input.checked = false;
-      else if (input.type !== "hidden") input.value = "";
-    }
-  });
+// An age and a first day both set `since`, so the one that is chosen empties the other.
+document.addEventListener(
+  "input",
+  (event) => {
+    const { form, name, type, value } = event.target;
+    if (!form?.matches(".filters")) return;
+    if (type === "date" && value && value < "1971") return event.stopPropagation(); // half a year
+    if (name !== "since") return;
+    const others = all(type === "date" ? "select[name=since]" : "[type=date]", form);
+    for (const other of others) other.value = "";
+  },
+  { capture: true },
+);
+
+// A tab that was left open locks itself when it is shown again after a sign-out.
+document.addEventListener("visibilitychange", async () => {
+  if (document.hidden) return;
+  const answer = await fetch("/signed-in").catch(() => null);
+  if (answer?.status === 401) location.reload();
+});
+
+const FIELDS = "input:not([type=hidden], [type=password]), textarea, select";
+
+function isEdited(field) {
+  if (field.type === "checkbox") return field.checked !== field.defaultChecked;
+  if (!field.options) return field.value !== field.defaultValue;
+  const chosenAtFirst = [...field.options].findIndex((option) => option.defaultSelected);
+  return field.selectedIndex !== Math.max(chosenAtFirst, 0);
 }
 
-function occurrences(root, words) {
-  const ranges = [];
-  const walker = document.createTreeWalker(root, NodeFilter.SHOW_TEXT);
-  for (let node; (node = walker.nextNode()); ) {
-    for (const word of new Set(words)) {
-      for (let at = -1; (at = node.data.indexOf(word, at + 1)) >= 0; ) {
-        const range = new Range();
-        range.setStart(node, at);
-        range.setEnd(node, at + word.length);
-        ranges.push(range);
-      }
-    }
-  }
-  return ranges;
-}
+// A part of the page that refreshes itself waits while there is unsaved text in it.
+document.addEventListener("htmx:before:swap", (event) => {
+  const part = event.detail.ctx.sourceElement;
+  if (!part.matches("[hx-trigger^=every]")) return;
+  const isInUse = (field) => isEdited(field) || field === document.activeElement;
+  if (all(FIELDS, part).some(isInUse)) event.preventDefault();
+});
 
-const message = document.querySelector("[data-target]");
-if (message) {
-  const ranges = occurrences(message, JSON.parse(message.dataset.target));
-  CSS.highlights?.set("match", new Highlight(...ranges));
-  addEventListener("load", () => {
-    message.focus({ preventScroll: true });
-    message.scrollIntoView();
-    const top = ranges[0]?.getBoundingClientRect().top;
-    if (top > innerHeight * 0.8) scrollBy(0, top - innerHeight / 2);
+// An action such as a change of theme loads the page again. What was typed in the other forms
+// is carried over, but never a key.
+const fieldKey = (field) => `${field.form?.getAttribute("hx-post")} ${field.name} ${field.type === "checkbox" ? field.value : ""}`;
+const postedFields = () => all(FIELDS).filter((field) => field.form?.hasAttribute("hx-post"));
+
+document.addEventListener("htmx:after:request", ({ detail: { ctx } }) => {
+  if (!ctx.hx.refresh || ctx.response.status === 401) return;
+  addEventListener("pagehide", () => {
+    const unsaved = postedFields().filter((each) => each.form !== ctx.request.form && isEdited(each));
+    const typed = unsaved.map((each) => [fieldKey(each), { value: each.value, checked: each.checked }]);
+    sessionStorage.setItem("typed", JSON.stringify(typed));
   });
+});
+
+const carriedOver = new Map(JSON.parse(sessionStorage.getItem("typed")));
+sessionStorage.removeItem("typed");
+for (const field of postedFields()) Object.assign(field, carriedOver.get(fieldKey(field)));
+
+// htmx starts a moment after the page is shown, and would miss what was typed before that.
+htmx.process(document.body);
+for (const form of all(".filters")) {
+  if (all(FIELDS, form).some(isEdited)) form.dispatchEvent(new Event("input"));
 }

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 from crystal_mcp.extract.summaries import state
 from crystal_mcp.llm import usage
-from crystal_mcp.store import leaks
+from crystal_mcp.store import leaks, titles
 from crystal_mcp.store.db import Connection, column, fact, one, rows, set_fact
 from crystal_mcp.text import times
 
@@ -177,12 +177,12 @@ def resume(db: Connection) -> None:
 def report(db: Connection) -> Queue:
     this_run = "FROM jobs WHERE status != 'failed earlier'"
     counts = dict(rows(db, f"SELECT status, count(*) {this_run} GROUP BY status"))
-    select = f"""SELECT id, iif(kind = 'relate',
-            (SELECT title FROM notes WHERE id = target),
-            (SELECT coalesce(title, opening, uid) FROM sessions WHERE id = target)),
-        status, error, added_at, started_at, finished_at FROM (
-            SELECT * {this_run}
-            ORDER BY instr('processing failed queued completed', status), id LIMIT ?)"""
+    select = f"""SELECT id, kind, target, status, error, added_at, started_at, finished_at
+        {this_run} ORDER BY instr('processing failed queued completed', status), id LIMIT ?"""
+    tasks = [
+        JobStatus(id, _title(db, kind, target), *rest)
+        for id, kind, target, *rest in rows(db, select, MOST_LISTED)
+    ]
     active = counts.get("queued", 0) + counts.get("processing", 0)
     paused = fact(db, "queue_pause") if active else None
     resumes = fact(db, "queue_resumes") or 0
@@ -193,7 +193,7 @@ def report(db: Connection) -> Queue:
         completed=counts.get("completed", 0),
         failed=counts.get("failed", 0),
         active=active,
-        tasks=[JobStatus(*row) for row in rows(db, select, MOST_LISTED)],
+        tasks=tasks,
         paused=paused,
         resumes_at=times.iso(resumes) if paused and resumes > times.now() else None,
         capped=bool(paused and paused.startswith(usage.CAP_REACHED)),
@@ -201,3 +201,10 @@ def report(db: Connection) -> Queue:
         retryable=retryable,
         last_error=one(db, last_error) if retryable else None,
     )
+
+
+def _title(db: Connection, kind: Kind, target: int) -> str:
+    if kind == "relate":
+        return one(db, "SELECT title FROM notes WHERE id = ?", target) or ""
+    is_stored = one(db, "SELECT 1 FROM sessions WHERE id = ?", target)
+    return titles.of(db, target) if is_stored else ""

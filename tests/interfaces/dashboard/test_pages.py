@@ -27,14 +27,16 @@ BAD = ["", "-1", "9" * 15, "9" * 5000, "²", "\0", "%", "\ufeff😀", "/..", "00
 FIELDS = {
     "/search": "q project source kind since until tag file",
     "/conversations": "q page project source status since until",
-    "/conversations/{id:path}": "at from before q",
+    "/conversations/{id:path}": "at from before near q",
     "/notes": "q page project kind tag origin",
     "/notes/{id}": "revision",
     "/notes/{id}/edit": "title tags outcome_type",
     "/notes/{id}/revert": "revision",
     "/notes/{id}/link": "q target type",
     "/graph": "project type confidence",
-    "/settings": "llm.provider llm.baseURL dailyTokenCap enabledSources sourceFolders.codex",
+    "/settings": "llm.provider llm.baseURL dailyTokenCap enabledSources sourceFolders.codex "
+    "remove_key",
+    "/summarize": "keep",
     "/preferences": "theme language",
 }
 

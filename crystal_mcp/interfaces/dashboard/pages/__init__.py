@@ -25,6 +25,11 @@ async def _nowhere(visit: Visit) -> Response:
     raise NotFound
 
 
+async def _signed_in(visit: Visit) -> Response:
+    """A tab asks this when it is shown again. Only the guard can answer no."""
+    return Response(status_code=204)
+
+
 _VIEWS: list[tuple[str, str, View]] = [
     ("GET", "/", home.show),
     ("POST", "/import", home.import_now),
@@ -38,6 +43,7 @@ _VIEWS: list[tuple[str, str, View]] = [
     ("POST", "/summarize", conversations.summarize_all),
     ("GET", "/conversations", conversations.listing),
     ("GET", "/conversations/{id:path}/messages/{position}", conversations.plain_message),
+    ("GET", "/conversations/{id:path}/summary", conversations.summary),
     ("POST", "/conversations/{id:path}/summarize", conversations.summarize),
     ("GET", "/conversations/{id:path}", conversations.show),
     ("GET", "/notes", notes.listing),
@@ -62,6 +68,7 @@ _VIEWS: list[tuple[str, str, View]] = [
     ("GET", "/settings/forget", forgetting.ask_about_excluded),
     ("POST", "/settings/forget/{conversations}/{notes}", forgetting.forget_excluded),
     ("POST", "/preferences", settings.prefer),
+    ("GET", "/signed-in", _signed_in),
     ("GET", "/{path:path}", _nowhere),
 ]
 
@@ -76,4 +83,5 @@ def routes(crystal: Crystal) -> list[BaseRoute]:
 
 def locked(request: Request) -> Response:
     """For a visitor with no token, who cannot load a style sheet or anything else."""
-    return HTMLResponse(render(request, "locked.html"), 401)
+    # htmx would put this into the open page. The header makes it load that page again instead.
+    return HTMLResponse(render(request, "locked.html"), 401, {"HX-Refresh": "true"})

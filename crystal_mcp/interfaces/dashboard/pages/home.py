@@ -7,6 +7,7 @@ from typing import NamedTuple
 from starlette.responses import Response
 
 from crystal_mcp.interfaces.dashboard.pages.visit import Visit
+from crystal_mcp.store.filters import Filters
 
 RECENT = 5
 WEEKS = 53
@@ -21,11 +22,14 @@ class Day(NamedTuple):
 
 async def show(visit: Visit) -> Response:
     crystal = visit.crystal
+    weeks = _calendar(await crystal.overview.activity())
+    in_a_year = await crystal.conversations(Filters(since=weeks[0][0].date), limit=1)
     return await visit.show(
         "home.html",
         status=await crystal.status(),
         queue=await crystal.summaries.queue(),
-        weeks=_calendar(await crystal.overview.activity()),
+        weeks=weeks,
+        in_a_year=in_a_year.total,
         conversations=(await crystal.conversations(limit=RECENT)).items,
         notes=(await crystal.notes.page(limit=RECENT)).items,
     )

@@ -1,13 +1,13 @@
 """Turns stored text into HTML. Whatever the text holds, only our own tags come out."""
 
 import re
-from collections.abc import Iterator, Sequence
-from difflib import SequenceMatcher
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
-from itertools import groupby
+from html import unescape
 
 from markdown_it import MarkdownIt
 from markdown_it.renderer import RendererHTML
+from markdown_it.rules_inline import StateInline
 from markdown_it.token import Token
 from markdown_it.utils import EnvType, OptionsDict
 from markupsafe import Markup, escape
@@ -15,20 +15,21 @@ from pygments import highlight
 from pygments.formatters import HtmlFormatter
 from pygments.lexers import get_all_lexers, get_lexer_by_name
 
+from crystal_mcp.interfaces.dashboard.pages import diffs
 from crystal_mcp.search.query import Query
-from crystal_mcp.search.snippets import highlights
+from crystal_mcp.search.snippets import highlights, marks
 
-# Some lexers take quadratic time, and so does comparing lines.
+# Some lexers take quadratic time.
 LONGEST_HIGHLIGHTED = 3000
-MOST_LINES_COMPARED = 400
 # Each may open a link, and 8,000 of them take 0.4 s. So many mean pasted data, not prose.
 MOST_BRACKETS = 300
 
 _FORMATTER = HtmlFormatter(nowrap=True)
 _WEB_LINK = re.compile("https?://", re.I)
-_PATCH_FRAME = re.compile(r"^\*\*\* (?:Begin|End) Patch\n?|^@@\n", re.M)
+_TAG = re.compile("(<[^>]*>)")
+_DUNDER_OR_GLOB = re.compile(r"__[a-z][a-z_]{0,40}__|(?<=/)\*\*(?=/)|(?<=/)\*(?!\*)|\*(?=\.\w)")
 _BACKTICKS = re.compile("(?<!`)`([^`]{1,120})`(?!`)")
-_LINE_KINDS = {"+": "added", "-": "removed", "@": "place", "*": "place"}
+_LINE_KINDS = {"+": "added", "-": "removed", "@": "place", "*": "place", diffs.FOLD: "place"}
 
 
 class _Renderer(RendererHTML):
@@ -60,25 +61,39 @@ def code(text: str, language: str) -> Markup:
 
 
 def diff(patch: str) -> Markup:
-    lines = _PATCH_FRAME.sub("", patch).splitlines()
-    if [line for line in lines if line.startswith("*** ")] == lines[:1]:
-        del lines[:1]  # the one file is named above the diff
-    return Markup().join(
-        Markup('<span class="line {}">{}\n</span>').format(
-            _LINE_KINDS.get(line[:1], ""), line.removeprefix("*** ")
-        )
-        for line in _narrowed(lines)
-    )
+    return diff_lines("\n".join(diffs.compared(patch)))
+
+
+def diff_lines(text: str, fold_label: str = "{}") -> Markup:
+    """Lines that `diffs` made. `fold_label` words the number of those that it left out."""
+    html = []
+    for line in text.split("\n"):
+        shown = line.removeprefix("*** ")
+        if line.startswith(diffs.FOLD):
+            shown = f"{diffs.FOLD} {fold_label.format(line[1:])}"
+        kind = _LINE_KINDS.get(line[:1], "")
+        html.append(Markup('<span class="line {}">{}\n</span>').format(kind, shown))
+    return Markup().join(html)
+
+
+def with_marks(html: Markup, query: Query | None) -> Markup:
+    """Our own HTML for a message, with the match in `<mark>`. That may run through many tags."""
+    if not query:
+        return html
+    pieces = _TAG.split(str(html))
+    texts = [unescape(piece) for piece in pieces[::2]]
+    spans, offset = marks("".join(texts), query), 0
+    for number, text in enumerate(texts):
+        own = [(start - offset, stop - offset) for start, stop in spans]
+        # White space between two rows of a table is no place for a tag.
+        pieces[2 * number] = _with_spans(text, [] if text.isspace() else own)
+        offset += len(text)
+    return Markup("".join(pieces))
 
 
 def marked(text: str, query: Query) -> Markup:
     """A short text, with the query's words in `<mark>`."""
-    html, done = Markup(), 0
-    for start, stop in highlights(text, query):
-        if stop > (start := max(start, done)):
-            html += Markup("{}<mark>{}</mark>").format(text[done:start], text[start:stop])
-            done = stop
-    return ticked(html + text[done:])
+    return ticked(_with_spans(text, highlights(text, query)))
 
 
 def ticked(text: str) -> Markup:
@@ -86,18 +101,37 @@ def ticked(text: str) -> Markup:
     return Markup(_BACKTICKS.sub(r"<code>\1</code>", str(escape(text))))
 
 
-def _narrowed(lines: list[str]) -> Iterator[str]:
-    """An edit is stored as all of its old lines, then all of its new. Most are often the same."""
-    for changed, group in groupby(lines, lambda line: line.startswith(("-", "+"))):
-        run = list(group)
-        if not changed or len(run) > MOST_LINES_COMPARED:
-            yield from run
-            continue
-        old, new = ([line[1:] for line in run if line[0] == sign] for sign in "-+")
-        for step, start, stop, new_start, new_stop in SequenceMatcher(None, old, new).get_opcodes():
-            yield from ((" " if step == "equal" else "-") + line for line in old[start:stop])
-            if step != "equal":
-                yield from ("+" + line for line in new[new_start:new_stop])
+def with_field_names(message: str, labels: Mapping[str, str], instruction: str) -> str:
+    """A message of the core, with the form's label for each setting that the form has."""
+
+    def label(found: re.Match[str]) -> str:
+        return f"“{labels[found['name']]}”"
+
+    setting = rf"\b(?:llm|embedding)\.(?P<name>{'|'.join(labels)})\b"
+    command = rf"Run `crystal config set {setting} VALUE`"
+    message = re.sub(command, lambda found: instruction.format(label(found)), message)
+    return re.sub(rf"(?<!config set ){setting}", label, message)
+
+
+def _with_spans(text: str, spans: Iterable[tuple[int, int]]) -> Markup:
+    html, done = Markup(), 0
+    for start, stop in spans:
+        start, stop = max(start, done), min(stop, len(text))
+        if start < stop:
+            html += Markup("{}<mark>{}</mark>").format(text[done:start], text[start:stop])
+            done = stop
+    return html + text[done:]
+
+
+def _code_is_not_emphasis(state: StateInline, silent: bool) -> bool:
+    """A rule for the parser. Agents do not always put `__init__` or `src/*.py` in backticks."""
+    found = _DUNDER_OR_GLOB.match(state.src, state.pos, state.posMax)
+    if not found:
+        return False
+    if not silent:
+        state.pending += found[0]
+    state.pos = found.end()
+    return True
 
 
 @cache
@@ -108,7 +142,9 @@ def _parser() -> MarkdownIt:
         "highlight": lambda text, language, _: str(code(text, language)),
     }
     # Without the rule for images, one is shown as a link and nothing is fetched.
-    return MarkdownIt("js-default", options, renderer_cls=_Renderer).disable("image")
+    parser = MarkdownIt("js-default", options, renderer_cls=_Renderer).disable("image")
+    parser.inline.ruler.before("emphasis", "bare_code", _code_is_not_emphasis)
+    return parser
 
 
 @cache

@@ -1,5 +1,6 @@
 """Fills the templates, in the visitor's language and theme."""
 
+import re
 from functools import cache, partial
 from gettext import GNUTranslations, NullTranslations
 from io import BytesIO
@@ -14,6 +15,7 @@ from crystal_mcp.interfaces.assets import folder
 from crystal_mcp.interfaces.dashboard.pages import markup
 from crystal_mcp.interfaces.dashboard.pages.dates import DATE_STYLES
 from crystal_mcp.models.notes import FIELDS, KINDS, kind_of
+from crystal_mcp.search.query import LONGEST_PHRASE
 from crystal_mcp.sources import all_sources
 
 LANGUAGES = {"en": "English", "zh-Hans": "简体中文"}
@@ -70,6 +72,9 @@ def _environment(language: str) -> Environment:
         markdown=markup.markdown,
         code=markup.code,
         diff=markup.diff,
+        diff_lines=markup.diff_lines,
+        with_field_names=markup.with_field_names,
+        with_marks=markup.with_marks,
         marked=markup.marked,
         ticked=markup.ticked,
         number="{:,}".format,
@@ -79,6 +84,7 @@ def _environment(language: str) -> Environment:
         day=dates.day,
         month=dates.month,
     )
+    environment.tests.update(day=re.compile(r"\d{4}-\d\d-\d\d").fullmatch)
     return environment
 
 
@@ -87,7 +93,8 @@ def conversation_url(id: str, at: int | None = None, query: str = "") -> str:
     path = f"/conversations/{quote(id, safe=':')}"
     if at is None:
         return path
-    return f"{path}?{urlencode({'at': at} | ({'q': query[:200]} if query else {}))}#m{at}"
+    fields = {"at": at, "q": query[:LONGEST_PHRASE]} if query else {"at": at}
+    return f"{path}?{urlencode(fields)}#m{at}"
 
 
 def _field_labels(catalogue: NullTranslations, *shapes: str, prose: bool) -> dict[str, str]:

@@ -9,15 +9,17 @@ from typing import Any
 from msgspec import DecodeError, json
 from starlette.responses import Response
 
-from crystal_mcp.api import settings
+from crystal_mcp.api import Crystal, settings
 from crystal_mcp.api.settings import SERVICES
 from crystal_mcp.errors import InvalidInput, NeedsConfirming
 from crystal_mcp.interfaces.dashboard.pages.rendering import LANGUAGES, THEMES
 from crystal_mcp.interfaces.dashboard.pages.visit import Visit
 from crystal_mcp.llm.providers import PROVIDERS
+from crystal_mcp.models import Connected
 from crystal_mcp.sources import all_sources
 
 A_YEAR = 365 * 24 * 3600
+CONSENT = "embedding.sendTranscripts"
 LISTS = "enabledSources", "excludedProjects"
 """These are merged item by item."""
 
@@ -27,11 +29,9 @@ FormValues = dict[str, str | list[str]]
 async def show(visit: Visit) -> Response:
     crystal = visit.crystal
     view, usage = await crystal.settings(), await crystal.summaries.usage()
-    listed = settings.listed(view)
     return await visit.show(
         "settings.html",
-        values={key: value for key, value, _ in listed},
-        variables={key: variable for key, _, variable in listed},
+        **_values_and_variables(view),
         excluded=view["excludedProjects"],
         stored=view["excludedButStored"],
         loaded=_form_values(view),
@@ -43,27 +43,39 @@ async def show(visit: Visit) -> Response:
 
 
 async def save(visit: Visit) -> Response:
-    crystal, tested = visit.crystal, visit.text("test")
-    notices, warnings, check = [], [], None
-    now = _form_values(await crystal.settings())
-    typed, loaded = _typed(visit, now), _loaded(visit, now)
-    changes = _changes(typed, loaded, now)
+    """Answers with the lines under one form. The form itself stays, with whatever is in it."""
+    crystal, tested, keyless = visit.crystal, visit.text("test"), visit.text("remove_key")
+    notices, warnings, problem = [], [], ""
+    before = _form_values(await crystal.settings())
+    typed, loaded = {} if keyless else _typed(visit, before), _loaded(visit, before)
     try:
+        changes = {f"{keyless}.apiKey": None} if keyless else _changes(typed, loaded, before)
         notices = await crystal.change_settings(changes, confirm=bool(visit.text("confirm")))
         loaded |= {key: value for key, value in typed.items() if not key.endswith(".apiKey")}
     except NeedsConfirming as error:
         warnings = error.warnings
-    if tested in SERVICES and not warnings:
-        await asyncio.to_thread(import_module, "crystal_mcp.api.check")  # takes seconds
-        check = getattr(await crystal.test_models(), tested)
-    stored = None
-    if "excludedProjects" in visit.fields:  # the page says it in its own language, with a button
-        stored = (await crystal.settings())["excludedButStored"]
-        notices = [text for text in notices if text != settings.ALREADY_STORED.format_map(stored)]
+    except InvalidInput as error:
+        problem = str(error)
+    is_tested = tested in SERVICES and not (warnings or problem)
+    check = await _test(crystal, tested) if is_tested else None
+
+    view = await crystal.settings()
+    is_consent_gone = before[CONSENT] == "true" and not view["embedding"]["sendTranscripts"]
+    if is_consent_gone:
+        loaded[CONSENT] = "false"
+    # The page says this in its own language, with a button.
+    stored = view["excludedButStored"] if "excludedProjects" in visit.fields else None
+    said_by_the_page = settings.ALREADY_STORED.format_map(view["excludedButStored"])
     return await visit.show(
         "settings_saved.html",
-        notices=notices,
+        400 if problem else 200,
+        **_values_and_variables(view),
+        services=[name for name in SERVICES if f"{name}.apiKey" in visit.fields],
+        notices=[text for text in notices if text != said_by_the_page],
         warnings=warnings,
+        problem=problem,
+        removed_key=bool(keyless),
+        cleared=[CONSENT] if is_consent_gone else [],
         check=check,
         stored=stored,
         loaded=loaded,
@@ -76,6 +88,19 @@ async def prefer(visit: Visit) -> Response:
         if (choice := visit.text(name)) in choices:
             response.set_cookie(name, choice, A_YEAR, httponly=True)
     return response
+
+
+async def _test(crystal: Crystal, service: str) -> Connected:
+    await asyncio.to_thread(import_module, "crystal_mcp.api.check")  # takes seconds
+    return await crystal.test_model(service)
+
+
+def _values_and_variables(view: dict[str, Any]) -> dict[str, Any]:
+    listed = settings.listed(view)
+    return {
+        "values": {key: value for key, value, _ in listed},
+        "variables": {key: variable for key, _, variable in listed},
+    }
 
 
 def _form_values(view: dict[str, Any]) -> FormValues:
