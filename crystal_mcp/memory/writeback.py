@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from crystal_mcp.errors import InvalidInput
-from crystal_mcp.memory import gate, provenance, sameness
+from crystal_mcp.memory import gate, provenance, rules, sameness
 from crystal_mcp.memory.location import ProjectLocation
 from crystal_mcp.models.memory import AgentTask, Decision, Memory, Receipt, WriteMode
 from crystal_mcp.models.notes import Content, Evidence, Note, Origin, Scope, searched_parts
@@ -149,6 +149,7 @@ def _reaffirm(db: Connection, id: int, old: Content, new: Content) -> None:
 
 
 def _check_replaceable(old: Note, scope: Scope, where: ProjectLocation) -> None:
+    rules.refuse_agents(old)
     if old.scope != scope or not (scope == "global" or old.project_key in (*where.keys, where.key)):
         raise InvalidInput(
             f"Note {old.id} belongs to another project or scope, so this cannot take its "

@@ -11,7 +11,8 @@ from crystal_mcp.interfaces.dashboard import access, guard
 from crystal_mcp.interfaces.leader import watcher
 from crystal_mcp.interfaces.mcp import replies
 from crystal_mcp.llm import chat
-from crystal_mcp.memory import briefing, checkout, handoff, session_brief, validity
+from crystal_mcp.memory import briefing, checkout, handoff, rules, session_brief, validity
+from crystal_mcp.memory.rules import prompts
 from crystal_mcp.notes import content, relations
 from crystal_mcp.search import query
 from crystal_mcp.search.embedding import embedder, local, vectors
@@ -116,6 +117,12 @@ SECTIONS = {
             "The files of a note that it reads",
             f"{validity.MOST_FILES}, of {size(checkout.LARGEST_FILE)} each",
             "The others are not compared",
+        ),
+        ("A rule", characters(rules.LONGEST_RULE), "It is refused"),
+        (
+            "Prompts read to propose rules",
+            f"The latest {prompts.MOST_PROMPTS:,}, of up to {characters(prompts.LONGEST_PROMPT)}",
+            "Others are passed over",
         ),
         ("Rules in a brief", characters(session_brief.ROOM_FOR_RULES), "The rest are given by id"),
         (

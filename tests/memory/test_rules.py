@@ -12,6 +12,7 @@ from crystal_mcp.errors import InvalidInput, NotFound
 from crystal_mcp.interfaces.demo.transcripts import ClaudeSession, CodexSession
 from crystal_mcp.memory.rules import instruction_files, prompts, proposals, recurrence
 from crystal_mcp.memory.rules.prompts import Prompt
+from crystal_mcp.models.memory import AgentTask, Memory
 from tests.helpers.commands import cli  # noqa: F401
 
 PNPM = ["no, use pnpm instead of npm", "Always use pnpm.", "we use pnpm in this repo"]
@@ -69,6 +70,12 @@ def review(crystal, shop):
         (["update the changelog", "and update CHANGELOG.md", "update the changelog too"], "log"),
         (["don't commit", "Do not commit, I'll do that myself"], "commit"),
         (["be more concise", "that is too verbose", "keep it short", "be brief"], ""),
+        (["Don't add comments to the code", "stop adding comments everywhere"], "comments"),
+        (["I prefer tabs", "tabs, not spaces!"], "tabs"),
+        (["don't use `any`", "never use `any` there"], "`any`"),
+        (["Never edit src/generated.", "do not touch src/generated"], "src/generated"),
+        (["answer in German", "please reply in German", "in German please"], "German"),
+        (["用中文回答", "请用中文回复", "说中文"], "中文"),
         (["以后注释都用英文写", "注释要用英文", "请把注释改成英文"], "英文"),
         (["不要用 npm，用 pnpm", "别再用 npm 了"], "npm"),
         (["提交之前记得跑测试", "每次都要先跑测试"], "测试"),
@@ -95,6 +102,7 @@ TEMPLATE = (
         ["why is the cart total wrong?", "is the cart total cached?", "the cart total is off"],
         ["don't run the linter for now", "do not run the linter yet", "don't worry about lint"],
         ["edit src/cart.py", "update src/cart.py", "please change src/cart.py"],
+        ["go ahead", "yes do it", "keep going", "try again", "no, don't do that"] * 3,
         [TEMPLATE.format(number) for number in range(4)],
         [f"```\nnever call close() on pool {number}\n```" for number in range(4)],
         [f"> Always sanitise input {number}\n\nwhat do they mean?" for number in range(4)],
@@ -291,6 +299,13 @@ async def test_rules_are_written_reworded_and_removed(crystal, home, shop, say):
     shutil.rmtree(shop)
     with pytest.raises(InvalidInput, match="has no folder here"):
         await rules.add("Use bun", "shop", "AGENTS.md")
+
+
+async def test_an_agent_cannot_replace_a_rule(crystal, shop):
+    rule = (await crystal.rules.add("Use pnpm", str(shop))).rule
+    task, memory = AgentTask("Install", project_dir=str(shop)), Memory(summary="Use npm")
+    with pytest.raises(InvalidInput, match="only they change"):
+        await crystal.memory.write("manual", task, memory, supersedes=rule.id)
 
 
 async def test_the_command_is_readable_in_a_pipe(cli, shop, say):  # noqa: F811

@@ -65,6 +65,15 @@ def remove(db: Connection, id: int) -> Rule:
     return rule
 
 
+def refuse_agents(note: Note) -> None:
+    """Every session takes a rule as the user's own word, and an agent can be talked into things."""
+    if note.source_type == RULE_KIND:
+        raise InvalidInput(
+            f"Note {note.id} is the user's rule, which only they change. Suggest "
+            f"`crystal rules edit {note.id} TEXT` or `crystal rules remove {note.id}` to them."
+        )
+
+
 def checked(text: str) -> str:
     """As one line, with no secrets and nothing that a terminal would act on."""
     from crystal_mcp.redact import redact

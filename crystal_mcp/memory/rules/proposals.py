@@ -12,6 +12,7 @@ from crystal_mcp.store.db import Connection, one, rows
 from crystal_mcp.store.encoding import split_id
 from crystal_mcp.text import cues, prose, times
 from crystal_mcp.text.fingerprints import key_of
+from crystal_mcp.text.terms import CJK_RUN
 
 MOST_CITATIONS = 10
 SAME_TERMS = 0.8
@@ -115,8 +116,10 @@ def wording_of(found: Recurrence) -> str:
     if polite:
         text = text[polite.end() :].rstrip("?？ ")
     text = text.removesuffix(" please").rstrip(".。")
-    is_word = text.partition(" ")[0].replace("'", "").isalpha()
-    return text[0].upper() + text[1:] if is_word else text
+    # Any other first word may be a name that is spelt in lower case.
+    openings = wording.ORDERS, wording.FORBIDS, wording.LASTING, wording.ASKS
+    is_plain_word = polite or any(opening.match(text) for opening in openings)
+    return text[:1].upper() + text[1:] if is_plain_word and not CJK_RUN.search(text) else text
 
 
 def _varied(mentions: list[Mention]) -> list[Mention]:

@@ -113,8 +113,8 @@ class Recurrence:
     def _plainness(self, mention: Mention) -> tuple[float, int]:
         """Highest for a short order that has all which is usually said, and nothing else."""
         wish = mention.wish
-        shares = [self._spread[term] / len(self.forces) for term in wish.terms]
-        fullness = sum(share for share in shares if share > 0.5)
+        usual = [self._spread[term] for term in wish.terms if self._spread[term] > 1]
+        fullness = sum(n for n in usual if n >= 0.4 * len(self.forces)) / len(self.forces)
         excess = max(prose.size(wish.text) / IDEAL_SIZE - 1, 0)
         is_question = wish.text.endswith(("?", "？"))
         is_pointing = bool(wording.POINTS.search(wish.text))

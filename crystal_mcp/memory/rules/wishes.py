@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 
 from crystal_mcp.memory.rules import wording
 from crystal_mcp.text import cues, prose
-from crystal_mcp.text.terms import CJK_RUN, query_terms
+from crystal_mcp.text.terms import CJK_RUN, STOP_WORDS, query_terms
 
 LONGEST_WISH = 200
 """In letters, as `prose.size` counts them."""
@@ -28,10 +28,12 @@ class Key(NamedTuple):
 
 
 _CLAUSE_BREAK = re.compile(r"(?<=[,;:])\s+|(?<=[，；：])|\s[-–—]+\s|\s(?=(?:and then|then|but)\s)")
-# Each names one thing, and so one task. A changelog is kept up through every task.
+# In a plain request each names one thing, and so one task.
+# A changelog is kept up through every task.
 _PATH_OR_LINK = re.compile(
     r"(?<![\w./@-])(?!changelog)(?:[\w.@:-]*/[\w./-]{4,}|[\w-]+\.[a-z]{2,4}\b)", re.I | re.A
 )
+_KEYWORD = re.compile(r"`[a-z]+`")
 _PULL_REQUEST = re.compile(r"\b(?:pull[ -]requests?|prs)\b", re.I | re.A)
 _CHINESE_WORD = re.compile(
     "({})".format("|".join(sorted([*wording.CHINESE_EMPTY, *wording.CHINESE_TERMS], key=len)[::-1]))
@@ -66,9 +68,12 @@ class Wish:
         found.update(Key(False, pair) for pair in _pairs(self.unwanted[:REACH]))
         for is_wanted, said in (True, self.wanted), (False, self.unwanted):
             # One term is enough where it is nearly all that was said.
-            telling = [term for term in said if term not in wording.CHORES]
-            if len(telling or said) <= (2 if telling else 1):
-                found.update(Key(is_wanted, (term,)) for term in telling or said)
+            nouns = [term for term in said if term not in wording.LIGHT_VERBS]
+            telling = [term for term in nouns if term not in wording.CHORES]
+            if len(telling) <= 2:
+                found.update(Key(is_wanted, (term,)) for term in telling)
+            if len(nouns) <= 2 and not is_wanted:
+                found.update(Key(is_wanted, (term,)) for term in nouns[:1])
         return frozenset(found)
 
 
@@ -92,7 +97,8 @@ def sides(text: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """The terms of what a text is for, and of what it is against."""
     wanted: list[str] = []
     unwanted: list[str] = []
-    text = wording.SWITCHES.sub(r" use \2\4 instead of \1\3", _PATH_OR_LINK.sub("", text))
+    text = re.sub(r"^(\S+) not (?=\S+$)", r"\1, not ", text)
+    text = wording.SWITCHES.sub(r" use \2\4 instead of \1\3", text)
     clauses = _CLAUSE_BREAK.split(text)
     for number, clause in enumerate(clauses):
         clause = ", " * bool(number) + clause
@@ -119,7 +125,9 @@ def terms(text: str) -> list[str]:
             found.append(wording.CHINESE_TERMS[piece])
         elif piece not in wording.CHINESE_EMPTY:
             found += query_terms(piece)
-    return [term for term in found if len(term) > 1 and not _is_empty(term)]
+    found = [term for term in found if len(term) > 1 and not _is_empty(term)]
+    # A keyword such as `any` would pass for a word that says nothing.
+    return found + [word for word in _KEYWORD.findall(text) if word[1:-1] in STOP_WORDS]
 
 
 def theme_of(text: str) -> str | None:
@@ -145,6 +153,10 @@ def _is_empty(term: str) -> bool:
 
 def _requests(sentence: str) -> Iterator[str]:
     """Each begins at a clause that asks for something, and takes in the remarks that follow."""
+    bare = _without_filler(sentence)
+    if wording.CONTRASTS.match(bare):
+        yield bare
+        return
     starts = [0, *(found.end() for found in _CLAUSE_BREAK.finditer(sentence))]
     clauses = zip(starts, [*starts[1:], len(sentence)], strict=True)
     opening = [start for start, stop in clauses if _force(_without_filler(sentence[start:stop]))]
@@ -159,7 +171,8 @@ def _wish(text: str) -> Wish | None:
     theme = theme_of(text)
     if force != "lasting" and not theme and wording.FOR_THE_MOMENT.search(text):
         return None
-    wanted, unwanted = sides(text)
+    is_insistent = force in ("lasting", "correction")
+    wanted, unwanted = sides(text if is_insistent else _PATH_OR_LINK.sub("", text))
     changes_mind = cues.CHANGE_OF_MIND.is_in(cues.Wording(text))
     if theme and unwanted and (changes_mind or text.lower().startswith("no need")):
         unwanted, changes_mind = (*unwanted, theme), True
@@ -186,12 +199,14 @@ def _force(clause: str) -> Force | None:
         return "nudge" if wording.ORDERS.match(clause) or theme_of(clause) else None
     if wording.LASTING.search(clause) and not is_question:
         return "lasting"
+    if wording.CONTRASTS.match(clause):
+        return "correction"
     ban = wording.FORBIDS.search(clause)
     if ban and (asks or CJK_RUN.match(ban[0]) or clause[: ban.start()].lower() in ("", "we ")):
         return "correction"
     if wording.ALLOWS.search(clause) and not asks:
         return "permission"
-    if asks or wording.ORDERS.match(clause):
+    if asks or wording.ORDERS.match(clause) or wording.OBLIGES.search(clause):
         return "request"
     return "nudge" if theme_of(clause) else None
 

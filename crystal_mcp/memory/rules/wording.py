@@ -66,13 +66,19 @@ FORBIDS = _pattern(
         (?:don'?t(?! forget)(?: ever)?|do not(?! forget)|never(?! \w+ed\b)
         |avoid|stop(?= \w+ing)|quit)
     |(?:you|we) (?:should|must)(?: not|n't| never)|let'?s not|^no (?:more|need (?:to|for))
-    |^no(?= [\w`-]+(?: (?:in|on|of|for)(?: \w+){1,3})?(?: please)?\W*$)
+    |^no(?= [\w`-]+(?: [\w`-]+(?<!ed))?(?: (?:in|on|of|for)(?: \w+){1,3})?(?: please)?\W*$)
     |i (?:don'?t|do not) (?:want|like)|i (?:hate|dislike)|no longer""",
     "不要(?!忘)|(?<![区分特类级识个性告差])别(?![的人名忘])再?|禁止|不许|不准|不用|不再|不需要|无需|不应该|避免",
 )
 REJECTS = _pattern(
     r"instead of|rather than|and not|(?<=, )not|(?<=, )never|without(?= \w+ing)", "而不是|而非"
 )
+CONTRASTS = re.compile(
+    r"(?i)[^,?]{2,80}, not [^,?]+$"
+    r"|(?!(?:do|is|it's|that's|i'm|still|why)\b)\S+ not (?!\w+(?:ing|ed)\b)[\w`-]+\W*$"
+)
+"""A whole sentence, such as "tabs, not spaces"."""
+OBLIGES = _pattern(r"(?<!it )(?<!this )(?<!that )(?<!there )(?:should|must)|please\W*$", "应该")
 SWITCHES = re.compile(
     r"(?i)\b(?:we(?:'ve| have)? )?(?:switch|mov|migrat)\w* (?:away )?(?:from|off) (\S+) to (\S+)"
     r"|(?:从|把) ?([^，。 ]{1,20}) ?(?:改成|换成|改为|迁移到) ?([^，。 ]{1,20})"
@@ -85,7 +91,7 @@ FOR_THE_MOMENT = _pattern(
     r"""for now|yet|right now|this time|this once|for the moment|today|here|this one
     |(?:in|on|for) this (?:branch|case|change|commit|pr|file|task)
     |(?:don'?t|do not) (?:worry|know|see|think|understand|get|mind|have|care|remember)
-    |never ?mind|no (?:idea|problem|worries|wait|thanks|changes?|luck|output)""",
+    |never ?mind|no (?:idea|problem|worries|wait|thanks|changes?|luck|output|i|it|that|not)""",
     "先不|先别|暂时|这次|这里|今天|等一下|不用了|不用管|不用担心",
 )
 SETS_A_TASK = _pattern(
@@ -160,6 +166,8 @@ CHORES = frozenset(
 )
 """What any task is made of. A request of nothing but these is a task, however often it is made."""
 
+LIGHT_VERBS = frozenset(query_terms("add create include leave run use write"))
+"""What is forbidden comes after these."""
 PRACTICES = frozenset(
     query_terms(
         """test docs document documentation docstring changelog lint linter format formatter
@@ -191,6 +199,7 @@ _TRANSLATIONS = {
     "branch": "分支",
     "code": "代码 函数 文件 功能",
     "error": "问题 报错 错误 失败",
+    "reply": "回答 回复 说",
     "continue": "继续",
     "test": "测试",
     "document": "文档",
