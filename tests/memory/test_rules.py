@@ -10,6 +10,7 @@ from inline_snapshot import snapshot
 
 from crystal_mcp.errors import InvalidInput, NotFound
 from crystal_mcp.interfaces.demo.transcripts import ClaudeSession, CodexSession
+from crystal_mcp.interfaces.mcp.tools import Tools
 from crystal_mcp.memory.rules import instruction_files, prompts, proposals, recurrence
 from crystal_mcp.memory.rules.prompts import Prompt
 from crystal_mcp.models.memory import AgentTask, Memory
@@ -301,11 +302,16 @@ async def test_rules_are_written_reworded_and_removed(crystal, home, shop, say):
         await rules.add("Use bun", "shop", "AGENTS.md")
 
 
-async def test_an_agent_cannot_replace_a_rule(crystal, shop):
+async def test_an_agent_cannot_change_or_replace_a_rule(crystal, shop):
     rule = (await crystal.rules.add("Use pnpm", str(shop))).rule
-    task, memory = AgentTask("Install", project_dir=str(shop)), Memory(summary="Use npm")
+    task, memory = (
+        AgentTask("Install", project_dir=str(shop)),
+        Memory(summary="Use npm", outcome_type="decision"),
+    )
     with pytest.raises(InvalidInput, match="only they change"):
         await crystal.memory.write("manual", task, memory, supersedes=rule.id)
+    with pytest.raises(InvalidInput, match="only they change"):
+        await Tools(crystal).update_note(rule.id, {"title": "Use npm"})
 
 
 async def test_the_command_is_readable_in_a_pipe(cli, shop, say):  # noqa: F811

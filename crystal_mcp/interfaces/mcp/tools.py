@@ -17,6 +17,7 @@ from crystal_mcp.errors import CrystalError, InvalidInput
 from crystal_mcp.interfaces.mcp import replies
 from crystal_mcp.interfaces.mcp.asker import Asker
 from crystal_mcp.interfaces.mcp.replies import Reply
+from crystal_mcp.memory import rules
 from crystal_mcp.models.digests import View
 from crystal_mcp.models.memory import (
     AgentTask,
@@ -228,6 +229,7 @@ class Tools:
             changes: New values for fields of get_note, such as summary, resolution or tags.
             retired: False restores it.
         """
+        rules.refuse_agents(await self._crystal.notes.get(id))
         return replies.note(await self._crystal.notes.update(id, changes, retired=retired))
 
     async def summarize(self, id: str | None = None, note: dict[str, Any] | None = None) -> Reply:

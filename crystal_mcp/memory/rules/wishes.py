@@ -34,6 +34,7 @@ _PATH_OR_LINK = re.compile(
     r"(?<![\w./@-])(?!changelog)(?:[\w.@:-]*/[\w./-]{4,}|[\w-]+\.[a-z]{2,4}\b)", re.I | re.A
 )
 _KEYWORD = re.compile(r"`[a-z]+`")
+_ADDING = re.compile(r"\badd(?:ing|ed)\b", re.I)  # which the stemmer makes "ad"
 _PULL_REQUEST = re.compile(r"\b(?:pull[ -]requests?|prs)\b", re.I | re.A)
 _CHINESE_WORD = re.compile(
     "({})".format("|".join(sorted([*wording.CHINESE_EMPTY, *wording.CHINESE_TERMS], key=len)[::-1]))
@@ -119,7 +120,7 @@ def sides(text: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
 
 def terms(text: str) -> list[str]:
     found = []
-    text = _PULL_REQUEST.sub("PR", text)
+    text = _ADDING.sub("add", _PULL_REQUEST.sub("PR", text))
     for piece in [text] if text.isascii() else _CHINESE_WORD.split(text):
         if piece in wording.CHINESE_TERMS:
             found.append(wording.CHINESE_TERMS[piece])
