@@ -85,6 +85,10 @@ def is_interactive() -> bool:
     return sys.stderr.isatty() and click.get_current_context().meta.get("interactive", True)
 
 
+def can_ask() -> bool:
+    return is_interactive() and sys.stdin.isatty()
+
+
 def present(data: object, draw: Callable[[Any], None]) -> None:
     """On a terminal, `draw` gets the `views` package, which is too slow to load for a pipe."""
     if for_people():
@@ -120,7 +124,7 @@ def piped_text() -> str:
 @interruptible()
 def confirm(question: str, *, unattended: bool = False) -> None:
     """Stops the command unless the user agrees. `unattended` is the answer if nobody is there."""
-    if is_interactive() and sys.stdin.isatty():
+    if can_ask():
         if not click.confirm(question, err=True):
             raise click.ClickException("Nothing was done.")
     elif not unattended:

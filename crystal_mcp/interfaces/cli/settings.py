@@ -6,8 +6,8 @@ from click.shell_completion import get_completion_class
 from crystal_mcp.api import Crystal, settings
 from crystal_mcp.config import VARIABLES
 from crystal_mcp.interfaces.cli.base import (
+    can_ask,
     interruptible,
-    is_interactive,
     notify,
     operation,
     present,
@@ -51,7 +51,7 @@ async def set_(crystal: Crystal, key: str, value: str | None, confirm: bool) -> 
         with interruptible():
             value = click.prompt(settings.known_key(key), hide_input="key" in key.lower(), err=True)
     await _change(crystal, key, value, confirm)
-    if settings.known_key(key) == "excludedProjects" and is_interactive():
+    if settings.known_key(key) == "excludedProjects" and can_ask():
         await _offer_to_forget(crystal)
 
 
