@@ -33,9 +33,14 @@ _WRITTEN = re.compile(r"([0-9]{1,7}):([0-9a-f]{4}):([0-9a-f]{32}):([0-9a-f]{32})
 # A zero byte stays, since it separates texts that are searched together.
 _PUNCTUATION = bytes(code for code in range(1, 128) if not chr(code).isalnum())
 # White space and punctuation that are written with letters, or outside ASCII.
-_ESCAPED_SPACE = {rb"\n": b" \n", rb"\r": b"  ", rb"\t": b"  "}
-_ESCAPED_PUNCTUATION = re.compile(rb"\\u00(?:[0-2][0-9a-fA-F]|[357][b-fB-F]|3[aA]|[46]0)")
-_BORDERS = [character.encode() for character in "→│┃\N{NO-BREAK SPACE}"]
+# Each pattern starts with one fixed byte, which makes it quicker than `bytes.replace`.
+_REPLACEMENTS = (
+    (re.compile(rb"\\n"), b" \n"),
+    (re.compile(rb"\\[rt]"), b" " * 2),
+    (re.compile(rb"\\u00(?:[0-2][0-9a-fA-F]|[357][b-fB-F]|3[aA]|[46]0)"), b" " * 6),
+    (re.compile("→|│|┃".encode()), b" " * 3),
+    (re.compile("\N{NO-BREAK SPACE}".encode()), b" " * 2),
+)
 # What `cat -n`, `grep -n`, `bat` and the agents' own tools put before a line.
 _LINE_NUMBER = re.compile(
     rb"\n[ \t+>-]{0,20}+"
@@ -139,13 +144,8 @@ def _is_the_string(broken: bytes, letters: int) -> bool:
 
 def _unescaped(data: bytes) -> bytes:
     """With white space for escapes and borders. Every other byte keeps its place."""
-    if b"\\" in data:
-        for escape, space in _ESCAPED_SPACE.items():
-            data = data.replace(escape, space)
-        data = _ESCAPED_PUNCTUATION.sub(_spaces, data)
-    if not data.isascii():
-        for border in _BORDERS:
-            data = data.replace(border, b" " * len(border))
+    for pattern, space in _REPLACEMENTS:
+        data = pattern.sub(space, data)
     return data
 
 
