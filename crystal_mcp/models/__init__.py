@@ -134,6 +134,8 @@ class Hit:
     abandoned: bool = False
     """The message is on a branch that a rewind left behind."""
     scripted: bool = False
+    outside_text: bool = False
+    """It follows a web page or other outside text, and may only repeat that."""
 
 
 @dataclass(frozen=True)

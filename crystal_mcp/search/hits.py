@@ -8,7 +8,7 @@ from crystal_mcp.search.catalog import Mask
 from crystal_mcp.search.query import Literal, Query
 from crystal_mcp.search.rank import Match, Ranker
 from crystal_mcp.search.snippets import snippet
-from crystal_mcp.store import commits, conversations, index
+from crystal_mcp.store import commits, conversations, index, outside
 from crystal_mcp.store.db import Connection, one
 from crystal_mcp.store.encoding import row_id
 from crystal_mcp.store.index import GROUP, Place
@@ -43,6 +43,7 @@ def describe(db: Connection, match: Match, query: Query) -> Hit:
         resume=conversation.resume,
         abandoned=match.place.index_name == "abandoned",
         scripted=conversation.scripted,
+        outside_text=outside.influence(db, document).covers(position, text),
     )
 
 
@@ -106,4 +107,5 @@ def _note_hit(
         ),
         subagent_id=None,
         resume=conversations.resume_of(db, note.conversation_id),
+        outside_text=outside.covers_note(db, note),
     )

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from crystal_mcp.models.notes import Note, searched_parts
+from crystal_mcp.store import tombstones
 from crystal_mcp.store.db import Connection, column, one, rows
 from crystal_mcp.store.encoding import LAST_POSITION, row_id, span, unpack
 from crystal_mcp.text import times
@@ -26,6 +27,8 @@ QUOTED_WORDS = 8
 LONGEST_COMPARED = 200_000
 CLOCK_SLACK = 1000
 """In milliseconds: the times of a note are given in whole seconds."""
+MARK = "outside text"
+"""The kind of tombstone for a synced note whose sender saw that it follows outside text."""
 
 _PROGRAM = re.compile(
     r"""\b(?:(?P<service>(?:gh|glab|hub|tea)(?:\.exe)?(?:\s+(?:-r|--repo)[=\s]\S+)?\s+(?:api|search
@@ -40,8 +43,10 @@ _PROGRAM = re.compile(
 )
 # What can stand before a program's name: the start of a step, settings, wrappers and folders.
 _OPENS_A_STEP = re.compile(
-    r"""(?:^|[\n;&|(`{]|\s-\w?c\s+["'])\s*+
-    (?:(?:\w+=\S*|sudo|time|env|timeout\s\S+|xargs(?:\s-\S+)*|do|then|else|if|exec|!)\s+){0,8}
+    r"""(?:^|[\n;&|(`{]|\s-\w?c\s+["']
+        |\b(?:ssh|(?:docker|podman|compose|kubectl)\s(?:exec|run))\s[^\n;&|]*?[\s"'])\s*+
+    (?:(?:\w+=\S*|sudo|time|env|command|nohup|timeout\s\S+|xargs(?:\s-\S+)*
+        |do|then|else|if|exec|!)\s+){0,8}
     (?:[\w./~-]*/)?$""",
     re.X,
 )
@@ -138,6 +143,9 @@ def is_outside_call(tool: str | None, action: str | None, text: str) -> bool:
 
 def covers_note(db: Connection, note: Note) -> bool:
     """Whether a card, a summary or a written-back memory may have come from outside text."""
+    uuid = one(db, "SELECT uuid FROM notes WHERE id = ?", note.id)
+    if tombstones.has(db, MARK, uuid):  # its conversation may be on another machine
+        return True
     select = """SELECT id, uid FROM sessions WHERE uid IN (SELECT value FROM json_each(?1))
         OR uid IN (SELECT session_uid FROM note_authors WHERE note_id = ?2)"""
     cited = [note.conversation_id, *(proof.conversation_id for proof in note.evidence)]

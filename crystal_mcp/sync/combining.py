@@ -15,7 +15,7 @@ from crystal_mcp.notes import content as contents
 from crystal_mcp.notes import merging, reading, writing
 from crystal_mcp.notes.content import CONFLICTS, Stored
 from crystal_mcp.notes.merging import Version
-from crystal_mcp.store import tombstones
+from crystal_mcp.store import outside, tombstones
 from crystal_mcp.store.db import Connection, one
 from crystal_mcp.sync import notes, outgoing, revisions
 from crystal_mcp.sync.entries import Arrival, label
@@ -49,6 +49,8 @@ def merge(db: Connection, arrival: Arrival, received: Received, me: str) -> bool
         for quote in revision.content["evidence"]
         if not tombstones.has(db, "conversation", quote["conversation_id"])
     ]
+    if revision.outside_text:
+        tombstones.add(db, outside.MARK, received.uuid)
     note = one(db, "SELECT id FROM notes WHERE uuid = ?", received.uuid)
     if not note:
         _create(db, arrival, received, me)

@@ -14,6 +14,7 @@ from crystal_mcp.notes import content as contents
 from crystal_mcp.notes import reading
 from crystal_mcp.notes.content import CONFLICTS, Stored
 from crystal_mcp.redact import redact
+from crystal_mcp.store import outside
 from crystal_mcp.store.db import Connection, one
 from crystal_mcp.sync import choices, outgoing, revisions
 from crystal_mcp.sync.entries import Clock, Entry, Time, label, local_uuid, shared_name
@@ -56,6 +57,8 @@ class Revision(Struct, omit_defaults=True):
     """None from the first release, which did not say what a revision was based on."""
     kind: Name | None = None
     """The true `source_type`, if it is not one of `FIRST_KINDS`."""
+    outside_text: bool = False
+    """It follows outside text, which only a machine with its conversation can see."""
 
 
 class Received(NamedTuple):
@@ -98,6 +101,7 @@ def unsent(db: Connection, uuid: str, me: str) -> list[Entry]:
         shared_name(successor, me) if successor else None,
         sorted(revisions.lineage(db, note) - {latest.stamp}),
         kind,
+        outside.covers_note(db, reading.get(db, note)),
     )
     with_quotes = one(db, "SELECT conversations FROM sync_projects WHERE key = ?", project)
     quotes = values["evidence"] if with_quotes else []
