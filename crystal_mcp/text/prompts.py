@@ -24,7 +24,8 @@ _NOTICES = (
     # Codex
     "<environment_context>",
     "<user_instructions>",
-    "# AGENTS.md instructions",
+    "# AGENTS.md instructions for ",
+    "# AGENTS.md instructions\n",
     "<subagent_notification>",
     "<user_shell_command>",
     "<turn_aborted>",
@@ -54,6 +55,7 @@ _INJECTED_TAGS = (
 )
 # A person who starts a sentence with a tag puts a space after it, and a client does not.
 _INJECTED_OPENING = re.compile(rf"\s*<({'|'.join(_INJECTED_TAGS)})>(?! )(\n?)")
+_TAG_IN_A_SENTENCE = re.compile(r"<([\w-]+)> +\w")
 _INTERRUPTION = re.compile(r"^\[Request interrupted by user[^\]\n]{0,40}\]", re.M)
 _PASTE_MARK = re.compile(r"</?pasted_content(?: [^<>]{0,80})?>")
 # Codex's editor extension and desktop app put headed sections, or tags, before the request.
@@ -75,7 +77,7 @@ def unwrapped(text: str) -> str:
     """One block of a user's message, less whatever the client itself wrote."""
     text = without_trailing(without_leading(_INTERRUPTION.sub("", text)), _INJECTED_TAGS, "\n")
     text = _PASTE_MARK.sub("", text).strip()
-    return "" if text.startswith(_NOTICES) else _request(text)
+    return "" if _is_notice(text) else _request(text)
 
 
 def is_from_agent(text: str) -> bool:
@@ -108,6 +110,12 @@ def without_trailing(text: str, tags: tuple[str, ...], gap: str) -> str:
         if start < 0 or (start > 0 and not text.endswith(gap, 0, start)):
             return text[:end]
         end = max(start - len(gap), 0)
+
+
+def _is_notice(text: str) -> bool:
+    """A client closes its tags, unlike a person who writes "<image> is not drawn"."""
+    mention = _TAG_IN_A_SENTENCE.match(text)
+    return text.startswith(_NOTICES) and not (mention and f"</{mention[1]}>" not in text)
 
 
 def _request(text: str) -> str:

@@ -167,3 +167,17 @@ async def test_another_memory_tools_sessions_are_left_out(
     session.user("And this").reply("Seen too.")
     assert await listed(crystal) == ({session.id} if is_kept else set())
     assert bool(archived(crystal)) == is_kept
+
+
+@pytest.mark.parametrize(
+    ("text", "is_kept"),
+    [
+        ("<image> is not drawn in my SVG", True),
+        ("<environment_context> keeps showing up. Why?", True),
+        ("# AGENTS.md instructions are ignored", True),
+        ("<turn_aborted> The user stopped it. </turn_aborted>", False),
+        ("# AGENTS.md instructions\n\n<INSTRUCTIONS>Be brief.</INSTRUCTIONS>", False),
+    ],
+)
+def test_a_prompt_may_start_with_the_words_of_a_notice(text, is_kept):
+    assert prompts.own_words(text) == (text if is_kept else "")
