@@ -23,8 +23,10 @@ def _words(text: str) -> frozenset[str]:
 
 
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[^ -~]+")
-TRANSLATIONS = ("密码", "口令", "密碼", "パスワード", "비밀번호", "пароль", "Пароль")
-TRANSLATIONS += ("contraseña", "Contraseña", "mot de passe", "Mot de passe")
+TRANSLATIONS = (
+    *("密码", "口令", "密碼", "パスワード", "비밀번호", "пароль", "Пароль"),
+    *("contraseña", "Contraseña", "mot de passe", "Mot de passe"),
+)
 """Words for a password that are more than one run of ASCII letters."""
 _PASSWORD = re.compile(
     r"(?:pass(?:word|wd|phrase|code|wort)|pwd|pswd|(?<!get)pw|密码|口令)$"

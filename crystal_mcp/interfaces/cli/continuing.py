@@ -4,16 +4,15 @@ import os
 import shutil
 import signal
 import subprocess
-import sys
 from pathlib import Path
 
 import click
 
 from crystal_mcp.api import Crystal
 from crystal_mcp.interfaces.cli.base import (
+    can_ask,
     filter_options,
     for_people,
-    is_interactive,
     notify,
     operation,
     present,
@@ -65,7 +64,7 @@ async def handoff(crystal: Crystal, id: str | None, to: str | None, only_print: 
             notify(f"{client.display_name} takes no prompt from a command. Paste this in its chat.")
         click.echo(work.text)
     else:
-        may_start = for_people() and is_interactive() and sys.stdin.isatty() and not only_print
+        may_start = for_people() and can_ask() and not only_print
         if not work.folder:
             notify("The conversation's folder is not here. Run this in a checkout of its project.")
         elif may_start:

@@ -1,16 +1,15 @@
 """Commands that connect the coding clients, and check that all is well."""
 
-import sys
 from pathlib import Path
 
 import click
 
 from crystal_mcp.api import Crystal
 from crystal_mcp.interfaces.cli.base import (
+    can_ask,
     confirm,
     for_people,
     interruptible,
-    is_interactive,
     notify,
     operation,
     present,
@@ -137,8 +136,7 @@ def _propose(outcome: Outcome) -> None:
 
 @interruptible()
 def _accepts(offer: str, yes: bool) -> bool:
-    can_ask = is_interactive() and sys.stdin.isatty()
-    return yes or (can_ask and click.confirm(harmless(offer), default=True, err=True))
+    return yes or (can_ask() and click.confirm(harmless(offer), default=True, err=True))
 
 
 def _finish(outcome: Outcome, *, proposed: bool = False) -> None:
