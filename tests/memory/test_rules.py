@@ -8,13 +8,16 @@ from itertools import count
 import pytest
 from inline_snapshot import snapshot
 
+from crystal_mcp.config import Config
 from crystal_mcp.errors import InvalidInput, NotFound
 from crystal_mcp.interfaces.demo.transcripts import ClaudeSession, CodexSession
 from crystal_mcp.interfaces.mcp.tools import Tools
+from crystal_mcp.interfaces.rest.client import Remote
 from crystal_mcp.memory.rules import instruction_files, prompts, proposals, recurrence
 from crystal_mcp.memory.rules.prompts import Prompt
 from crystal_mcp.models.memory import AgentTask, Memory
 from tests.helpers.commands import cli  # noqa: F401
+from tests.helpers.served import served
 
 PNPM = ["no, use pnpm instead of npm", "Always use pnpm.", "we use pnpm in this repo"]
 DRAFT = ["push and open a draft PR", "commit, then open a draft pull request", "draft PR please"]
@@ -104,6 +107,7 @@ TEMPLATE = (
         ["don't run the linter for now", "do not run the linter yet", "don't worry about lint"],
         ["edit src/cart.py", "update src/cart.py", "please change src/cart.py"],
         ["go ahead", "yes do it", "keep going", "try again", "no, don't do that"] * 3,
+        ["Make the invoice export open in a spreadsheet."] * 4,
         [TEMPLATE.format(number) for number in range(4)],
         [f"```\nnever call close() on pool {number}\n```" for number in range(4)],
         [f"> Always sanitise input {number}\n\nwhat do they mean?" for number in range(4)],
@@ -312,6 +316,18 @@ async def test_an_agent_cannot_change_or_replace_a_rule(crystal, shop):
         await crystal.memory.write("manual", task, memory, supersedes=rule.id)
     with pytest.raises(InvalidInput, match="only they change"):
         await Tools(crystal).update_note(rule.id, {"title": "Use npm"})
+
+
+async def test_a_server_offers_every_operation(crystal, tmp_path, shop, say):
+    await say([*PNPM[:2], *DRAFT])
+    async with served(crystal) as (http, _), Remote(Config(tmp_path / "other"), http) as remote:
+        pnpm, draft = (await remote.rules.review("shop")).proposals
+        assert await remote.rules.dismiss(draft.id, "shop") == draft
+        accepted = (await remote.rules.accept(pnpm.id, "shop")).rule
+        reworded = await remote.rules.reword(accepted.id, "Use bun")
+        await remote.rules.remove((await remote.rules.add("Be brief")).rule.id)
+        assert await remote.rules.standing("shop") == [reworded]
+        assert (await remote.rules.review("shop")).proposals == []
 
 
 async def test_the_command_is_readable_in_a_pipe(cli, shop, say):  # noqa: F811

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from crystal_mcp.memory.rules import wishes, wording
 from crystal_mcp.memory.rules.recurrence import Mention
+from crystal_mcp.memory.rules.wishes import Wish
 from crystal_mcp.store import projects
 from crystal_mcp.store.db import Connection, rows
 from crystal_mcp.store.encoding import span
@@ -20,6 +21,7 @@ LONGEST_TYPED = 600
 """In letters. In a longer prompt, a plain request is a step of the task, and no wish."""
 # People do not type so much twice, word for word.
 TEMPLATE_SENTENCES, TEMPLATE_SIZE = 3, 150
+RERUN_SIZE = 35
 
 
 @dataclass(frozen=True)
@@ -78,12 +80,20 @@ def wishes_in(prompts: list[Prompt]) -> Heard:
             continue
         is_short = prose.size(prompt.text) <= LONGEST_TYPED
         for wish in wishes.in_prompt(own, opens_session=prompt.opens_session):
+            if _is_rerun(wish, repeated):
+                continue
             if is_short or wish.force in ("lasting", "correction"):
                 mentions.append(
                     Mention(wish, prompt.row, prompt.conversation, prompt.project, prompt.at)
                 )
     talk = Counter(term for sentence in said_in for term in set(wishes.terms(sentence)))
     return Heard(sorted(mentions, key=lambda mention: mention.when, reverse=True), talk)
+
+
+def _is_rerun(wish: Wish, repeated: list[str]) -> bool:
+    """The same task, given to another session or another agent."""
+    is_long = prose.size(wish.text) >= RERUN_SIZE
+    return is_long and wishes.is_task(wish) and any(wish.text in each for each in repeated)
 
 
 def _is_template(repeated: list[str]) -> bool:

@@ -83,7 +83,7 @@ def in_prompt(said: Iterable[str], *, opens_session: bool = False) -> Iterator[W
     for number, sentence in enumerate(said):
         for text in _requests(sentence):
             wish = _wish(text)
-            if wish and not (opens_session and number == 0 and _is_about_the_product(wish)):
+            if wish and not (opens_session and number == 0 and is_task(wish)):
                 yield wish
 
 
@@ -143,7 +143,8 @@ def _pairs(said: tuple[str, ...]) -> Iterator[tuple[str, str]]:
             yield min(one, other), max(one, other)
 
 
-def _is_about_the_product(wish: Wish) -> bool:
+def is_task(wish: Wish) -> bool:
+    """Whether it may be one: a plain request that says nothing of how work is done."""
     is_plain = wish.force == "request" and not wish.theme
     return is_plain and wish.terms.isdisjoint(wording.PRACTICES | wording.DELIVERY)
 
