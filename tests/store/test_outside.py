@@ -3,6 +3,7 @@ from contextlib import closing
 import pytest
 
 from crystal_mcp.interfaces.demo.transcripts import ClaudeSession
+from crystal_mcp.interfaces.mcp import replies
 from crystal_mcp.store import outside
 from crystal_mcp.store.db import connect, one, rows
 from tests.helpers.remembered import fixed
@@ -111,3 +112,4 @@ async def test_search_marks_what_follows_outside_text(crystal, home):
     hits = (await crystal.search("worker dials the wrong host")).hits
     marks = {(hit.conversation_id, hit.outside_text) for hit in hits}
     assert marks == {(session.id, True), (plain.id, False)}
+    assert replies.OUTSIDE in replies.hits(await crystal.search("worker")).notices

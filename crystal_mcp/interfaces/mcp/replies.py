@@ -42,6 +42,8 @@ class Reply:
 def hits(found: Found) -> Reply:
     text, count = fitting(found.hits)
     notices = [*found.notices, *([PAST] if count else [])]
+    if any(hit.outside_text for hit in found.hits[:count]):
+        notices.append(OUTSIDE)
     if count < len(found.hits):
         notices.append(f"{len(found.hits) - count} more hits did not fit. Narrow it with a filter.")
     return Reply(text, notices)

@@ -37,9 +37,10 @@ def hits(found: list[Hit], query: str) -> None:
         kind = f"note {hit.note_id}" if hit.note_id else None
         via = hit.via_relation and f"via {hit.via_relation}"
         branch = "abandoned branch" if hit.abandoned else None
+        outside = "after outside text" if hit.outside_text else None
         run = "scripted" if hit.scripted else None
         source = None if hit.source == "unknown" else hit.source
-        about = facts(kind, via, branch, run, hit.project_name, source, day(hit.date))
+        about = facts(kind, via, branch, outside, run, hit.project_name, source, day(hit.date))
         snippet = plain(hit.snippet)
         for start, stop in highlights(snippet.plain, Query(query)):
             snippet.stylize("bold yellow", start, stop)
