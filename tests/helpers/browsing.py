@@ -5,40 +5,118 @@ import os
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import pytest
+from axe_playwright_python.base import AXE_SCRIPT
 from playwright.sync_api import sync_playwright
 
 from crystal_mcp.config import Config
 from crystal_mcp.interfaces.leader import daemon
 
+SERVE = [sys.executable, "-m", "crystal_mcp", "serve"]
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+# Sending all of axe's findings to Python, with a selector for each, took longer than finding them.
+GRAVE_VIOLATIONS = """async () => {
+    const options = {resultTypes: ["violations"], selectors: false, preload: false};
+    const {violations} = await axe.run(options);
+    const grave = violations.filter((each) => ["serious", "critical"].includes(each.impact));
+    return grave.map((each) => `${each.id}: ${each.nodes[0].html}`);
+}"""
+
+
+class Server:
+    """`crystal serve` on a home and a data folder of its own, for the tests of a module."""
+
+    def __init__(self, folder):
+        self.home, self.data = folder / "home", folder / "data"
+        self._process = None
+        self.is_used = False
+
+    def start_afresh(self):
+        self.stop()
+        for folder in self.home, self.data:
+            shutil.rmtree(folder, ignore_errors=True)
+        self.home.mkdir()
+        settings = {"DATA_DIR": str(self.data), "PORT": "0", "EMBEDDING_PROVIDER": "none"}
+        variables = {f"CRYSTAL_{name}": value for name, value in settings.items()}
+        self._process = subprocess.Popen(SERVE, env=_scratch_environment(self.home) | variables)
+        self.is_used = False
+
+    def stop(self):
+        if self._process:
+            self._process.terminate()
+            self._process.wait()
 
 
 @contextmanager
-def chromium():
+def chromium(home):
     if not (program := shutil.which("chromium")):
         pytest.skip("chromium is not on PATH")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=QUIET)
+        environment = _scratch_environment(home)
+        yield playwright.chromium.launch(executable_path=program, args=QUIET, env=environment)
+
+
+@contextmanager
+def signed_in(browser, config, **options):
+    """A page with cookies of its own. A console error or a request elsewhere fails the test.
+
+    A test that provokes errors empties `page.faults`.
+    """
+    with ThreadPoolExecutor(1) as pool:  # Playwright has this thread's event loop
+        address, link = pool.submit(asyncio.run, daemon.entrance(config)).result()
+    with browser.new_context(base_url=address.url, **options) as context:
+        page = context.new_page()
+        page.faults = _watch(page, address.url)
+        page.goto(link)
+        yield page
+        assert page.faults == []
 
 
 @contextmanager
 def dashboard(**options):
-    """A page on a new server. A console error or a request to another address fails the test."""
-    command = [sys.executable, "-m", "crystal_mcp", "serve"]
-    with subprocess.Popen(command, env=os.environ | {"CRYSTAL_PORT": "0"}) as server:
+    """A page on a new server, for the data folder that this process's variables name."""
+    with subprocess.Popen(SERVE, env=os.environ | {"CRYSTAL_PORT": "0"}) as server:
         try:
-            address, link = asyncio.run(daemon.entrance(Config()))
-            with chromium() as browser:
-                page = browser.new_page(base_url=address.url, **options)
-                faults = _watch(page, address.url)
-                page.goto(link)
+            with (
+                chromium(os.environ["HOME"]) as browser,
+                signed_in(browser, Config(), **options) as page,
+            ):
                 yield page
-                assert faults == []
         finally:
             server.terminate()
+
+
+def check_accessible(page):
+    # Playwright's own `evaluate` takes several times as long to pass on so long a script.
+    session = page.context.new_cdp_session(page)
+    session.send("Runtime.evaluate", {"expression": AXE_SCRIPT})
+    session.detach()
+    assert page.evaluate(GRAVE_VIOLATIONS) == [], page.url
+
+
+def go(page, name):
+    """Follows a link, and waits until the next page has loaded."""
+    with page.expect_event("load"):
+        page.get_by_role("link", name=name, exact=True).first.click()
+
+
+def press(scope, name):
+    scope.get_by_role("button", name=name, exact=True).first.click()
+
+
+def submit(page, name):
+    """Presses a button that ends in a new page, or in the same one again."""
+    with page.expect_event("load"):
+        press(page, name)
+
+
+def _scratch_environment(home):
+    needed = ("PATH", "LANG", "SYSTEMROOT", "TMPDIR", "TEMP", "TMP")
+    kept = {name: os.environ[name] for name in needed if name in os.environ}
+    return kept | {"HOME": str(home), "USERPROFILE": str(home), "TZ": "UTC"}
 
 
 def _watch(page, own):

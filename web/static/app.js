@@ -36,7 +36,8 @@ document.addEventListener("htmx:config:request", (event) => {
   if (document.hidden && sourceElement.matches("[hx-trigger^=every]")) event.preventDefault();
   if (!sourceElement.matches(".filters")) return;
   // The address names only the filters in use.
-  for (const [name, value] of [...request.body]) if (!value) request.body.delete(name);
+  const inUse = [...request.body].filter(([, value]) => value);
+  request.body = new URLSearchParams(inUse);
 });
 
 document.addEventListener("htmx:error", ({ detail }) => {

@@ -1,4 +1,4 @@
-"""Two tabs with the settings open change only what was changed in each."""
+"""The settings forms: each tab changes only what was changed in it, and says what it saved."""
 
 import html
 import re
@@ -67,3 +67,28 @@ async def test_a_key_is_not_saved_for_a_provider_that_its_tab_never_showed(cryst
     assert "changed elsewhere" in refused.text and not crystal.config.load().llm.api_key
     saved = await tabs[0].save(LLM | {"llm.provider": "openai", "llm.apiKey": "sk-private"})
     assert "sk-private" not in saved.text and crystal.config.load().llm.api_key == "sk-private"
+
+
+async def test_the_form_is_told_whether_a_key_is_still_saved(crystal, tabs):
+    def moved(address):
+        return tabs[0].save(LLM | {"llm.baseURL": address})
+
+    await tabs[0].save(LLM | {"llm.baseURL": "http://one.test", "llm.apiKey": "sk-private"})
+    assert "A key is saved" in (await moved("http://one.test/v1")).text
+    answer = (await moved("http://two.test/v1")).text
+    assert 'id="llm-key"' in answer and "A key is saved" not in answer
+    assert "Cleared for the new address: “API key”" in answer
+
+
+async def test_a_refused_save_is_said_under_the_form_by_its_labels(tabs):
+    answer = await tabs[0].save(LLM | {"llm.baseURL": "http://one.test/v1?key=1"})
+    assert "Not saved." in answer.text and "Put the key in “API key”" in answer.text
+    assert "hx-retarget" not in answer.headers
+
+
+async def test_a_failed_test_names_the_address_the_reply_and_the_field(tabs, fake_models):
+    wrong = {"llm.provider": "custom", "llm.baseURL": f"{fake_models.url}/api", "test": "llm"}
+    said = (await tabs[0].save(LLM | wrong)).text
+    assert f"{fake_models.url}/api/chat/completions: 404 page not found). Check “Address”" in said
+    said = (await tabs[0].save(LLM | {"llm.provider": "openai", "test": "llm"})).text
+    assert "OpenAI needs a key. Set “API key” above." in said
