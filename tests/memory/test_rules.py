@@ -152,10 +152,12 @@ def test_any_text_can_be_read(seed):
 
 
 async def test_vectors_join_wishes_that_share_few_words(with_model, say, review, crystal):
-    await say(["Never mock the database in tests.", "don't use a mocked db when testing"])
+    said = ["Never mock the database in tests.", "don't fake the db when testing"]
+    assert proposed(said) == []
+    await say(said)
     with_vectors = await review()
     assert [each.conversations for each in with_vectors] == [2]
-    await crystal.rules.add("Tests must not fake the database.")
+    await crystal.rules.add("Do not stub out the database when you test.")
     assert await review() == []
 
 
