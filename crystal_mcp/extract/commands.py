@@ -60,7 +60,9 @@ def runnable_forms(line: str, cwd: str | None) -> list[str]:
     line = _without_folder(line, cwd) if cwd else line
     if _IS_A_SCRIPT.search(line):
         return []
-    forms, preparations, folder = [], [], "."
+    forms: list[str] = []
+    preparations: list[str] = []
+    folder = "."
     for joint, words in shell.stages(line):
         text = " ".join(words)
         if joint.startswith("|"):  # it reads a pipe, or runs only if the step before it fails

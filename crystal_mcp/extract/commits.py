@@ -15,7 +15,7 @@ LOOK_BACK = 120
 """In positions: how long after a commit a log may still be the first to show its hash."""
 LONGEST_SUBJECT = 200
 
-_GIT = r"\bgit(?:\.exe)?(?: +(?:-[Cc] +(?:\"[^\"\n]*\"|'[^'\n]*'|\S+)|--[\w=-]+))* +"
+_GIT = r"\bgit(?:\.exe)?(?: +(?:-[Cc] +(?:\"[^\"\n]*\"|'[^'\n]*'|\S)++|--[\w=-]+))* +"
 _COMMITS = re.compile(rf"{_GIT}(?:commit|cherry-pick|revert|(?:merge|rebase) --continue)(?![\w-])")
 _SHOWS_THE_HEAD = re.compile(
     rf"{_GIT}(?:log|show|rev-parse)(?: +(?:-[^\s;&|]+|\d+|HEAD|2>&1))* *(?:$|[;&|\n])"

@@ -23,8 +23,15 @@ from crystal_mcp.text.terms import query_terms
 MOST_FUNCTIONS, MOST_NOTES = 3, 2
 PASSAGES = 25
 """Of those that have a name, the latest."""
-LEAST_WORTH_OF_A_FUNCTION, LEAST_WORTH_OF_A_FILE = 0.4, 0.5
-"""A file has many parts, so what is said of it is less likely to bear on one edit."""
+LEAST_WORTH = 0.48
+FOR_A_STANDING_RULE = 0.5
+
+# An order opens its clause: "never edit it" is one, and "it is never called" is not.
+_STANDING_RULE = re.compile(
+    r"(?:^|[.,;:!] |\b(?:please|should|must|so|and) )(?:never|always) (?!\w+(?:ed|[^s]s)\b)"
+    r"|\b(?:must not|by hand|from now on)\b|永远|一律|禁止|千万|务必"
+)
+_REQUEST = cues.Cue("please", "can you|could you|can we|i'd like|let's|i want", "请 帮我")
 
 _DEFINITION = re.compile(
     r"""^[ \t]*(?:(?:export|default|pub(?:\(\w+\))?|async|static|public|private|protected)\s+)*
@@ -83,13 +90,14 @@ def _best_lessons(
     db: Connection, where: ProjectLocation, session: str, functions: list[str], paths: list[str]
 ) -> list[Candidate]:
     """One for each name at most. It is the same one each time, and so is told only once."""
-    floors = dict.fromkeys(functions, LEAST_WORTH_OF_A_FUNCTION)
-    floors |= dict.fromkeys(paths, LEAST_WORTH_OF_A_FILE)
     chosen = []
-    for name, floor in floors.items():
-        pool = [Candidate(said, said.worth) for said in _naming(db, where, session, name)]
-        worthy = [each for each in pool if each.score >= floor and _warns(each.statement)]
-        worthy.sort(key=lambda each: -each.score)
+    for name in [*functions, *paths]:
+        naming = _naming(db, where, session, name)
+        noted = lessons.noted_in(db, {said.session for said in naming})
+        pool = [Candidate(said, _merit(said, noted)) for said in naming]
+        is_wanted = _explains if name in functions else _is_a_standing_rule
+        worthy = [each for each in pool if each.score >= LEAST_WORTH and is_wanted(each.statement)]
+        worthy.sort(key=lambda each: (-each.score, each.statement.text))
         chosen += lessons.first_to_tell(db, worthy, pool)
     return chosen
 
@@ -140,11 +148,26 @@ def _names(text: str, name: str) -> bool:
     """A file may be named by the end of its path, but `web/index.ts` is not `api/index.ts`."""
     if "." not in name and "/" not in name:
         return bool(re.search(rf"(?<!\w){re.escape(name)}(?!\w)", text, re.ASCII))
-    ends = (f"/{file.removeprefix('./')}" for file in mentions.files(text))
-    return any(f"/{name}".endswith(end) or end.endswith(f"/{name}") for end in ends)
+    return any(
+        f"/{name}".endswith(f"/{file.removeprefix('./')}")
+        or (file.startswith("/") and file.endswith(f"/{name}"))
+        for file in mentions.files(text)
+    )
 
 
-def _warns(said: Statement) -> bool:
-    """A rule or a reason that may still hold, and not a summary's retelling."""
+def _merit(said: Statement, noted: set[tuple[int, int]]) -> float:
+    bonus = lessons.FOR_BEING_NOTED * ((said.session, said.position) in noted)
+    return said.worth + bonus + FOR_A_STANDING_RULE * _is_a_standing_rule(said)
+
+
+def _is_a_standing_rule(said: Statement) -> bool:
+    """All that is told of a file: it has many parts, and a past bug seldom bears on one edit."""
+    return said.speaker == "user" and bool(_STANDING_RULE.search(said.wording.text))
+
+
+def _explains(said: Statement) -> bool:
+    """A rule or a reason, and neither a task that was set nor a summary's retelling."""
+    if _is_a_standing_rule(said):
+        return True
     gives_a_reason = cues.RULE.is_in(said.wording) or cues.REASON.is_in(said.wording)
-    return gives_a_reason and said.speaker != "summary"
+    return gives_a_reason and said.speaker != "summary" and not _REQUEST.is_in(said.wording)

@@ -143,7 +143,7 @@ def _candidates(ranker: Ranker, matches: list[PassageMatch]) -> list[Candidate]:
             if words or each.position > first or each.teaching > TEACHES
         ]
     most = max((words for _, _, words in found), default=0) or 1
-    noted = _noted(ranker.db, {said.session for _, said, _ in found})
+    noted = noted_in(ranker.db, {said.session for _, said, _ in found})
     candidates = [
         Candidate(
             said,
@@ -225,7 +225,7 @@ def _place(chosen: list[Candidate], lesson: Candidate) -> int:
     return len(chosen)
 
 
-def _noted(db: Connection, sessions: set[int]) -> set[tuple[int, int]]:
+def noted_in(db: Connection, sessions: set[int]) -> set[tuple[int, int]]:
     """The messages that extraction has judged to be worth a note."""
     select = """SELECT session_id, position FROM findings
         WHERE session_id IN (SELECT value FROM json_each(?)) AND kind = 'extracted-lesson' """

@@ -126,12 +126,12 @@ class Listing:
         last_covered = None
         for own, line in enumerate(after):
             covered = [] if line in self.places else list(self._covered_by(line))
-            for index in covered or [None]:
-                if index is None or index != last_covered:
-                    lines.append(line if index is None else self.lines[index])
-                if own in added:
-                    still_added.add(len(lines) - 1)
-                last_covered = index
+            if not covered:
+                lines.append(line)
+            lines += [self.lines[index] for index in covered if index != last_covered]
+            if own in added:
+                still_added.update(range(len(lines) - max(len(covered), 1), len(lines)))
+            last_covered = covered[-1] if covered else None
         return lines, still_added
 
     def _covered_by(self, piece: str) -> Iterator[int]:

@@ -128,7 +128,10 @@ def main(tools, programs, home):
     ClaudeSession(home, cwd=project).user("Look at the bank's reply").reply("Done.").user(NO_RETRY)
     crystal("import")
     report["claude_edit"] = turn(claude, "-p", "Make the edit", "--allowedTools", "Edit")
-    report["codex_edit"] = turn(codex, "exec", "-s", "workspace-write", "Make the patch")
+    # Codex offers its patch tool only to a model that it knows.
+    report["codex_edit"] = turn(
+        codex, "exec", "-m", "gpt-5.5", "-s", "workspace-write", "Make the patch"
+    )
     report["edited"] = [(folder / "ledger.py").read_text() for folder in (project, worktree)]
     report["doctor"] = crystal("doctor")
     report["again"] = crystal("setup", "--yes", "--no-ollama", "--no-import")

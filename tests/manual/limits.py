@@ -3,6 +3,7 @@
 from crystal_mcp.api import limits, overview
 from crystal_mcp.api import memory as recall
 from crystal_mcp.config import Settings
+from crystal_mcp.extract import commands
 from crystal_mcp.extract.lessons import passages
 from crystal_mcp.extract.summaries import runner
 from crystal_mcp.ingest import extraction
@@ -11,7 +12,7 @@ from crystal_mcp.interfaces.dashboard import access, guard
 from crystal_mcp.interfaces.leader import watcher
 from crystal_mcp.interfaces.mcp import replies
 from crystal_mcp.llm import chat
-from crystal_mcp.memory import briefing, checkout, handoff, rules, session_brief, validity
+from crystal_mcp.memory import briefing, checkout, handoff, rules, session_brief, validity, why
 from crystal_mcp.memory.rules import prompts
 from crystal_mcp.notes import content, relations
 from crystal_mcp.search import query
@@ -91,6 +92,8 @@ SECTIONS = {
             "A server or `crystal embed` does the rest",
         ),
         ("A message read for lessons", characters(passages.LONGEST_TEXT), "Its start is read"),
+        ("Lines in one [`crystal why`](why-and-how.md)", f"{why.MOST_LINES:,}", REFUSED),
+        ("A command that `crystal how` offers", characters(commands.LONGEST), "It is left out"),
         ("A note", characters(content.LARGEST), REFUSED),
         ("Its title", characters(content.LONGEST_TITLE), "It is cut"),
         ("A project's name", characters(listing.LONGEST_NAME), REFUSED),

@@ -57,6 +57,20 @@ async def test_a_mere_mention_or_outside_text_is_not(crystal, shop):
     assert not await told(crystal, shop, "self.post(invoice)")
 
 
+@pytest.mark.parametrize(
+    ("said", "is_told"),
+    [
+        ("Never edit ledger.py directly, since the build generates it from the schema.", True),
+        ("千万不要直接修改 ledger.py，因为它是构建时根据模板自动生成的，改动会丢失。", True),
+        ("The helper in ledger.py is never called, so it should go because it is dead.", False),
+        ("Never edit bank/ledger.py directly, since the build generates it from a schema.", False),
+    ],
+)
+async def test_only_a_standing_rule_is_told_of_a_whole_file(crystal, shop, said, is_told):
+    ClaudeSession(shop.parent, cwd=shop).user(said)
+    assert (said in await told(crystal, shop, "self.printer.send()")) == is_told
+
+
 async def test_a_written_note_on_the_file_is_told(crystal, shop):
     summary = "ledger.py is generated, so a change to it is lost"
     await write(

@@ -1,9 +1,12 @@
+import json
 import random
 
 import pytest
+from fastmcp import Client, FastMCP
 
 from crystal_mcp.errors import InvalidInput
 from crystal_mcp.interfaces.demo.transcripts import ClaudeSession, CodexSession
+from crystal_mcp.interfaces.mcp import tools
 from crystal_mcp.memory import git_records
 from crystal_mcp.text.diffs import Hunk
 from crystal_mcp.text.listing import Listing
@@ -126,6 +129,22 @@ async def test_a_commit_and_a_pull_request_lead_to_who_made_them(crystal, shop):
         found = await why(crystal, shop, target)
         assert not found.conversations
         assert found.notice.startswith("No stored conversation")
+
+
+async def test_an_agent_asks_through_the_history_tool(crystal, shop):
+    session = wrote(shop).shell("make test", "ok")
+    await crystal.import_conversations()
+    server = FastMCP()
+    tools.register(server, crystal)
+    async with Client(server) as client:
+
+        async def ask(**arguments):
+            result = await client.call_tool("history", {"project": str(shop), **arguments})
+            return json.loads(result.content[0].text)
+
+        [touch] = (await ask(why="cart.py:4"))["conversations"]
+        assert (touch["conversation_id"], touch["reasoning"][0]["text"]) == (session.id, REASON)
+        assert [each["command"] for each in (await ask(how="test"))["worked"]] == ["make test"]
 
 
 async def test_a_commit_made_by_hand_is_traced_by_its_lines(crystal, shop):
