@@ -17,7 +17,7 @@ MOST_LITERALS = 8
 GATING_TERMS = 8
 MOST_ROWS_OF_SHORT = 2000
 """A word or two that so many rows have is no lead, whatever the filters."""
-_PRIORITY = ("quoted", "whole", "line", "name")
+_PRIORITY = ("whole", "quoted", "line", "name")
 
 
 class Occurrence(NamedTuple):
@@ -62,11 +62,16 @@ def find(db: Connection, leads: list[Lead], shown_as: Ids) -> Iterator[Occurrenc
 
     `shown_as` is by document, and 0 for those that are filtered out.
     """
+    terms_found_whole = 0
     for lead in leads:
         is_quoted = lead.literal.kind == "quoted"
+        if is_quoted and len(lead.literal.terms) < terms_found_whole:
+            continue  # the query is a line that was pasted, so its quotes are not the user's
         most = 200 if is_quoted else RARE
         places = list(islice(_places(db, lead, shown_as), most + 1))
         if len(places) <= most or is_quoted:
+            if places and lead.literal.kind == "whole":
+                terms_found_whole = len(lead.literal.terms)
             yield from (Occurrence(lead.literal, place, len(places)) for place in places)
 
 

@@ -6,10 +6,11 @@ There is no query language, so no text can be a syntax error.
 import re
 from dataclasses import dataclass
 from functools import cached_property
+from string import ascii_letters, digits
 
 from crystal_mcp.errors import InvalidInput
 from crystal_mcp.text.signatures import error_lines, without_location
-from crystal_mcp.text.terms import CJK_RUN, query_terms
+from crystal_mcp.text.terms import CJK_RUN, query_terms, without_line_numbers
 from crystal_mcp.text.values import well_formed
 
 LONGEST_QUERY = 100_000
@@ -35,7 +36,8 @@ class Literal:
 
     @cached_property
     def terms(self) -> list[str]:
-        return query_terms(self.text)
+        """Those that the indexes have, and they leave out a listing's line numbers."""
+        return query_terms(without_line_numbers(self.text.encode()).decode())
 
     @cached_property
     def pattern(self) -> re.Pattern[str]:
@@ -80,7 +82,7 @@ class Query:
         kinds = {
             "name": [token for token in tokens if _CODE_LIKE.search(token)],
             "line": [without_location(line) for line in error_lines(self.text) if is_pasted],
-            "whole": [self.text],
+            "whole": [self.text if is_pasted else _start_of(self.text)],
             # In a pasted trace or a sentence of code, quotes are not the user's.
             "quoted": ["".join(quoted) for quoted in _QUOTED.findall(self.text) if not is_pasted],
         }
@@ -88,6 +90,13 @@ class Query:
         return [
             Literal(text, kind) for text, kind in strongest.items() if len(text) <= LONGEST_LITERAL
         ]
+
+
+def _start_of(line: str) -> str:
+    """Enough of a long line to find it by, without half a word at the end."""
+    if len(line) <= LONGEST_LITERAL:
+        return line
+    return line[:LONGEST_LITERAL].rstrip(ascii_letters + digits + "_") or line
 
 
 def folded(text: str) -> str:

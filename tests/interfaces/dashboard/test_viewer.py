@@ -113,6 +113,18 @@ async def test_a_hit_leads_to_its_line_among_stray_words(read, home, details):
     assert marked(await read(html.unescape(address))) == line
 
 
+@pytest.mark.parametrize("number", ["", "239→"])
+async def test_a_pasted_line_beats_the_words_that_it_quotes(read, home, number):
+    line = f'{number}return fmt.Errorf("failed to read the checkpoint: %w", err)'
+    session = ClaudeSession(home).user("Go").shell("cat a.go", f"package a\n{line}")
+    session.reply("It says: failed to read the checkpoint: %w")
+    ClaudeSession(home, start="2026-06-01").user("failed to read the checkpoint: %w")
+
+    address = re.search('class="title" href="(.*?)#', await read("/search", q=line))[1]
+
+    assert marked(await read(html.unescape(address))) == line
+
+
 def test_a_mark_runs_through_markup_and_falls_back_to_words():
     reply = markup.markdown("The pool is fine.\n\nRun `pool.close()` **before** exit & go")
 
