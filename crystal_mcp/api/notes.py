@@ -2,18 +2,19 @@
 
 import asyncio
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from crystal_mcp.api.limits import LONGEST_PAGE, bounded
 from crystal_mcp.errors import CrystalError
-from crystal_mcp.memory import location, snapshots
+from crystal_mcp.memory import keeping, location
+from crystal_mcp.memory.keeping import Draft
 from crystal_mcp.models import Page
 from crystal_mcp.models.notes import (
     Content,
     Embedded,
     Note,
-    Origin,
     Relation,
     Revision,
     SourceType,
@@ -26,8 +27,8 @@ from crystal_mcp.notes.relations import Graph
 from crystal_mcp.store import copies
 from crystal_mcp.store.db import Connection
 from crystal_mcp.store.filters import Filters
+from crystal_mcp.store.projects import folder_meant
 from crystal_mcp.system import caller
-from crystal_mcp.text import times
 from crystal_mcp.text.values import well_formed
 
 if TYPE_CHECKING:
@@ -51,7 +52,7 @@ class Notes:
         offset: int = 0,
         limit: int = 50,
     ) -> Page[Note]:
-        """Newest first. `retired` lists the retired and superseded notes instead."""
+        """Newest first, with every word of `text`. `retired` lists those out of use instead."""
         return await self._store.read(
             reading.page,
             filters or Filters(),
@@ -62,26 +63,39 @@ class Notes:
             bounded("limit", limit, 1, LONGEST_PAGE),
         )
 
-    async def create(self, fields: Mapping[str, object], folder: Path | None) -> Note:
-        """A note for the project in `folder`, or for every project."""
+    async def create(
+        self, fields: Mapping[str, object], folder: Path | None, project: str | None = None
+    ) -> Note:
+        """A note for `project`, or else for the project in `folder`, or else for every project."""
+        contents.refuse_too_long(fields)
         content = contents.changed(Content(), fields)
         cwd = well_formed(str(caller.absolute(folder).resolve())) if folder else None
+        typed = project and (folder_meant(project) or well_formed(project))
 
         def create(db: Connection) -> Note:
-            where = location.for_writing(db, None, cwd)
-            origin = Origin(
-                source_type="manual-note",
-                at=times.now(),
-                scope="project" if cwd else "global",
-                project_key=where.key,
-                project_name=where.name,
-                cwd=cwd,
-            )
-            id = writing.create(db, content, origin)
-            snapshots.take(db, id)
-            return reading.get(db, id)
+            where = location.of_project(db, typed) if typed else location.locate(db, None, cwd)
+            return keeping.write(db, content, where)
 
         return await self._store.write(create)
+
+    async def draft(self, conversation_id: str, position: int) -> Draft:
+        """The note that `keep` would make of a message, for a person to put in their own words."""
+        position = bounded("position", position, 0)
+        return await self._store.read(keeping.draft, well_formed(conversation_id), position)
+
+    async def keep(
+        self,
+        conversation_id: str,
+        position: int,
+        changes: Mapping[str, object] | None = None,
+        *,
+        everywhere: bool = False,
+    ) -> Note:
+        """A note with this message as its evidence, for its project or for all of them."""
+        contents.refuse_too_long(changes or {})
+        drafted = (await self.draft(conversation_id, position)).content
+        content = replace(contents.changed(drafted, changes or {}), evidence=drafted.evidence)
+        return await self._store.write(lambda db: keeping.keep(db, content, everywhere=everywhere))
 
     async def update(
         self,
@@ -99,6 +113,8 @@ class Notes:
         `based_on` is the revision that `changes` were made to. Later changes are merged with them,
         and a field that was given two values is in the result's `conflicts`.
         """
+        contents.refuse_too_long(changes or {})
+        contents.refuse_too_long({"tags": add_tags})
 
         def apply(db: Connection) -> Note:
             reading.get(db, id)
@@ -157,6 +173,18 @@ class Notes:
 
     async def unlink(self, relation_id: int) -> None:
         await self._store.write(relations.remove, relation_id)
+
+    async def relink(self, removed: Relation) -> Relation:
+        """Undo `unlink`. The link keeps its confidence, its reason and who drew it."""
+        return await self._store.write(
+            relations.link,
+            removed.source_note_id,
+            removed.target_note_id,
+            removed.relation_type,
+            removed.description,
+            min(max(removed.confidence, 0), 1),
+            removed.created_by,
+        )
 
     async def graph(self, filters: Filters | None = None) -> Graph:
         return await self._store.read(relations.graph, filters or Filters())

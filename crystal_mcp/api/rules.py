@@ -1,9 +1,7 @@
 """Operations on rules. A project is given by its name, a key or a folder; None is all of them."""
 
 import asyncio
-import json
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,9 +12,8 @@ from crystal_mcp.memory.location import ProjectLocation
 from crystal_mcp.memory.rules import instruction_files, prompts, proposals, recurrence
 from crystal_mcp.memory.rules.recurrence import Recurrence, Vectors
 from crystal_mcp.models.rules import Adopted, Proposal, Rule, Rulebook
-from crystal_mcp.projects import inode_of
 from crystal_mcp.store import projects
-from crystal_mcp.store.db import Connection, column
+from crystal_mcp.store.db import Connection
 from crystal_mcp.text.values import well_formed
 
 if TYPE_CHECKING:
@@ -100,7 +97,7 @@ class Rules:
         if project is None:
             return ProjectLocation()
         folder = projects.folder_meant(well_formed(project))
-        return await self._store.read(_locate, folder or well_formed(project), folder)
+        return await self._store.read(location.of_project, folder or well_formed(project))
 
     async def _proposed(self, id: str, where: ProjectLocation) -> Recurrence:
         found, _ = await self._recurring(where)
@@ -144,17 +141,6 @@ class Rules:
         with suppress(ModelError, InvalidInput):  # the words alone find most
             return await self._crystal.embedder.on_this_machine(texts)
         return {}
-
-
-def _locate(db: Connection, typed: str, folder: str | None) -> ProjectLocation:
-    """With a folder of the project that is on this disk, if there is one."""
-    keys = projects.one(db, typed)
-    if folder and inode_of(folder):
-        return location.locate(db, None, folder)
-    select = """SELECT folder FROM project_folders WHERE NOT is_vacated AND folder IS NOT NULL
-        AND key IN (SELECT value FROM json_each(?)) ORDER BY seen_at DESC"""
-    present = next(filter(inode_of, column(db, select, json.dumps(keys))), None)
-    return replace(location.locate(db, keys[0], None), folder=present)
 
 
 def _folder(where: ProjectLocation) -> Path | None:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from crystal_mcp import projects
 from crystal_mcp.store import projects as stored
-from crystal_mcp.store.db import Connection, one
+from crystal_mcp.store.db import Connection, column, one
 from crystal_mcp.store.filters import Filters
 
 NO_HISTORY = (
@@ -46,6 +46,17 @@ def locate(db: Connection, key: str | None, folder: str | None) -> ProjectLocati
         AND key IN (SELECT value FROM json_each(?)) ORDER BY first_seen, key LIMIT 1"""
     name = stored.label_of(db, keys) or (found.name if found and folder else None)
     return ProjectLocation(one(db, select, json.dumps(keys)) or keys[0], name, folder, tuple(keys))
+
+
+def of_project(db: Connection, typed: str) -> ProjectLocation:
+    """By a name, a key or an absolute folder. With a folder that is on this disk, if it has one."""
+    keys, folder = stored.one(db, typed), stored.folder_meant(typed)
+    if folder and projects.inode_of(folder):
+        return locate(db, None, folder)
+    select = """SELECT folder FROM project_folders WHERE NOT is_vacated AND folder IS NOT NULL
+        AND key IN (SELECT value FROM json_each(?)) ORDER BY seen_at DESC"""
+    present = next(filter(projects.inode_of, column(db, select, json.dumps(keys))), None)
+    return replace(locate(db, keys[0], None), folder=present)
 
 
 def for_writing(db: Connection, key: str | None, folder: str | None) -> ProjectLocation:

@@ -8,6 +8,7 @@ from msgspec import json
 
 from crystal_mcp.errors import InvalidInput
 from crystal_mcp.models.notes import FIELDS, Content
+from crystal_mcp.text.trimming import clipped
 
 T = TypeVar("T")
 
@@ -62,7 +63,7 @@ def cleaned(content: Content) -> Content:
     tidied: dict[str, Any] = {}
     for name, value in vars(content).items():
         tidied[name] = distinct(value) if isinstance(value, list) else value or getattr(EMPTY, name)
-    tidied |= {"title": title[:LONGEST_TITLE].rstrip(), "tags": tag_names(content.tags)}
+    tidied |= {"title": clipped(title, LONGEST_TITLE), "tags": tag_names(content.tags)}
     return Content(**tidied)
 
 
@@ -74,6 +75,20 @@ def changed(content: Content, changes: Mapping[str, object]) -> Content:
         return msgspec.convert(values | dict(changes), Content, from_attributes=True)
     except msgspec.ValidationError as error:
         raise InvalidInput(f"Bad note: {str(error).replace('`$.', '`')}.") from None
+
+
+def refuse_too_long(typed: Mapping[str, object]) -> None:
+    """For what is typed. `cleaned` would cut it, which is right only where nobody can be asked."""
+    title, tags = typed.get("title"), typed.get("tags")
+    length = len(" ".join(title.split())) if isinstance(title, str) else 0
+    if length > LONGEST_TITLE:
+        raise InvalidInput(
+            f"A title may have {LONGEST_TITLE} characters, not {length:,}. "
+            "Put the rest in the summary."
+        )
+    names = ",".join(map(str, tags)).split(",") if isinstance(tags, list | tuple) else []
+    if any(len(name.strip("# ")) > LONGEST_TAG for name in names):
+        raise InvalidInput(f"A tag may have {LONGEST_TAG} characters. Separate tags with commas.")
 
 
 def map_text(value: Any, change: Callable[[str, str], str], name: str = "") -> Any:

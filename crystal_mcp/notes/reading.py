@@ -15,6 +15,7 @@ from crystal_mcp.store.projects import shown_key, shown_name
 from crystal_mcp.text import times
 
 CURRENT = "NOT n.retired AND n.superseded_by IS NULL AND NOT n.is_excluded"
+MOST_TERMS = 100
 
 _AS_STORED = (
     *("id", "uuid", "branch", "scope"),
@@ -68,19 +69,37 @@ def page(
     offset: int,
     limit: int,
 ) -> Page[Note]:
-    """Newest first. `text` is a part of the title or the summary."""
+    """Newest first. See `matching` for `text`."""
     state = "(n.retired OR n.superseded_by)" if retired else f"n.retired = 0 AND {CURRENT}"
-    where = f""" WHERE {state}
-        AND {filters.on_notes()} AND (:source_type IS NULL OR source_type = :source_type)
-        AND (:text IS NULL
-            OR instr(lower(title || char(10) || (content ->> 'summary')), lower(:text)))"""
-    values = filters.values(text=text, source_type=source_type, offset=offset, limit=limit)
+    has_text, text_values = matching(text)
+    where = f""" WHERE {state} AND {has_text}
+        AND {filters.on_notes()} AND (:source_type IS NULL OR source_type = :source_type)"""
+    values = filters.values(source_type=source_type, offset=offset, limit=limit, **text_values)
     order = " ORDER BY n.at DESC, n.id DESC LIMIT :limit OFFSET :offset"
     items = [_note(row) for row in db.execute(_SELECT + where + order, values)]
     if not offset and len(items) < limit:  # counting would read every note again
         return Page(items, len(items), offset, limit)
     total = db.execute("SELECT count(*) FROM notes n" + where, values).get
     return Page(items, total, offset, limit)
+
+
+def matching(text: str | None) -> tuple[str, dict[str, str]]:
+    """SQL, and its values, for the notes `n` that have every word of `text` as search reads it.
+
+    The last word may be unfinished. The index leaves out common words and signs, so a part of
+    the title or the summary counts too.
+    """
+    if not text:
+        return "true", {}
+    from crystal_mcp.text.terms import query_terms
+
+    is_part = "instr(lower(n.title || char(10) || (n.content ->> 'summary')), lower(:text))"
+    terms = query_terms(text)[:MOST_TERMS]
+    if not terms:
+        return is_part, {"text": text}
+    has_terms = "n.id IN (SELECT rowid FROM note_index(:terms))"
+    phrase = " ".join(f'"{term}"' for term in terms) + "*"
+    return f"({has_terms} OR {is_part})", {"text": text, "terms": phrase}
 
 
 def current(db: Connection) -> list[Note]:

@@ -81,17 +81,29 @@ def newer_alike(db: Connection, id: int) -> list[int]:
     return column(db, select, id, kinds)
 
 
-def link(db: Connection, source: int, target: int, type: str, description: str | None) -> Relation:
+def link(
+    db: Connection,
+    source: int,
+    target: int,
+    type: str,
+    description: str | None,
+    confidence: float = 1.0,
+    by: str = "manual",
+) -> Relation:
     """A link that a person or their agent asked for."""
     type = type.strip().upper().replace("-", "_").replace(" ", "_")
     if type not in TYPES:
         raise InvalidInput(f"There is no relation type {type!r}. Use one of: {', '.join(TYPES)}.")
     if source == target:
         raise InvalidInput("A note cannot be linked to itself. Give two different ids.")
+    if len(description or "") > LONGEST_DESCRIPTION:
+        raise InvalidInput(
+            f"A link's reason may have {LONGEST_DESCRIPTION:,} characters. Shorten it."
+        )
     for id in source, target:
         reading.get(db, id)
     tombstones.remove(db, "relation", uid_of(db, source, target, type))
-    if not (added := add(db, source, target, type, 1.0, description, "manual")):
+    if not (added := add(db, source, target, type, confidence, description, by)):
         raise InvalidInput(f"Notes {source} and {target} are already linked by {type}.")
     return added
 

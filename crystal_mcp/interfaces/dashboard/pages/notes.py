@@ -2,12 +2,14 @@
 
 from dataclasses import replace
 
+from msgspec import DecodeError, json
 from starlette.responses import Response
 
-from crystal_mcp.errors import NotFound
+from crystal_mcp.api.limits import MOST_HITS
+from crystal_mcp.errors import InvalidInput, NotFound
 from crystal_mcp.interfaces.dashboard.pages.visit import PAGE_LENGTH, Visit
-from crystal_mcp.models.notes import FIELDS, Content, Note, Revision
-from crystal_mcp.notes.editing import LISTS, TEXTS, disputes
+from crystal_mcp.models.notes import FIELDS, Content, Note, Relation, Revision
+from crystal_mcp.notes.editing import disputes
 from crystal_mcp.search.query import Query
 from crystal_mcp.store.filters import Filters
 
@@ -54,22 +56,43 @@ async def validity(visit: Visit) -> Response:
     return await visit.show("validity.html", validity=verdict)
 
 
+async def new(visit: Visit) -> Response:
+    """An empty form, or one that is filled in from a message."""
+    crystal, conversation_id = visit.crystal, visit.text("conversation")
+    draft = None
+    if conversation_id:
+        draft = await crystal.notes.draft(conversation_id, visit.number("position"))
+    return await visit.show(
+        "note_new.html",
+        draft=draft,
+        content=draft.content if draft else Content(),
+        projects=await crystal.overview.projects(),
+    )
+
+
+async def create(visit: Visit) -> Response:
+    notes, project = visit.crystal.notes, visit.text("project")
+    if conversation_id := visit.text("conversation"):
+        position = visit.number("position")
+        note = await notes.keep(conversation_id, position, _typed(visit), everywhere=not project)
+    else:
+        note = await notes.create(_typed(visit), None, project)
+    return visit.done("saved", to=f"/notes/{note.id}")
+
+
 async def editor(visit: Visit) -> Response:
-    note = await _note(visit)
-    return await visit.show("note_edit.html", note=note, form=_as_form(note))
+    return await visit.show("note_edit.html", note=await _note(visit))
 
 
 async def save(visit: Visit) -> Response:
     """Only what differs from the revision that the form showed, since the note may have changed."""
     note = await _note(visit)
     opened = _asked_for(visit, note, await visit.crystal.notes.history(note.id))
-    changes: dict[str, object] = {}
-    for name, shown in _as_form(opened.content).items():
-        text = visit.text(name).replace("\r\n", "\n")
-        if name in visit.fields and text != shown.replace("\r\n", "\n").strip():
-            changes[name] = text.split(_separator(name).strip(" ")) if name in LISTS else text
-    if changes.get("outcome_type") == "":
-        changes["outcome_type"] = None
+    changes = {
+        name: value
+        for name, value in _typed(visit).items()
+        if _comparable(value) != _comparable(getattr(opened.content, name))
+    }
     await visit.crystal.notes.update(note.id, changes, based_on=opened.number)
     return visit.done("saved", to=f"/notes/{note.id}")
 
@@ -99,8 +122,12 @@ async def find_link(visit: Visit) -> Response:
     """Until something is typed, offers the notes that match this one's title."""
     note = await _note(visit)
     text = visit.text("q")
-    found = await visit.crystal.search(text or note.title, Filters(kind="note"), MOST_CANDIDATES)
-    hits = [hit for hit in found.hits if hit.note_id != note.id]
+    linked = {note.id}
+    for relation in await visit.crystal.notes.relations(note.id):
+        linked |= {relation.source_note_id, relation.target_note_id}
+    limit = min(MOST_CANDIDATES + len(linked), MOST_HITS)
+    found = await visit.crystal.search(text or note.title, Filters(kind="note"), limit)
+    hits = [hit for hit in found.hits if hit.note_id not in linked][:MOST_CANDIDATES]
     return await visit.show("note_link.html", note=note, hits=hits, query=Query(text))
 
 
@@ -118,8 +145,25 @@ async def discover(visit: Visit) -> Response:
 
 
 async def unlink(visit: Visit) -> Response:
-    await visit.crystal.notes.unlink(visit.number("id"))
-    return visit.done()
+    """Answers with the link's row, which now offers to put it back."""
+    notes, id = visit.crystal.notes, visit.number("id")
+    by_id = {relation.id: relation for relation in await notes.relations(id)}
+    removed = by_id.get(visit.number("relation"))
+    if not removed:
+        raise NotFound("That link has been removed already. Load the page again.")
+    await notes.unlink(removed.id)
+    return await visit.show(
+        "note_unlinked.html", id=id, relation=removed, encoded=json.encode(removed).decode()
+    )
+
+
+async def relink(visit: Visit) -> Response:
+    try:
+        removed = json.decode(visit.text("relation"), type=Relation)
+    except DecodeError:
+        raise InvalidInput("The form is damaged. Load the page again.") from None
+    await visit.crystal.notes.relink(removed)
+    return visit.done("linked", 1, to=f"/notes/{visit.number('id')}")
 
 
 async def _note(visit: Visit) -> Note:
@@ -134,11 +178,25 @@ def _asked_for(visit: Visit, note: Note, history: list[Revision]) -> Revision:
     raise NotFound(f"Note {note.id} has no revision {number}.")
 
 
-def _as_form(note: Content) -> dict[str, str]:
-    return {name: getattr(note, name) or "" for name in (*TEXTS, "outcome_type")} | {
-        name: _separator(name).join(getattr(note, name)) for name in LISTS
-    }
+def _typed(visit: Visit) -> dict[str, object]:
+    """The fields that the form sent. A list has a box for each item, and a set has one in all."""
+    typed: dict[str, object] = {}
+    for name, about in FIELDS.items():
+        boxes = [text.replace("\r\n", "\n") for text in visit.fields.getlist(name)]
+        if not boxes or about.shape == "records":
+            continue
+        if about.shape == "list":
+            typed[name] = [text for text in boxes if text.strip()]
+        elif about.shape == "set":
+            items = boxes[0].split("," if name == "tags" else "\n")
+            typed[name] = [item.strip() for item in items if item.strip()]
+        else:
+            typed[name] = boxes[0] if boxes[0].strip() else getattr(Content(), name)
+    return typed
 
 
-def _separator(field: str) -> str:
-    return ", " if field == "tags" else "\n"
+def _comparable(value: object) -> object:
+    """A browser sends every line break alike, whichever kind it was given."""
+    if isinstance(value, list):
+        return list(map(_comparable, value))
+    return value.splitlines() if isinstance(value, str) else value

@@ -1,0 +1,81 @@
+"""Notes that a person writes: from nothing, or from a message that they want to keep."""
+
+from dataclasses import dataclass, replace
+
+from crystal_mcp.errors import NotFound
+from crystal_mcp.memory import location, snapshots
+from crystal_mcp.memory.location import ProjectLocation
+from crystal_mcp.models import Message, Transcript
+from crystal_mcp.models.notes import Content, Evidence, Note, Origin, Snippet
+from crystal_mcp.notes import reading, writing
+from crystal_mcp.store import conversations
+from crystal_mcp.store.db import Connection, one
+from crystal_mcp.text import times
+from crystal_mcp.text.trimming import clipped
+
+LONGEST_DRAFT = 20_000
+LONGEST_QUOTE = 300
+LONGEST_SUGGESTED_TITLE = 100
+
+
+@dataclass(frozen=True)
+class Draft:
+    """What to offer as the note for a message."""
+
+    content: Content
+    project_name: str | None
+    conversation_title: str
+
+
+def write(db: Connection, content: Content, where: ProjectLocation) -> Note:
+    """With no project, the note is for all of them."""
+    return _create(db, content, _origin(location.for_writing(db, where.key, where.folder)))
+
+
+def draft(db: Connection, conversation_id: str, position: int) -> Draft:
+    conversation, message = _message(db, conversation_id, position)
+    text = clipped(message.content.strip("\n"), LONGEST_DRAFT)
+    opening = next((line for line in text.splitlines() if line.strip("#*` ")), conversation.slug)
+    title = clipped(opening.replace("**", "").strip("# "), LONGEST_SUGGESTED_TITLE)
+    evidence = Evidence(message.conversation_id, position, clipped(text.strip(), LONGEST_QUOTE))
+    content = Content(title=title, summary=text, evidence=[evidence])
+    if message.type in ("tool_call", "tool_result"):  # Markdown would mangle these
+        language = "diff" if (message.type, message.action) == ("tool_call", "edit") else ""
+        content = replace(content, summary="", code_snippets=[Snippet(text, language)])
+    return Draft(content, conversation.project_name, conversation.slug)
+
+
+def keep(db: Connection, content: Content, *, everywhere: bool) -> Note:
+    """The note is filed with the conversation of its evidence, and so shares that one's fate."""
+    conversation_id = content.evidence[0].conversation_id
+    select = """SELECT c.uid, c.project_key, c.project_name, c.cwd, c.branch FROM sessions s
+        JOIN sessions c ON c.id = s.conversation_id WHERE s.id = ?"""
+    uid, key, name, cwd, branch = one(db, select, conversations.resolve(db, conversation_id))
+    where = ProjectLocation() if everywhere else ProjectLocation(key, name, cwd)
+    origin = replace(_origin(where), conversation_uid=uid, branch=branch if where.key else None)
+    return _create(db, content, origin)
+
+
+def _message(db: Connection, conversation_id: str, position: int) -> tuple[Transcript, Message]:
+    conversation = conversations.transcript(db, conversation_id, position, limit=1)
+    for message in conversation.messages:
+        if message.sort_order == position:
+            return conversation, message
+    raise NotFound(f"That conversation has no message {position}.")
+
+
+def _origin(where: ProjectLocation) -> Origin:
+    return Origin(
+        source_type="manual-note",
+        at=times.now(),
+        scope="project" if where.key else "global",
+        project_key=where.key,
+        project_name=where.name,
+        cwd=where.folder,
+    )
+
+
+def _create(db: Connection, content: Content, origin: Origin) -> Note:
+    id = writing.create(db, content, origin)
+    snapshots.take(db, id)
+    return reading.get(db, id)
