@@ -63,6 +63,11 @@ class Notes:
             bounded("limit", limit, 1, LONGEST_PAGE),
         )
 
+    async def learned(self, filters: Filters | None = None, limit: int = 6) -> list[Note]:
+        """The newest notes that teach something: no rules, and fix cards only to fill the list."""
+        limit = bounded("limit", limit, 1, LONGEST_PAGE)
+        return await self._store.read(reading.learned, filters or Filters(), limit)
+
     async def create(
         self, fields: Mapping[str, object], folder: Path | None, project: str | None = None
     ) -> Note:

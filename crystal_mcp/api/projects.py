@@ -1,8 +1,11 @@
 """Operations on projects. A project is given by its name, a key or a folder."""
 
+import re
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, TypeVar
 
+from crystal_mcp.api.limits import LONGEST_PAGE, bounded
+from crystal_mcp.models.digests import Work
 from crystal_mcp.models.projects import MergeSuggestion, ProjectSummary
 from crystal_mcp.notes import writing
 from crystal_mcp.store.db import Connection
@@ -17,7 +20,7 @@ T = TypeVar("T")
 
 class Projects:
     def __init__(self, crystal: "Crystal") -> None:
-        self._store = crystal.store
+        self._crystal, self._store = crystal, crystal.store
 
     async def all(self) -> list[ProjectSummary]:
         """The most recently active first."""
@@ -26,6 +29,13 @@ class Projects:
     async def get(self, project: str) -> ProjectSummary:
         typed = _as_meant(project)
         return await self._run(lambda db: listing.summary(db, typed))
+
+    async def branches(self, project: str, limit: int = 6) -> list[Work]:
+        """Where each branch stands: its latest conversation of substance, the newest first."""
+        from crystal_mcp.memory import progress
+
+        typed, limit = _as_meant(project), bounded("limit", limit, 1, LONGEST_PAGE)
+        return await self._store.read(progress.of_branches, typed, limit)
 
     async def suggestions(self) -> list[MergeSuggestion]:
         """Projects that are probably one, with the reasons."""
@@ -54,6 +64,16 @@ class Projects:
             return sorted(found, key=lambda project: keys.index(project.id))
 
         return await self._run(split)
+
+    async def exclude(self, project: str) -> list[str]:
+        """Add it to the setting `excludedProjects`. Returns what else to tell the user."""
+        found = await self.get(project)
+        # A name reads better in the settings, but a namesake or a wildcard would reach further.
+        is_plain = re.fullmatch(r"\w[\w .-]*", found.name)
+        patterns = [*self._crystal.config.load().excluded_projects]
+        patterns.append(found.name if is_plain else found.id)
+        lines = "".join(f"{pattern}\n" for pattern in patterns)
+        return await self._crystal.change_settings({"excludedProjects": lines})
 
     async def _run(self, work: Callable[[Connection], T]) -> T:
         """As a write, since a folder may have changed its remote with no session to tell of it."""

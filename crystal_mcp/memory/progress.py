@@ -9,10 +9,11 @@ from collections.abc import Iterator
 from crystal_mcp.memory import statements
 from crystal_mcp.memory.location import ProjectLocation
 from crystal_mcp.memory.statements import Statement
-from crystal_mcp.models.digests import Digest, OpenItem, OpenKind
-from crystal_mcp.store import titles
+from crystal_mcp.models.digests import Digest, OpenItem, OpenKind, Work
+from crystal_mcp.store import conversations, projects, titles
 from crystal_mcp.store.db import Connection, named, one
 from crystal_mcp.store.digests import Reader
+from crystal_mcp.store.filters import Filters
 from crystal_mcp.text import cues, topics
 from crystal_mcp.text.trimming import clipped
 
@@ -48,6 +49,22 @@ def latest(db: Connection, where: ProjectLocation, branch: str | None) -> list[i
         AND {filters.on_conversations()} AND (:branch IS NULL OR branch = :branch)
         ORDER BY last_at DESC LIMIT {LATEST_READ}"""
     return [id for (id,) in named(db, select, filters.values(branch=branch))]
+
+
+def of_branches(db: Connection, project: str, limit: int) -> list[Work]:
+    """For each of the branches that were last worked on, the latest conversation that did some."""
+    filters = Filters(keys=tuple(projects.one(db, project)), runs="typed")
+    select = f"""SELECT branch FROM sessions c WHERE conversation_id = id AND branch > ''
+        AND branch != 'HEAD' AND {filters.on_conversations()}
+        GROUP BY branch ORDER BY max(last_at) DESC LIMIT {2 * limit}"""
+    found: list[Work] = []
+    for (branch,) in named(db, select, filters.values()):
+        for offset in range(LATEST_READ if len(found) < limit else 0):
+            works = conversations.history(db, filters, branch, offset, 1).items
+            if not works or not is_idle(works[0].digest):
+                found += works
+                break
+    return sorted(found, key=lambda work: work.last_message_at or "", reverse=True)
 
 
 def title(reader: Reader) -> str:

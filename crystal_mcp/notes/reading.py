@@ -6,7 +6,7 @@ from msgspec import json
 
 from crystal_mcp.errors import InvalidInput, NotFound
 from crystal_mcp.models import Page
-from crystal_mcp.models.notes import FIELDS, Content, Note, Revision, Tag, decode
+from crystal_mcp.models.notes import FIELDS, RULE_KIND, Content, Note, Revision, Tag, decode
 from crystal_mcp.notes.content import CONFLICTS, Stored, loaded
 from crystal_mcp.store.db import Connection, one, rows
 from crystal_mcp.store.encoding import span
@@ -81,6 +81,16 @@ def page(
         return Page(items, len(items), offset, limit)
     total = db.execute("SELECT count(*) FROM notes n" + where, values).get
     return Page(items, total, offset, limit)
+
+
+def learned(db: Connection, filters: Filters, limit: int) -> list[Note]:
+    """The newest lessons. Fix cards, which say little away from their error, only fill up."""
+    found: list[Note] = []
+    for kinds in f"NOT IN ('extracted-fix', '{RULE_KIND}')", "= 'extracted-fix'":
+        select = f"""{_SELECT} WHERE n.retired = 0 AND {CURRENT} AND {filters.on_notes()}
+            AND source_type {kinds} ORDER BY n.at DESC, n.id DESC LIMIT :limit"""
+        found += map(_note, db.execute(select, filters.values(limit=limit - len(found))))
+    return found
 
 
 def matching(text: str | None) -> tuple[str, dict[str, str]]:

@@ -1,7 +1,8 @@
 // Draws the notes that #results holds. The library lays them out and handles the pointer.
 
 const NODE_SIZE = 3;
-const LABEL_ROOM = { width: 190, height: 30 };
+const LINE = 16; // the height of a label
+const FEW_NODES = 40;
 const FEW_EDGES = 400;
 const SYMMETRIC = ["SIMILAR_TO", "CONTRADICTS"];
 
@@ -20,6 +21,7 @@ function colour(name) {
 }
 
 const radius = (node) => NODE_SIZE * Math.sqrt(node.val);
+const withNeighbours = (nodes) => [...new Set(nodes.flatMap((node) => [node, ...node.near]))];
 const touches = ({ source, target }) => source === focus || target === focus;
 
 // One path for each colour: a path for each shape is what makes a large graph slow.
@@ -59,31 +61,61 @@ function drawNodes(context, scale, nodes) {
   inBatches(context, nodes, (node) => node.outcome ?? "note", trace, () => context.fill());
 }
 
+// Below the node, above it or beside it, and then further off. Sizes are in screen pixels.
+function* places(node, width, scale, rows) {
+  const gap = radius(node) * scale + 4;
+  const [x, y] = [node.x * scale, node.y * scale];
+  const beside = [{ x: x + gap, y: y - LINE / 2 }, { x: x - gap - width, y: y - LINE / 2 }];
+  // Away from its neighbours first, which leaves the other side free for their labels.
+  const isAbove = node.near.reduce((sum, other) => sum + other.y - node.y, 0) > 0;
+  for (let row = 0; row < rows; row++) {
+    const both = [y + gap + row * LINE, y - gap - (row + 1) * LINE];
+    yield* (isAbove ? both.reverse() : both).map((top) => ({ x: x - width / 2, y: top }));
+    if (row === 0) yield* beside;
+  }
+}
+
 // The first to ask for a place gets it, and the best connected come first.
-function drawLabels(context, scale, nodes) {
+function drawLabels(context, scale, nodes, rows) {
   const placed = [];
-  const [left, right] = [0, graph.width()].map((x) => graph.screen2GraphCoords(x, 0).x);
-  const collides = (a, b) =>
-    Math.abs(a.x - b.x) * scale < LABEL_ROOM.width && Math.abs(a.y - b.y) * scale < LABEL_ROOM.height;
+  const [left, right] = [0, graph.width()].map((x) => graph.screen2GraphCoords(x, 0).x * scale);
   Object.assign(context, {
     font: `${12 / scale}px ${getComputedStyle(stage).fontFamily}`,
-    textAlign: "center",
-    textBaseline: "top",
+    textAlign: "left",
+    textBaseline: "middle",
     lineJoin: "round",
     lineWidth: 4 / scale,
     strokeStyle: colour("card"),
     fillStyle: colour("text"),
   });
-  for (const node of nodes) {
-    if (placed.some((other) => collides(node, other))) continue;
-    placed.push(node);
+  const placeFor = (node) => {
     const text = node === focus ? node.title : node.label;
-    const half = context.measureText(text).width / 2 + 8 / scale;
-    const x = Math.max(left + half, Math.min(node.x, right - half));
-    const place = [text, x, node.y + radius(node) + 4 / scale];
-    context.strokeText(...place);
-    context.fillText(...place);
+    const width = context.measureText(text).width * scale;
+    for (const place of places(node, width, scale, rows)) {
+      const x = Math.max(left + 8, Math.min(place.x, right - width - 8));
+      const isTaken = (other) =>
+        x < other.x + other.width + 10 && other.x < x + width + 10 && Math.abs(place.y - other.y) < LINE;
+      if (!placed.some(isTaken)) return { text, width, x, y: place.y };
+    }
+  };
+  for (const node of nodes) {
+    const label = placeFor(node);
+    if (label) placed.push(label);
   }
+  for (const { text, x, y } of placed) {
+    context.strokeText(text, x / scale, (y + LINE / 2) / scale);
+    context.fillText(text, x / scale, (y + LINE / 2) / scale);
+  }
+}
+
+function drawRings(context, scale, nodes) {
+  const trace = (node) => {
+    const size = radius(node) + 3 / scale;
+    context.moveTo(node.x + size, node.y);
+    context.arc(node.x, node.y, size, 0, 2 * Math.PI);
+  };
+  context.lineWidth = 1.5 / scale;
+  inBatches(context, nodes, () => "accent", trace, () => context.stroke());
 }
 
 function draw(context, scale) {
@@ -94,14 +126,16 @@ function draw(context, scale) {
   drawEdges(context, scale, links);
   context.globalAlpha = focus ? 0.2 : 1;
   drawNodes(context, scale, visible);
+  drawRings(context, scale, visible.filter((node) => node.is_found));
   context.globalAlpha = 1;
   if (focus) {
     const edges = links.filter(touches);
-    const near = [...new Set([focus, ...edges.flatMap((edge) => [edge.source, edge.target])])];
+    const near = withNeighbours([focus]);
     drawEdges(context, scale, edges);
     drawNodes(context, scale, near);
-    drawLabels(context, scale, near);
-  } else if (visible.length < 300) drawLabels(context, scale, visible);
+    drawLabels(context, scale, near, 6);
+  } else if (visible.length <= FEW_NODES) drawLabels(context, scale, visible, 3);
+  else if (visible.length < 300) drawLabels(context, scale, withNeighbours(visible.slice(0, FEW_NODES / 2)), 1);
 }
 
 // Keeps notes with no links from drifting away.
@@ -130,8 +164,15 @@ function load() {
   const before = new Map(graph.graphData().nodes.map(({ id, x, y }) => [id, { x, y }]));
   for (const node of nodes) {
     const room = /\p{Script=Han}/u.test(node.title) ? 15 : 30;
+    node.title = node.title.replaceAll("`", "");
     const label = node.title.length > room ? `${node.title.slice(0, room - 1).trimEnd()}…` : node.title;
-    Object.assign(node, before.get(node.id), { label, val: 1 + Math.min(node.links, 16) / 2 });
+    Object.assign(node, before.get(node.id), { label, near: [], val: 1 + Math.min(node.links, 16) / 2 });
+  }
+  const byId = new Map(nodes.map((node) => [node.id, node]));
+  for (const edge of edges) {
+    const [source, target] = [byId.get(edge.source), byId.get(edge.target)];
+    source.near.push(target);
+    target.near.push(source);
   }
   [focus, following] = [null, true];
   graph.d3Force("charge").strength(nodes.length < 20 ? -160 : -35);
@@ -181,7 +222,12 @@ for (const type of ["pointerover", "focusin"]) {
     highlight(graph.graphData().nodes.find((node) => node.id === id));
   });
 }
-matchMedia("(prefers-color-scheme: dark)").onchange = () => (colours.clear(), highlight(null));
+function recolour() {
+  colours.clear();
+  highlight(null);
+}
+matchMedia("(prefers-color-scheme: dark)").onchange = recolour;
+document.addEventListener("theme", recolour);
 new ResizeObserver(() => {
   graph.width(stage.clientWidth).height(stage.clientHeight);
   if (following) fit();

@@ -9,7 +9,10 @@ from crystal_mcp.interfaces.dashboard.pages.visit import Visit
 async def show(visit: Visit) -> Response:
     overview = visit.crystal.overview
     network = await overview.network(
-        visit.filters("project"), visit.fields.getlist("type"), visit.number("confidence") / 100
+        visit.filters("project"),
+        visit.fields.getlist("type"),
+        visit.number("confidence") / 100,
+        visit.text("q"),
     )
     return await visit.show(
         "graph.html",
