@@ -13,12 +13,14 @@ from crystal_mcp.api.memory import GIT_SECONDS
 from crystal_mcp.memory import validity
 from crystal_mcp.models import Conversation, OutcomeType
 from crystal_mcp.models.memory import Validity
+from crystal_mcp.models.projects import ProjectSummary
 from crystal_mcp.notes import reading
 from crystal_mcp.notes.relations import Edge
 from crystal_mcp.store import conversations
 from crystal_mcp.store.db import Connection, column, one, rows
 from crystal_mcp.store.filters import SAID_IN, Filters
-from crystal_mcp.store.projects import shown_name
+from crystal_mcp.store.projects import listing, shown_name
+from crystal_mcp.text.values import well_formed
 
 if TYPE_CHECKING:
     from crystal_mcp.api import Crystal
@@ -35,12 +37,13 @@ class Point:
     title: str
     outcome: OutcomeType | None
     links: int
+    is_found: bool
 
 
 @dataclass(frozen=True)
 class Network:
     nodes: list[Point]
-    """The best connected first."""
+    """Those that were found first, then the best connected."""
     edges: list[Edge]
     total: int
     """The notes that pass the filters, drawn or not."""
@@ -58,13 +61,21 @@ class Overview:
     async def projects(self) -> list[str]:
         return await self._store.read(_projects)
 
+    async def recent_projects(self, limit: int) -> list[ProjectSummary]:
+        """As last seen. Unlike `Projects.all` it looks at no folder, so it can be asked often."""
+        return (await self._store.read(listing.summaries))[:limit]
+
     async def parent(self, id: str) -> Conversation | None:
         return await self._store.read(_parent, id)
 
     async def network(
-        self, filters: Filters, types: Sequence[str] = (), confidence: float = 0
+        self, filters: Filters, types: Sequence[str] = (), confidence: float = 0, text: str = ""
     ) -> Network:
-        return await self._store.read(_network, filters, types, confidence)
+        """`types` and `confidence` choose links, and leave out the notes that have no such link.
+
+        `text` finds notes, which are shown with those that they link to.
+        """
+        return await self._store.read(_network, filters, types, confidence, well_formed(text))
 
     async def validity(self, id: int) -> Validity:
         """Whether a note still holds, in the folder where it was learnt."""
@@ -111,7 +122,9 @@ def _parent(db: Connection, uid: str) -> Conversation | None:
     return conversations.by_id(db, id) if id else None
 
 
-def _network(db: Connection, filters: Filters, types: Sequence[str], confidence: float) -> Network:
+def _network(
+    db: Connection, filters: Filters, types: Sequence[str], confidence: float, text: str
+) -> Network:
     """As many notes as can be drawn smoothly: the best connected, then the newest."""
     passing = f"SELECT id FROM notes n WHERE {reading.CURRENT} AND {filters.on_notes()}"
     ids = {id for (id,) in db.execute(passing, filters.values())}
@@ -122,11 +135,20 @@ def _network(db: Connection, filters: Filters, types: Sequence[str], confidence:
         if edge[0] in ids and edge[1] in ids and (not types or edge[2] in types)
     ]
     links = Counter(id for edge in edges for id in edge[:2])
-    drawn = sorted(ids, key=lambda id: (links.get(id, 0), id), reverse=True)[:MOST_NODES]
+    if types or confidence:
+        ids = set(links)
+    found: set[int] = set()
+    if text:
+        has_text, values = reading.matching(text)
+        found = ids & {
+            id for (id,) in db.execute(f"SELECT id FROM notes n WHERE {has_text}", values)
+        }
+        ids = found | {id for edge in edges if found & set(edge[:2]) for id in edge[:2]}
+    drawn = sorted(ids, key=lambda id: (id in found, links[id], id), reverse=True)[:MOST_NODES]
     described = """SELECT n.id, title, content ->> 'outcome_type'
         FROM json_each(?) CROSS JOIN notes n ON n.id = value ORDER BY key"""
     nodes = {
-        id: Point(id, title, outcome, links[id])
+        id: Point(id, title, outcome, links[id], id in found)
         for id, title, outcome in rows(db, described, json.encode(drawn).decode())
     }
     between = [Edge(*edge) for edge in edges if edge[0] in nodes and edge[1] in nodes]

@@ -1,6 +1,5 @@
 """Operations on projects. A project is given by its name, a key or a folder."""
 
-import re
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, TypeVar
 
@@ -67,11 +66,8 @@ class Projects:
 
     async def exclude(self, project: str) -> list[str]:
         """Add it to the setting `excludedProjects`. Returns what else to tell the user."""
-        found = await self.get(project)
-        # A name reads better in the settings, but a namesake or a wildcard would reach further.
-        is_plain = re.fullmatch(r"\w[\w .-]*", found.name)
-        patterns = [*self._crystal.config.load().excluded_projects]
-        patterns.append(found.name if is_plain else found.id)
+        # By its key, since a name also covers namesakes.
+        patterns = [*self._crystal.config.load().excluded_projects, (await self.get(project)).id]
         lines = "".join(f"{pattern}\n" for pattern in patterns)
         return await self._crystal.change_settings({"excludedProjects": lines})
 

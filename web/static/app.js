@@ -71,7 +71,7 @@ document.addEventListener("visibilitychange", async () => {
 const FIELDS = "input:not([type=hidden], [type=password]), textarea, select";
 
 function isEdited(field) {
-  if (field.type === "checkbox") return field.checked !== field.defaultChecked;
+  if (["checkbox", "radio"].includes(field.type)) return field.checked !== field.defaultChecked;
   if (!field.options) return field.value !== field.defaultValue;
   const chosenAtFirst = [...field.options].findIndex((option) => option.defaultSelected);
   return field.selectedIndex !== Math.max(chosenAtFirst, 0);
@@ -85,9 +85,19 @@ document.addEventListener("htmx:before:swap", (event) => {
   if (all(FIELDS, part).some(isInUse)) event.preventDefault();
 });
 
+// A list in a note's form always ends with an empty box.
+function addItemAfter(field) {
+  if (!field.matches(".items > :last-child") || !field.value) return;
+  field.after(Object.assign(field.cloneNode(), { value: "" }));
+}
+document.addEventListener("input", ({ target }) => addItemAfter(target));
+
 // An action such as a change of theme loads the page again. What was typed in the other forms
 // is carried over, but never a key.
-const fieldKey = (field) => `${field.form?.getAttribute("hx-post")} ${field.name} ${field.type === "checkbox" ? field.value : ""}`;
+function fieldKey(field) {
+  const namesakes = all(FIELDS, field.form).filter((other) => other.name === field.name);
+  return `${field.form.getAttribute("hx-post")} ${field.name} ${namesakes.indexOf(field)}`;
+}
 const postedFields = () => all(FIELDS).filter((field) => field.form?.hasAttribute("hx-post"));
 
 document.addEventListener("htmx:after:request", ({ detail: { ctx } }) => {
@@ -101,7 +111,18 @@ document.addEventListener("htmx:after:request", ({ detail: { ctx } }) => {
 
 const carriedOver = new Map(JSON.parse(sessionStorage.getItem("typed")));
 sessionStorage.removeItem("typed");
-for (const field of postedFields()) Object.assign(field, carriedOver.get(fieldKey(field)));
+function restoreTyped() {
+  for (const [key, typed] of carriedOver) {
+    const field = postedFields().find((each) => fieldKey(each) === key);
+    if (!field) continue; // its part of the page may load later
+    carriedOver.delete(key);
+    Object.assign(field, typed);
+    addItemAfter(field);
+    field.closest("details")?.setAttribute("open", "");
+  }
+}
+restoreTyped();
+document.addEventListener("htmx:after:swap", restoreTyped);
 
 // htmx starts a moment after the page is shown, and would miss what was typed before that.
 htmx.process(document.body);

@@ -222,12 +222,7 @@ for (const type of ["pointerover", "focusin"]) {
     highlight(graph.graphData().nodes.find((node) => node.id === id));
   });
 }
-function recolour() {
-  colours.clear();
-  highlight(null);
-}
-matchMedia("(prefers-color-scheme: dark)").onchange = recolour;
-document.addEventListener("theme", recolour);
+matchMedia("(prefers-color-scheme: dark)").onchange = () => (colours.clear(), highlight(null));
 new ResizeObserver(() => {
   graph.width(stage.clientWidth).height(stage.clientHeight);
   if (following) fit();

@@ -1,4 +1,4 @@
-"""Home: what the store holds, and what is being done to it."""
+"""Home: what was learned, where work went on, and what is being done to the store."""
 
 from datetime import date, timedelta
 from math import ceil
@@ -31,7 +31,8 @@ async def show(visit: Visit) -> Response:
         weeks=weeks,
         in_a_year=in_a_year.total,
         conversations=(await crystal.conversations(limit=RECENT)).items,
-        notes=(await crystal.notes.page(limit=RECENT)).items,
+        lessons=await crystal.notes.learned(),
+        projects=await crystal.overview.recent_projects(RECENT),
     )
 
 

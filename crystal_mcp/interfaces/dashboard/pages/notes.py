@@ -17,7 +17,7 @@ MOST_CANDIDATES = 8
 
 
 async def listing(visit: Visit) -> Response:
-    crystal, filters = visit.crystal, visit.filters("project", "tag")
+    crystal, filters = visit.crystal, visit.filters("project", "tag", "since", "until")
     if outcome := visit.text("kind"):
         filters = replace(filters, outcome=outcome)
     page = await crystal.notes.page(

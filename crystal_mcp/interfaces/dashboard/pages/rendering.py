@@ -14,6 +14,7 @@ from crystal_mcp import __version__
 from crystal_mcp.interfaces.assets import folder
 from crystal_mcp.interfaces.dashboard.pages import markup
 from crystal_mcp.interfaces.dashboard.pages.dates import DATE_STYLES
+from crystal_mcp.interfaces.dashboard.pages.translating import Translator
 from crystal_mcp.models.notes import FIELDS, KINDS, kind_of
 from crystal_mcp.search.query import LONGEST_PHRASE
 from crystal_mcp.sources import all_sources
@@ -64,6 +65,7 @@ def _environment(language: str) -> Environment:
         version=__version__,
         source_names={source.name: source.display_name for source in all_sources()},
         conversation_url=conversation_url,
+        project_url=project_url,
         field_labels=partial(_field_labels, catalogue),
         kind_labels={name: catalogue.gettext(kind.label) for name, kind in KINDS.items()},
         kind_of=kind_of,
@@ -77,6 +79,7 @@ def _environment(language: str) -> Environment:
         with_marks=markup.with_marks,
         marked=markup.marked,
         ticked=markup.ticked,
+        translated=_translator(language),
         number="{:,}".format,
         ago=dates.ago,
         moment=dates.moment,
@@ -97,6 +100,10 @@ def conversation_url(id: str, at: int | None = None, query: str = "") -> str:
     return f"{path}?{urlencode(fields)}#m{at}"
 
 
+def project_url(name: str) -> str:
+    return f"/projects/{quote(name, safe='@')}"
+
+
 def _field_labels(catalogue: NullTranslations, *shapes: str, prose: bool) -> dict[str, str]:
     """The sections of a note's body. Its title and tags stand elsewhere on a page."""
     return {
@@ -110,5 +117,14 @@ def _catalogue(language: str) -> NullTranslations:
     """Compiled in memory, so that there is no build step and no stale binary."""
     if language == "en":
         return NullTranslations()
-    source = folder("web") / f"locale/{language.replace('-', '_')}/LC_MESSAGES/messages.po"
-    return GNUTranslations(BytesIO(polib.pofile(str(source), encoding="utf-8").to_binary()))
+    return GNUTranslations(BytesIO(_po_file(language, "messages").to_binary()))
+
+
+def _translator(language: str) -> Translator:
+    entries = [] if language == "en" else _po_file(language, "core").translated_entries()
+    return Translator({entry.msgid: entry.msgstr for entry in entries})
+
+
+def _po_file(language: str, domain: str) -> polib.POFile:
+    source = folder("web") / f"locale/{language.replace('-', '_')}/LC_MESSAGES/{domain}.po"
+    return polib.pofile(str(source), encoding="utf-8")
