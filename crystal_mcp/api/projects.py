@@ -8,7 +8,7 @@ from crystal_mcp.models.digests import Work
 from crystal_mcp.models.projects import MergeSuggestion, ProjectSummary
 from crystal_mcp.notes import writing
 from crystal_mcp.store.db import Connection
-from crystal_mcp.store.projects import folder_meant, grouping, listing, suggestions
+from crystal_mcp.store.projects import folder_meant, grouping, label_of, listing, suggestions
 from crystal_mcp.text.values import well_formed
 
 if TYPE_CHECKING:
@@ -28,6 +28,11 @@ class Projects:
     async def get(self, project: str) -> ProjectSummary:
         typed = _as_meant(project)
         return await self._run(lambda db: listing.summary(db, typed))
+
+    async def names_of(self, keys: Sequence[str]) -> dict[str, str]:
+        """For those that are a project's key, such as the exclusions that `exclude` adds."""
+        labels = await self._store.read(lambda db: {key: label_of(db, [key]) for key in keys})
+        return {key: label for key, label in labels.items() if label}
 
     async def branches(self, project: str, limit: int = 6) -> list[Work]:
         """Where each branch stands: its latest conversation of substance, the newest first."""

@@ -108,7 +108,7 @@ def with_field_names(message: str, labels: Mapping[str, str], instruction: str) 
         return f"“{labels[found['name']]}”"
 
     setting = rf"\b(?:llm|embedding)\.(?P<name>{'|'.join(labels)})\b"
-    command = rf"Run `crystal config set {setting} VALUE`"
+    command = rf"\w+ `crystal config set {setting} VALUE`"  # after "Run", in any language
     message = re.sub(command, lambda found: instruction.format(label(found)), message)
     return re.sub(rf"(?<!config set ){setting}", label, message)
 

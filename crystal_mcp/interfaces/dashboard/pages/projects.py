@@ -72,7 +72,7 @@ async def split(visit: Visit) -> Response:
 async def exclude(visit: Visit) -> Response:
     """Settings is where the exclusion is lifted, and where what is stored can be forgotten."""
     await visit.crystal.projects.exclude(visit.text("project"))
-    return visit.done("excluded", to="/settings#privacy")
+    return visit.done("excluded", to="/settings#exclusions")
 
 
 async def ask_about_sharing(visit: Visit) -> Response:

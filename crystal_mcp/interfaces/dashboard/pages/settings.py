@@ -33,6 +33,7 @@ async def show(visit: Visit) -> Response:
         "settings.html",
         **_values_and_variables(view),
         excluded=view["excludedProjects"],
+        excluded_names=await crystal.projects.names_of(view["excludedProjects"]),
         stored=view["excludedButStored"],
         loaded=_form_values(view),
         providers=PROVIDERS.values(),

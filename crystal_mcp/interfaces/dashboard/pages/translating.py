@@ -13,8 +13,10 @@ LONGEST_MESSAGE = 4000
 MOST_SENTENCES_IN_AN_ENTRY = 6
 """An entry is one sentence, but a value in it may hold full stops of its own."""
 MOST_NESTING = 4
+PUNCTUATION = (".", "; ")
+"""These have entries too: for a clause that stands as a sentence, and between clauses."""
 
-_SENTENCE_BREAK = re.compile(r"(?<=[.?])\s+")
+_SENTENCE_BREAK = re.compile(r"(?<=\S[.?])\s+")
 
 
 class _Entry(NamedTuple):
@@ -41,6 +43,7 @@ class _Entry(NamedTuple):
 class Translator:
     def __init__(self, catalogue: Mapping[str, str]) -> None:
         entries = [_Entry(english.split("{}"), other) for english, other in catalogue.items()]
+        self._full_stop, self._semicolon = (catalogue.get(mark, mark) for mark in PUNCTUATION)
         # Where two entries match, the one with more words of its own is meant.
         self._entries = sorted(entries, key=lambda entry: -len("".join(entry.words)))
 
@@ -56,7 +59,9 @@ class Translator:
         for index, (_, following) in enumerate(breaks):
             if following <= done:
                 continue
-            for end, after in breaks[index : index + MOST_SENTENCES_IN_AN_ENTRY]:
+            ends = breaks[index : index + MOST_SENTENCES_IN_AN_ENTRY]
+            closed = [pair for pair in ends if _is_balanced(text[done : pair[0]])]
+            for end, after in closed or ends:
                 translated = self._entry(text[done:end], nesting)
                 if translated is not None:
                     pieces.append(translated)
@@ -72,13 +77,19 @@ class Translator:
             values = entry.values_in(text)
             if values is not None:
                 return entry.translation.format(*(self._value(v, nesting - 1) for v in values))
-        return None
+        clause = self._entry(text[:-1], nesting) if re.search(r"\w\.$", text[-2:]) else None
+        return clause and clause + self._full_stop
 
     def _value(self, value: str, nesting: int) -> str:
         """A value may be a message itself, or a list of clauses."""
         if not nesting:
             return value
-        return "; ".join(self._text(clause, nesting) for clause in value.split("; "))
+        return self._semicolon.join(self._text(clause, nesting) for clause in value.split("; "))
+
+
+def _is_balanced(text: str) -> bool:
+    """A service's own words stand in brackets, and a full stop among them ends nothing of ours."""
+    return text.count("(") == text.count(")")
 
 
 def sentences(message: str) -> list[str]:

@@ -1,0 +1,59 @@
+import polib
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from inline_snapshot import snapshot
+
+from crystal_mcp.config import Llm
+from crystal_mcp.interfaces.assets import folder
+from crystal_mcp.interfaces.dashboard.pages.translating import PUNCTUATION, Translator
+from crystal_mcp.llm import failures
+from tests.helpers.core_messages import every_message, values_used
+
+ENTRIES = polib.pofile(str(folder("web") / "locale/zh_Hans/LC_MESSAGES/core.po"), encoding="utf-8")
+CATALOGUE = {entry.msgid: entry.msgstr for entry in ENTRIES.translated_entries()}
+BRACKETS = " ({})"
+in_chinese = Translator(CATALOGUE)
+
+
+def test_every_message_that_a_page_can_show_has_its_chinese_and_none_is_unused():
+    messages = every_message()
+
+    assert {text: file for text, file in messages.items() if text not in CATALOGUE} == {}
+    assert CATALOGUE.keys() - messages.keys() == {*PUNCTUATION, BRACKETS}
+
+
+def test_each_entry_is_the_one_that_its_message_finds_and_shows_every_value():
+    for english, chinese in CATALOGUE.items():
+        values = [f"v{number}" for number in range(english.count("{}"))]
+        assert values_used(chinese) == list(range(len(values))), english
+        if english not in (*PUNCTUATION, BRACKETS):
+            assert in_chinese(english.format(*values)) == chinese.format(*values)
+
+
+def test_a_verdict_is_translated_clause_by_clause():
+    verdict = (
+        "Checked against this checkout: b.py (renamed from a.py) was removed; the fix is in c.py, "
+        "which changed later, last in 1a2b3c4 on 2026-03-01; 2 more checked."
+    )
+
+    assert in_chinese(verdict) == snapshot('已对照此工作副本检查：b.py（原名 a.py） 已被删除；修复仍在 c.py 中，该文件之后有改动，最近一次是 2026-03-01 的 1a2b3c4；另外还检查了 2 个。')
+
+
+def test_a_services_own_words_stay_whole_within_a_translated_error():
+    body = '{"error": {"message": "Incorrect API key. See your account."}}'
+    error = failures.refused(Llm(provider="openai"), 401, body, {}, "https://example.com/v1")
+
+    assert in_chinese(str(error)) == snapshot('OpenAI 拒绝了该密钥（HTTP 401，来自 https://example.com/v1: Incorrect API key.See your account.）。请检查 llm.apiKey。')
+
+
+@pytest.mark.parametrize("text", ["", "Disk I/O error. Odd {0} braces {", "one; two.  Three?\n"])
+def test_what_is_not_in_the_catalogue_stays_as_it_is(text):
+    assert in_chinese(text) == text
+
+
+@given(st.lists(st.sampled_from([*CATALOGUE, " ", "(", ")", "{0}", "\n"]), max_size=6).map("".join))
+def test_no_message_breaks_the_translator_or_loses_a_value(text):
+    message = text.replace("{}", "Ж")
+
+    assert in_chinese(message).count("Ж") == message.count("Ж")
