@@ -47,6 +47,7 @@ def seconds(count):
     return f"{count:,g} s"
 
 
+TYPED_OR_DERIVED = "Refused in an edit or a new note, and cut in a summary or a writeback"
 REFUSED = "It is refused"
 SECTIONS = {
     "Importing": [
@@ -95,9 +96,9 @@ SECTIONS = {
         ("Lines in one [`crystal why`](why-and-how.md)", f"{why.MOST_LINES:,}", REFUSED),
         ("A command that `crystal how` offers", characters(commands.LONGEST), "It is left out"),
         ("A note", characters(content.LARGEST), REFUSED),
-        ("Its title", characters(content.LONGEST_TITLE), "It is cut"),
+        ("Its title", characters(content.LONGEST_TITLE), TYPED_OR_DERIVED),
         ("A project's name", characters(listing.LONGEST_NAME), REFUSED),
-        ("A tag", characters(content.LONGEST_TAG), "It is cut"),
+        ("A tag", characters(content.LONGEST_TAG), TYPED_OR_DERIVED),
         ("A link's description", characters(relations.LONGEST_DESCRIPTION), "It is cut"),
         (
             f"A string to forget, of at least {needles.SHORTEST}",

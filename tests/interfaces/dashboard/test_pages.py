@@ -3,11 +3,8 @@ from html.parser import HTMLParser
 from io import BytesIO
 from urllib.parse import quote
 
-import httpx
-import pytest
 from babel.messages.extract import extract_from_dir
 from babel.messages.pofile import read_po
-from starlette.applications import Starlette
 from starlette.requests import Request
 
 from crystal_mcp.interfaces.assets import folder
@@ -33,20 +30,21 @@ FIELDS = {
     "/notes/{id}/edit": "title tags outcome_type",
     "/notes/{id}/revert": "revision",
     "/notes/{id}/link": "q target type",
-    "/graph": "project type confidence",
+    "/notes/new": "conversation position project title tags",
+    "/notes/{id}/relink": "relation",
+    "/projects/rename": "project name",
+    "/projects/merge": "project into",
+    "/projects/split": "key",
+    "/projects/unshare": "project",
+    "/sharing": "project with",
+    "/proposals": "project",
+    "/rules": "project text",
+    "/graph": "q project type confidence",
     "/settings": "llm.provider llm.baseURL dailyTokenCap enabledSources sourceFolders.codex "
     "remove_key",
     "/summarize": "keep",
     "/preferences": "theme language",
 }
-
-
-@pytest.fixture
-async def site(crystal, monkeypatch):
-    monkeypatch.setenv("CRYSTAL_EMBEDDING_PROVIDER", "none")
-    transport = httpx.ASGITransport(Starlette(routes=pages.routes(crystal)))
-    async with httpx.AsyncClient(transport=transport, base_url="http://pages") as client:
-        yield client
 
 
 async def use_model(site, fake_models, answer):
@@ -76,6 +74,7 @@ async def test_markup_in_any_stored_field_is_inert(site, crystal, home, fake_mod
     session.reply(f"```{EVIL}\n{EVIL}\n```\n```html\n{EVIL}\n```\n\n|a|\n|-|\n|{EVIL}|")
     await crystal.import_conversations()
     content = dict.fromkeys(TEXTS, EVIL) | {name: [EVIL] for name in LISTS}
+    content["tags"] = [EVIL[:60]]
     content["code_snippets"] = [{"code": EVIL, "language": EVIL, "description": EVIL}]
     content["evidence"] = [{"conversation_id": EVIL, "position": 0, "quote": EVIL}]
     note, other = [await crystal.notes.create(content, home / "<evil>") for _ in range(2)]
@@ -85,6 +84,10 @@ async def test_markup_in_any_stored_field_is_inert(site, crystal, home, fake_mod
     await use_model(site, fake_models, lambda *_: refusal)
     paths = ["/summarize", "/", "/search?q=evil", "/conversations", "/notes", "/graph", "/settings"]
     paths += [f"/conversations/{session.id}?at=0&q=evil"]
+    paths += [f"/notes/new?conversation={session.id}&position={number}" for number in (0, 2)]
+    project = (await crystal.conversations()).items[0].project_name
+    await crystal.rules.add(EVIL, project)
+    paths += ["/projects", f"/projects/{quote(project, '')}"]
     paths += [f"/notes/{note.id}{page}" for page in ("", "/edit", "/link", "/forget")]
 
     for path in paths:

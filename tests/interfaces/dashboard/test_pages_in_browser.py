@@ -120,11 +120,22 @@ def test_a_walk_through_every_page(first_run, server, page, fake_models):
     expect(page.locator(".validity")).to_contain_text("Unknown")
     check_accessible(page)
 
+    press(page, "Remove the link")
+    expect(page.get_by_role("button", name="Undo")).to_be_focused()
+    submit(page, "Undo")
+    expect(page.locator("#related")).to_contain_text("Caused by")
+
+    go(page, "Projects")
+    check_accessible(page)
+    go(page, "shop")
+    expect(page.locator("#proposals")).to_contain_text("Show dismissed")
+    check_accessible(page)
+
     go(page, "Graph")
     expect(page.locator("#canvas canvas")).to_be_visible()
     expect(page.locator("#results")).to_contain_text("1 link")
     page.get_by_label("Extends").check()
-    expect(page.locator("#results")).to_contain_text("0 links")
+    expect(page.locator("#results")).to_contain_text("Nothing matches")
     check_accessible(page)
 
     go(page, "Search")
@@ -259,3 +270,19 @@ def test_the_progress_card_fits_a_phone(server, page, long_conversation, fake_mo
     expect(page.locator("#queue").get_by_role("button")).to_be_in_viewport(ratio=1)
     assert page.evaluate("document.documentElement.scrollWidth") == 390
     submit(page, "Cancel")
+
+
+def test_a_new_note_keeps_each_of_its_items_when_the_theme_changes(page):
+    page.goto("/notes/new")
+    page.get_by_label("Title").fill("Mooring")
+    page.get_by_text("Cause, resolution").click()
+    pitfalls = page.get_by_role("textbox", name="Pitfalls")
+    for number, item in enumerate(["Wind\nat the mast", "Static"]):
+        pitfalls.nth(number).fill(item)
+    check_accessible(page)
+
+    submit(page, "Dark theme")
+
+    expect(pitfalls.nth(1)).to_be_visible()
+    submit(page, "Save")
+    expect(page.locator(".prose li")).to_have_text(["Wind at the mast", "Static"])

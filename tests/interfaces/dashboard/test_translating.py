@@ -2,7 +2,6 @@ import polib
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from inline_snapshot import snapshot
 
 from crystal_mcp.config import Llm
 from crystal_mcp.interfaces.assets import folder
@@ -37,14 +36,30 @@ def test_a_verdict_is_translated_clause_by_clause():
         "which changed later, last in 1a2b3c4 on 2026-03-01; 2 more checked."
     )
 
-    assert in_chinese(verdict) == snapshot('已对照此工作副本检查：b.py（原名 a.py） 已被删除；修复仍在 c.py 中，该文件之后有改动，最近一次是 2026-03-01 的 1a2b3c4；另外还检查了 2 个。')
+    assert in_chinese(verdict) == (
+        "已对照此工作副本检查：b.py（原名 a.py） 已被删除；修复仍在 c.py 中，该文件之后有改动，"
+        "最近一次是 2026-03-01 的 1a2b3c4；另外还检查了 2 个。"
+    )
 
 
 def test_a_services_own_words_stay_whole_within_a_translated_error():
     body = '{"error": {"message": "Incorrect API key. See your account."}}'
     error = failures.refused(Llm(provider="openai"), 401, body, {}, "https://example.com/v1")
 
-    assert in_chinese(str(error)) == snapshot('OpenAI 拒绝了该密钥（HTTP 401，来自 https://example.com/v1: Incorrect API key.See your account.）。请检查 llm.apiKey。')
+    assert in_chinese(str(error)) == (
+        "OpenAI 拒绝了该密钥（HTTP 401，来自 https://example.com/v1: "
+        "Incorrect API key. See your account.）。请检查 llm.apiKey。"
+    )
+
+
+async def test_errors_and_verdicts_are_in_the_language_of_the_page(site, crystal):
+    note, chinese = await crystal.notes.create({"title": "A"}, None), {"accept-language": "zh"}
+    toast = await site.post("/notes/new", data={"title": ""}, headers=chinese | {"hx-request": "1"})
+
+    assert "笔记需要标题或摘要。" in toast.text
+    assert "没有笔记 99。" in (await site.get("/notes/99", headers=chinese)).text
+    assert "未检查：" in (await site.get(f"/notes/{note.id}/validity", headers=chinese)).text
+    assert "There is no note 99." in (await site.get("/notes/99")).text
 
 
 @pytest.mark.parametrize("text", ["", "Disk I/O error. Odd {0} braces {", "one; two.  Three?\n"])

@@ -64,7 +64,8 @@ class Translator:
             for end, after in closed or ends:
                 translated = self._entry(text[done:end], nesting)
                 if translated is not None:
-                    pieces.append(translated)
+                    # Chinese marks need no space after them.
+                    pieces += [translated, text[end:after] if translated[-1].isascii() else ""]
                     done = after
                     break
             else:
