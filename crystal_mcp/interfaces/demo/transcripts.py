@@ -36,12 +36,18 @@ class ClaudeSession(Log):
     ) -> None:
         self.id, self.cwd = id or str(uuid.uuid4()), str(cwd)
         self.last: str | None = None
+        self.branch = "main"
         folder = "".join(character if character.isalnum() else "-" for character in self.cwd)
         super().__init__(home / ".claude/projects" / folder / f"{self.id}.jsonl", start)
 
     def line(self, type: str, **fields: object) -> Self:
         parent, self.last = self.last, str(uuid.uuid4())
-        common = {"sessionId": self.id, "cwd": self.cwd, "gitBranch": "main", "uuid": self.last}
+        common = {
+            "sessionId": self.id,
+            "cwd": self.cwd,
+            "gitBranch": self.branch,
+            "uuid": self.last,
+        }
         return self.write(
             {"parentUuid": parent, "type": type, "timestamp": self.tick(), **common, **fields}
         )

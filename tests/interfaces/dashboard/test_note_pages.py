@@ -39,7 +39,7 @@ async def drawn(site, query):
 
 @pytest.fixture
 async def session(crystal, home):
-    session = ClaudeSession(home, cwd="/work/shop").user("Why is checkout slow?", gitBranch="perf")
+    session = ClaudeSession(home, cwd="/work/shop").user("Why is checkout slow?")
     session.shell("make test", TRACE, 1).reply("## The pool is too small\n\nIt has **two** slots.")
     await crystal.import_conversations()
     return session
@@ -69,7 +69,7 @@ async def test_a_message_is_kept_with_itself_as_the_evidence(site, crystal, sess
         reply,
         [Evidence(session.id, 3, reply)],
     )
-    assert (note.project_name, note.branch, note.conversation_id) == ("shop", "perf", session.id)
+    assert (note.project_name, note.branch, note.conversation_id) == ("shop", "main", session.id)
 
 
 async def test_kept_output_is_code_and_is_excluded_with_its_conversation(site, crystal, session):

@@ -6,7 +6,7 @@ from itertools import count
 import pytest
 
 from crystal_mcp.interfaces.demo.transcripts import ClaudeSession
-from tests.helpers.postgres import cluster, database, machine, repository  # noqa: F401
+from tests.helpers.postgres import repository
 
 PNPM = ["no, use pnpm instead of npm", "Always use pnpm.", "we use pnpm in this repo"]
 
@@ -26,7 +26,7 @@ def talk(home):
     def talk(folder, prompt, branch="main"):
         session = ClaudeSession(home, cwd=folder, start=f"2026-03-{next(days):02}T09:00")
         session.branch = branch
-        return session.user(prompt, gitBranch=branch)
+        return session.user(prompt)
 
     return talk
 
@@ -125,11 +125,11 @@ async def test_excluding_spares_a_namesake_and_the_earlier_exclusions(site, crys
     assert f"{acme.id} is the project api" in page.text
 
 
-async def test_sharing_shows_what_would_go_before_it_does(site, crystal, home, database, machine):  # noqa: F811
+async def test_sharing_shows_what_would_go_before_it_does(site, crystal, home, database, machine):
     await crystal.notes.create({"title": "Money is never a float"}, repository(home, "shop"))
     assert "crystal sync connect" in (await site.get("/projects/shop")).text
-    await crystal.sync.connect(database.url("ada"))
-    teammate, choice = await machine("ben"), {"project": "shop", "with": "team"}
+    await crystal.sync.connect(database.url("dev1"))
+    teammate, choice = await machine("dev2"), {"project": "shop", "with": "team"}
 
     async def received():
         await crystal.sync.now()
