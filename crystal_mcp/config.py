@@ -89,7 +89,8 @@ VARIABLES = {
     "sourceFolders.codex": "CODEX_SESSIONS_DIR",
     **{
         f"sourceFolders.{name}": f"{name.replace('-', '_')}_DATA_DIR".upper()
-        for name in ("cursor", "trae", "copilot", "gemini", "opencode", "copilot-cli")
+        for name in """cursor trae copilot gemini opencode copilot-cli pi antigravity qwen kimi
+        cline cowork""".split()
     },
 }
 

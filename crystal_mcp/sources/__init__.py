@@ -27,6 +27,12 @@ BUILT_IN = {
     "gemini": "crystal_mcp.sources.terminal.gemini:Gemini",
     "opencode": "crystal_mcp.sources.terminal.opencode:OpenCode",
     "copilot-cli": "crystal_mcp.sources.terminal.copilot_cli:CopilotCli",
+    "pi": "crystal_mcp.sources.on_demand:Pi",
+    "antigravity": "crystal_mcp.sources.on_demand:Antigravity",
+    "qwen": "crystal_mcp.sources.on_demand:Qwen",
+    "kimi": "crystal_mcp.sources.on_demand:Kimi",
+    "cline": "crystal_mcp.sources.on_demand:Cline",
+    "cowork": "crystal_mcp.sources.on_demand:Cowork",
     "chatgpt": "crystal_mcp.sources.exports.chatgpt:ChatGpt",
     "claude-ai": "crystal_mcp.sources.exports.claude_ai:ClaudeAi",
 }

@@ -1,14 +1,14 @@
 """Finds a person's words inside a tool's result: a typed answer, or the reason for a refusal."""
 
 import re
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterable, Iterator
 from zlib import crc32
 
 from crystal_mcp.text.values import decoded, dig
 
 QUESTION_TOOLS = frozenset(
     """AskUserQuestion request_user_input question ask_user ask_question AskQuestion ask_questions
-    vscode_askQuestions copilot_askQuestions""".split()
+    vscode_askQuestions copilot_askQuestions ask ask_user_question ask_followup_question""".split()
 )
 
 # Each must start the result, or a file that quotes one would speak for the user.
@@ -17,15 +17,26 @@ _REFUSAL = re.compile(
         (?:The\ user\ doesn't\ want\ to|Permission\ for\ this\ tool\ use\ was\ denied)[^\n]{0,300}?
             (?:the\ user\ said|reason\ for\ the\ rejection):
         | The\ user\ rejected\ [^\n]{0,100}?feedback:
+        | The\ tool\ call\ is\ rejected\ by\ the\ user\.\ User\ feedback:
+        | Tool\ "[^"\n]+"\ was\ not\ run\ because\ the\ user\ rejected[^\n]{0,40}?Reason:
     )(.*)""",
     re.S | re.X,
 )
-_PLAN_REFUSAL = re.compile(r"Plan rejected\. User feedback:(.*)", re.S)
-_CLIENT_AFTERWORD = re.compile(r"\n\n(?:Note: The user's next message|The plan is stored at)")
+_PLAN_REFUSAL = re.compile(
+    r"(?:Plan rejected|User rejected the plan|User wants to revise).{0,200}?[Ff]eedback:(.*)",
+    re.S,
+)
+_CLIENT_AFTERWORD = re.compile(
+    r"\n\n(?:Note: The user's next message|The plan is stored at)| Try a different approach — "
+)
 _QUOTED_ANSWERS = re.compile(r'[^"\n]{0,60}answered[^"\n]{0,30}: (?=")')
 _AFTER_ANSWERS = re.compile(r"\. (?:You can now continue|Read the answers carefully)")
 _NEXT_QUESTION = ', "'
 _PLAIN_ANSWER = re.compile(r"User (?:responded|answered):(.*)", re.S)
+_HEADED_ANSWERS = "User has provided the following answers:"
+_ANSWER_HEADING = re.compile(r"^\*\*[^\n*]+\*\*: ", re.M)
+_ANSWER_LABEL = re.compile(r"^User (?:provided custom input|added note):\s*", re.M)
+_LISTED_ANSWER = re.compile(r'^[\w-]+: "(.*)"|\(note: (.*)\)$', re.M)
 _TYPED_KEYS = ("answers", "freeText", "freeformText")
 _STOCK_ANSWERS = ("Unanswered", "None of the above", "(no option selected)", "(notes only)")
 
@@ -37,8 +48,12 @@ def offered_choices(arguments: object) -> list[int]:
 
 def typed_answers(result: str, offered: Container[int]) -> str:
     """The answers to a question, less the choices that the agent worded itself."""
+    return less_choices(_answers(result), offered)
+
+
+def less_choices(answers: Iterable[str], offered: Container[int]) -> str:
     typed = []
-    for answer in _answers(result):
+    for answer in answers:
         # Several choices are joined by commas, and typed text comes last.
         pieces = answer.removeprefix("user_note:").strip().split(", ")
         choices = [
@@ -51,10 +66,9 @@ def typed_answers(result: str, offered: Container[int]) -> str:
 
 
 def refusal_reason(tool: str | None, result: str, failed: bool) -> str:
-    if tool == "exit_plan_mode":  # which Gemini CLI counts as a success
-        found = _PLAN_REFUSAL.match(result)
-    else:
-        found = _REFUSAL.match(result) if failed else None
+    found = _REFUSAL.match(result) if failed else None
+    if tool in ("exit_plan_mode", "ExitPlanMode"):  # whose refusal some count as a success
+        found = found or _PLAN_REFUSAL.match(result)
     return _CLIENT_AFTERWORD.split(found[1])[0] if found else ""
 
 
@@ -69,6 +83,12 @@ def _answers(result: str) -> list[str]:
         return list(_strings(typed))
     if plain := _PLAIN_ANSWER.match(result):
         return [plain[1]]
+    if result.startswith(_HEADED_ANSWERS):  # Qwen Code
+        return _ANSWER_HEADING.split(result)[1:]
+    if result.startswith("User answers:\n"):  # Oh My Pi, for several questions
+        return [text or note for text, note in _LISTED_ANSWER.findall(result)]
+    if result.startswith(("User selected:", "User provided custom input:", "User added note:")):
+        return _ANSWER_LABEL.split(result)[1:]
     return _quoted_answers(result) if _QUOTED_ANSWERS.match(result) else []
 
 

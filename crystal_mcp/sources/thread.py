@@ -111,6 +111,16 @@ class Thread(Struct, omit_defaults=True):
         if text or failed or type(code) is int:
             self.result(call, text, at, exit_code=code, failed=failed)
 
+    def result_stating_code(
+        self, call: str, text: str, at: int | None, code: re.Pattern[str], *, failed: bool
+    ) -> None:
+        """For clients that mark a command as failed, and then put its exit code in the text."""
+        exit_code = None
+        if self.action_of(call) == "shell":
+            stated = code.findall(text) if failed else [0]
+            exit_code = int(stated[-1]) if stated else None
+        self.result(call, text, at, exit_code=exit_code, failed=failed)
+
     def action_of(self, call: str) -> Action | None:
         return self.open_calls[call][1] if call in self.open_calls else None
 

@@ -65,6 +65,7 @@ _BUILT_IN_TOOL = re.compile(
     |(?:save|store|update)?memory|(?:read|write|stop|kill|list)(?:bash|shell|powershell|stdin)
     |bashoutput|(?:get)?terminal(?:output|lastcommand)|checkcommandstatus|await|wait(?:agent)?
     |closeagent|sendinput|readlints|get(?:errors|changedfiles)|runtests|createdirectory
+    |(?:set)?todolist|askfollowupquestion|(?:get|create|update)goal|commandstatus|taskboundary
     |mcpide[a-z]+|python|repl|artifacts|canmore[a-z]+)""",
     re.X,
 )

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import zstandard
 
-from tests.helpers import chat_exports, editors
+from tests.helpers import chat_exports, editors, recorded
 from tests.helpers.editors import AT, bubble, put, window
-from tests.helpers.histories import append, write
+from tests.helpers.histories import append, contents, write
 from tests.sources import test_copilot_cli as copilot_cli
 from tests.sources import test_gemini as gemini
 from tests.sources import test_opencode as opencode
@@ -359,6 +359,30 @@ def claude_ai(home, w):
     return write(home / "export/conversations.json", [chat])
 
 
+def _reworded(history):
+    """One of the histories in `recorded`, with these words in place of its own."""
+
+    def write_history(home, w):
+        history(home)
+        words = {
+            recorded.PROMPT: w.prompt,
+            recorded.REPLY: w.reply,
+            recorded.THOUGHT: w.thought,
+            recorded.COMMAND: w.command,
+            recorded.ERROR: w.output,
+            recorded.NEW: w.code,
+            "Rounding": w.title,
+            "price.py": w.file,
+        }
+        for file, data in contents(home).items():
+            text = data.decode()
+            for old, new in words.items():
+                text = text.replace(old, json.dumps(new)[1:-1])
+            write(file, text)
+
+    return write_history
+
+
 # Each writes into a home folder. An export gives its path, since no one looks for it.
 FORMATS = {
     history.__name__: history
@@ -369,3 +393,4 @@ FORMATS = {
         *(copilot_document, copilot_log, copilot_events, chatgpt, chatgpt_zip, claude_ai),
     )
 } | {f"opencode_{save.__name__[3:]}": _opencode(save) for save in opencode.LAYOUTS}
+FORMATS |= {history.__name__: _reworded(history) for history in recorded.HISTORIES}

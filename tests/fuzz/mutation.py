@@ -8,6 +8,7 @@ from contextlib import closing, suppress
 from copy import deepcopy
 from functools import cache
 from pathlib import Path
+from pkgutil import resolve_name
 from random import Random
 from zipfile import ZipFile
 
@@ -31,7 +32,9 @@ AWKWARD = [
 @cache
 def vocabulary(source):
     """The strings and field names in a parser's own code, which open its other branches."""
-    module = Path(inspect.getfile(type(source_named(source))))
+    owner = source_named(source)
+    parser = resolve_name(owner.parser) if hasattr(owner, "parser") else type(owner)
+    module = Path(inspect.getfile(parser))
     words = set()
     for file in module.parent.glob("*.py") if module.stem == "__init__" else [module]:
         for node in ast.walk(ast.parse(file.read_text("utf-8"))):

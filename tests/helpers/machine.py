@@ -17,7 +17,9 @@ def install(home, *names):
     """Leaves the sign that each client's first run does. With no names, of every client."""
     clients = [c for c in table.known(home, {}) if c.name in names or not names]
     for client in clients:
-        next(sign for sign in client.signs if not sign.suffix).mkdir(parents=True, exist_ok=True)
+        next(sign for sign in client.signs if sign.suffix != ".json").mkdir(
+            parents=True, exist_ok=True
+        )
     return clients
 
 

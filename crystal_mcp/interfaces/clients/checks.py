@@ -60,6 +60,8 @@ async def _try(server: Registered, folder: Path) -> tuple[State, str, bool]:
 
 def _skills(client: Client) -> Finding:
     finding = partial(Finding, f"{client.display_name} skills")
+    if client.skills is None:
+        return finding("ok", "It reads no folder of skills.")
     folders = skills.folders(client.skills)
     edited = [folder for folder in folders if skills.is_users(folder)]
     due = [

@@ -46,7 +46,8 @@ def to_remove(clients: Sequence[Client], everyone: Sequence[Client]) -> list[Ste
             yield "hooks", client.hooks.file, partial(hooks.uninstall, client.hooks)
 
     staying = [client for client in everyone if client not in clients and _is_connected(client)]
-    used = [c.skills for c in staying] + [c.hooks.file for c in staying if c.hooks]
+    used = [client.skills for client in staying if client.skills]
+    used += [client.hooks.file for client in staying if client.hooks]
     steps = _steps(clients, alterations, remove=True)
     return [step for step in steps if files.real(step.path) not in map(files.real, used)]
 
@@ -80,7 +81,8 @@ def _steps(
     for client in clients:
         for part, path, alter in alterations(client):
             alters.setdefault(note(client, part, path), []).append(alter)
-        note(client, "skills", client.skills)
+        if client.skills:
+            note(client, "skills", client.skills)
     for place, step in steps.items():
         with _noting_refusal(step):
             if place in alters:

@@ -9,6 +9,7 @@ from typing import Literal
 
 from crystal_mcp.errors import InvalidInput
 from crystal_mcp.sources.editors.profile import settings_folders
+from crystal_mcp.sources.on_demand import CLINE_EXTENSION, ROO_EXTENSION, cline_data_folder
 
 Shell = Literal["posix", "powershell"]
 
@@ -22,6 +23,11 @@ _STARTS = {
     "gemini": ("gemini", "--prompt-interactive"),
     "opencode": ("opencode", "--prompt"),
     "copilot-cli": ("copilot", "--interactive"),
+    "pi": ("pi",),
+    "oh-my-pi": ("omp",),
+    "antigravity": ("agy", "-i"),
+    "qwen": ("qwen", "--prompt-interactive"),
+    "cline": ("cline", "--tui"),
 }
 
 
@@ -63,7 +69,7 @@ class Client:
     signs: tuple[Path, ...]
     """Any of these, or the program on PATH, shows that it is installed."""
     servers: Servers
-    skills: Path
+    skills: Path | None
     hooks: Hooks | None = None
 
     @property
@@ -87,7 +93,10 @@ def known(home: Path, environ: Mapping[str, str]) -> list[Client]:
     codex = moved("CODEX_HOME", home / ".codex")
     gemini_home = moved("GEMINI_CLI_HOME", home)
     gemini = gemini_home / ".gemini/settings.json"
-    opencode = moved("XDG_CONFIG_HOME", home / ".config") / "opencode"
+    pi = moved("PI_CODING_AGENT_DIR", home / ".pi/agent")
+    qwen = moved("QWEN_HOME", home / ".qwen")
+    kimi = moved("KIMI_CODE_HOME", home / ".kimi-code")
+    cline = cline_data_folder(home, environ).absolute()
     copilot = moved("COPILOT_HOME", home / ".copilot")
     start_and_prompt = dict.fromkeys(["SessionStart", "UserPromptSubmit"])
 
@@ -108,6 +117,19 @@ def known(home: Path, environ: Mapping[str, str]) -> list[Client]:
             home / f".{name}/hooks.json", start_and_prompt, versioned=True, next_step=step
         )
         return Client(name, app, name, (apps / app,), servers, home / f".{name}/skills", hooks)
+
+    def like_opencode(name: str, display_name: str) -> Client:
+        folder = moved("XDG_CONFIG_HOME", home / ".config") / name
+        file = next(folder.glob(f"{name}.jsonc"), folder / f"{name}.json")
+        servers = Servers(file, "mcp", {"type": "local"}, variables="environment", has_args=False)
+        return Client(name, display_name, name, (folder,), servers, shared_skills)
+
+    def plain(name: str, display_name: str, program: str, folder: Path, file: str) -> Client:
+        return Client(name, display_name, program, (folder,), Servers(folder / file), shared_skills)
+
+    def extension(name: str, display_name: str, id: str, file: str) -> Client:
+        folder = apps / "Code/User/globalStorage" / id
+        return plain(name, display_name, name, folder, f"settings/{file}")
 
     return [
         Client(
@@ -167,20 +189,7 @@ def known(home: Path, environ: Mapping[str, str]) -> list[Client]:
             gemini_home / ".agents/skills",
             Hooks(gemini, dict.fromkeys(["SessionStart", "BeforeAgent"])),
         ),
-        Client(
-            "opencode",
-            "OpenCode",
-            "opencode",
-            (opencode,),
-            Servers(
-                next(opencode.glob("opencode.jsonc"), opencode / "opencode.json"),
-                "mcp",
-                {"type": "local"},
-                variables="environment",
-                has_args=False,
-            ),
-            shared_skills,
-        ),
+        like_opencode("opencode", "OpenCode"),
         Client(
             "copilot-cli",
             "Copilot CLI",
@@ -190,6 +199,38 @@ def known(home: Path, environ: Mapping[str, str]) -> list[Client]:
             Servers(copilot / "mcp-config.json", defaults={"type": "local", "tools": ["*"]}),
             shared_skills,
             copilot_hooks(copilot),
+        ),
+        Client(
+            "pi",
+            "Pi",
+            "pi",
+            (pi,),
+            # By default, only scripts that the model writes can reach a server's tools.
+            Servers(pi / "mcp.json", defaults={"exposure": "direct"}),
+            shared_skills,
+        ),
+        plain("oh-my-pi", "Oh My Pi", "omp", home / ".omp/agent", "mcp.json"),
+        Client(
+            "antigravity",
+            "Antigravity",
+            "agy",
+            tuple(home / f".gemini/antigravity{app}" for app in ("", "-cli", "-ide")),
+            Servers(home / ".gemini/config/mcp_config.json"),
+            home / ".gemini/config/skills",
+        ),
+        plain("qwen", "Qwen Code", "qwen", qwen, "settings.json"),
+        plain("kimi", "Kimi Code", "kimi", kimi, "mcp.json"),
+        plain("cline", "Cline", "cline", cline, "settings/cline_mcp_settings.json"),
+        extension("cline-vscode", "Cline in VS Code", CLINE_EXTENSION, "cline_mcp_settings.json"),
+        extension("roo", "Roo Code", ROO_EXTENSION, "mcp_settings.json"),
+        like_opencode("kilo", "Kilo Code"),
+        Client(
+            "claude-desktop",
+            "Claude Desktop",
+            "claude-desktop",
+            (apps / "Claude",),
+            Servers(apps / "Claude/claude_desktop_config.json"),
+            None,
         ),
     ]
 

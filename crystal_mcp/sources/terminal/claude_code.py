@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import msgspec
 from msgspec import Struct, field
@@ -14,15 +14,19 @@ from crystal_mcp.sources.reading.jsonl import LogParser, first_records
 from crystal_mcp.sources.reading.outputs import cleaned, read_saved_output
 from crystal_mcp.sources.reading.records import unknown
 from crystal_mcp.sources.terminal import claude_text
-from crystal_mcp.sources.terminal.claude_turns import TurnTree, short
+from crystal_mcp.sources.terminal.turn_tree import TurnTree, short
 from crystal_mcp.sources.thread import Thread, as_title
+from crystal_mcp.sources.tools import Toolset
 from crystal_mcp.text import prompts, times
-from crystal_mcp.text.values import as_text, text_of_parts, well_formed
+from crystal_mcp.text.values import as_text, dig, text_of_parts, well_formed
+
+COWORK_FOLDER = "local-agent-mode-sessions"
 
 _SUBAGENT_FILE = re.compile(r"([^/\\]+)[/\\]subagents[/\\](?:.*[/\\])?(agent-[^/\\]+)\.jsonl$")
 _SIDE_FOLDER = re.compile(r"[/\\](?:subagents|tool-results)[/\\]")
 _SAVED_OUTPUT = re.compile(r"saved to: .*[/\\]([\w-]+)[/\\]tool-results[/\\]([\w-][\w.-]*)$", re.M)
 _OWN_NAME = re.compile(r"[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}|agent-.*")
+_COPY_OF_A_PROFILE = re.compile(r"[\W_](?:bak|backups?|old|orig|copy)(?![a-z])", re.I)
 _EXIT_CODE = re.compile(r"(?:Error: )?Exit code (-?\d{1,9})\b")
 _ERROR_TITLES = ("Invalid API key", "API Error", "Credit balance", "Prompt is too long")
 _BOOKKEEPING = frozenset(
@@ -40,10 +44,17 @@ class ClaudeCode(Source):
     version = 2
 
     def detect(self, home: Path, environ: Mapping[str, str]) -> list[Path]:
-        if chosen := environ.get("CLAUDE_CONFIG_DIR"):
-            return [Path(chosen) / "projects"]
         xdg = Path(environ.get("XDG_CONFIG_HOME") or home / ".config")
-        return [home / ".claude/projects", xdg / "claude/projects"]
+        profiles = [home / ".claude", xdg / "claude", *_other_profiles(home, xdg)]
+        chosen = environ.get("CLAUDE_CONFIG_DIR")
+        # A variable that picks one of several profiles does not hide the others.
+        if chosen and Path(chosen) not in profiles:
+            profiles = [Path(chosen)]
+        # Profiles often share their history through a link.
+        places: dict[str, Path] = {}
+        for profile in profiles:
+            places.setdefault(os.path.realpath(profile / "projects"), profile / "projects")
+        return list(places.values())
 
     def scan(self, path: str) -> Iterator[SourceFile]:
         if not path.endswith(".jsonl"):
@@ -58,16 +69,35 @@ class ClaudeCode(Source):
             yield stamped(well_formed(f"{folder}/{name}"), path)
 
     def parse(self, key: str, paths: Sequence[Path], cursor: bytes | None) -> Iterator[Batch]:
-        return _Parser.follow(key, paths, cursor)
+        return Parser.follow(key, paths, cursor)
 
     def recognises(self, path: Path) -> bool:
-        return path.suffix == ".jsonl" and any(
-            record.get("type") in ("user", "assistant") and "message" in record
+        if path.suffix != ".jsonl" or COWORK_FOLDER in path.parts:
+            return False
+        return any(
+            record.get("type") in ("user", "assistant")
+            and "message" in record
+            and not dig(record, "message", "parts")  # which would be Qwen Code's
             for record in first_records(path)
         )
 
     def resume_command(self, session_id: str) -> list[str]:
         return ["claude", "--resume", session_id]
+
+
+def _other_profiles(home: Path, xdg: Path) -> Iterator[Path]:
+    """Such as `~/.claude-work`. Many other tools have a name like that, and no sessions."""
+    named = [*home.glob(".claude?*"), *home.glob(".claude-profiles/*"), *xdg.glob("claude?*")]
+    for folder in sorted(named):
+        if not _COPY_OF_A_PROFILE.search(folder.name) and _has_sessions(folder):
+            yield folder
+
+
+def _has_sessions(profile: Path) -> bool:
+    try:
+        return any(_OWN_NAME.fullmatch(log.stem) for log in profile.glob("projects/*/*.jsonl"))
+    except OSError:
+        return False
 
 
 class _Block(Struct, gc=False):
@@ -143,10 +173,12 @@ class _State(Struct, omit_defaults=True):
     shell_call: str | None = None
 
 
-class _Parser(LogParser[_Line, _State]):
+class Parser(LogParser[_Line, _State]):
     decoder = msgspec.json.Decoder(_Line)
     state_type = _State
     record_start = '{"parentUuid":'
+    tools: ClassVar[Toolset | None] = None
+    """Those that a host of Claude Code adds to its own."""
 
     def start(self) -> _State:
         # The file name is the id: a fork's lines may still carry its parent's `sessionId`.
@@ -209,7 +241,7 @@ class _Parser(LogParser[_Line, _State]):
 
     def _take_reply(self, thread: Thread, block: _Block, id: str, at: int | None) -> None:
         if block.type in ("tool_use", "server_tool_use", "mcp_tool_use"):
-            thread.call(block.id or id, block.name or "", block.input, at)
+            thread.call(block.id or id, block.name or "", block.input, at, tools=self.tools)
         elif block.type.endswith("_tool_result"):  # of a tool that ran on the model's server
             text = text_of_parts(block.content) or as_text(block.content)
             thread.result(block.tool_use_id or id, text, at, failed=bool(block.is_error))

@@ -40,7 +40,7 @@ _HEADER = re.compile(rb'"projectHash"\s*:')
 _REFERENCED_FILES = "--- Content from referenced files ---"
 _NOTICES = ("info", "warning", "error")
 _EXIT_CODE = re.compile(r"^Exit Code: (-?\d{1,9})$", re.M)
-_TOOLS = Toolset(
+TOOLS = Toolset(
     {
         "shell": "run_shell_command",
         "edit": "replace write_file",
@@ -86,7 +86,7 @@ class _Header(Struct, rename="camel"):
     summary: str | None = None
 
 
-class _Call(Struct):
+class Call(Struct):
     name: str
     id: str | None = None
     args: Any = None
@@ -100,7 +100,7 @@ class _Thought(Struct):
     description: str | None = None
 
 
-class _Part(Struct, rename="camel"):
+class Part(Struct, rename="camel"):
     text: str | None = None
     thought: bool | None = None
     function_call: Any = None
@@ -110,13 +110,13 @@ class _Part(Struct, rename="camel"):
 
 class _Update(Struct):
     id: str
-    content: str | list[str | _Part] | _Part
+    content: str | list[str | Part] | Part
 
 
 class _Message(_Update, rename="camel"):
     type: str
     timestamp: Any = None
-    display_content: str | list[str | _Part] | _Part | None = None
+    display_content: str | list[str | Part] | Part | None = None
     thoughts: list[_Thought] | None = None
     tool_calls: list[Any] | None = None
 
@@ -213,12 +213,11 @@ class _Parser(LogParser[dict[str, Any], _State]):
                     self._take_result(call, [response], at, failed=False)
             return
         shown = _parts(message.display_content or message.content)
-        typed = (prompts.unwrapped(_spoken([part])) for part in shown)
-        text = "\n".join(filter(None, typed)).partition(_REFERENCED_FILES)[0].strip()
+        text = typed(shown)
         if text or any(part.inline_data for part in parts):
             role: Role = "context" if self.state.subagent else "user"
             thread.say(message.id, role, text or IMAGE_ONLY, at)
-        elif (summary := _spoken(parts).strip()).startswith("<state_snapshot>"):
+        elif (summary := spoken(parts).strip()).startswith("<state_snapshot>"):
             thread.summarise(message.id, summary, at)
         else:
             thread.left_out.append(message.id)
@@ -230,11 +229,11 @@ class _Parser(LogParser[dict[str, Any], _State]):
         ]
         thoughts = thoughts or [part.text for part in parts if part.thought]
         thread.say(f"{message.id}:thoughts", "thinking", "\n".join(filter(None, thoughts)), at)
-        thread.say(message.id, "assistant", _spoken(parts), at)
+        thread.say(message.id, "assistant", spoken(parts), at)
         calls = message.tool_calls or [part.function_call for part in parts if part.function_call]
-        for index, call in enumerate(all_checked(calls, _Call, self.skipped)):
+        for index, call in enumerate(all_checked(calls, Call, self.skipped)):
             id = call.id or f"{message.id}:{index}"
-            thread.call(id, call.name, call.args, at, tools=_TOOLS)
+            thread.call(id, call.name, call.args, at, tools=TOOLS)
             failed = call.status in ("error", "cancelled")
             if call.result or failed:
                 results = call.result if isinstance(call.result, list) else [call.result]
@@ -243,15 +242,10 @@ class _Parser(LogParser[dict[str, Any], _State]):
                 self._take_result(id, responses, ended, failed)
 
     def _take_result(self, call: str, responses: list[Any], at: int | None, failed: bool) -> None:
-        thread = self.state.thread
         errors = [dig(response, "response", "error") for response in responses]
-        text = "\n".join(filter(None, map(_output, responses)))
+        text = "\n".join(filter(None, map(output_of, responses)))
         text = text.removeprefix("<untrusted_context>\n").removesuffix("\n</untrusted_context>")
-        failed, exit_code = failed or any(errors), None
-        if thread.action_of(call) == "shell":  # newer versions state the code only if it is not 0
-            stated = _EXIT_CODE.findall(text)
-            exit_code = int(stated[-1]) if stated else None if failed else 0
-        thread.result(call, text, at, exit_code=exit_code, failed=failed)
+        add_result(self.state.thread, call, text, at, failed=failed or any(errors))
 
     def _take_patch(self, patch: dict[str, Any]) -> None:
         """A patch is the model's view on resume. It drops or pads real prompts, so they stay."""
@@ -260,7 +254,7 @@ class _Parser(LogParser[dict[str, Any], _State]):
             seen = self.state.seen.get(update.id)
             if seen and seen.type == "gemini":
                 self.state.thread.say(
-                    update.id, "assistant", _spoken(_parts(update.content)), seen.at
+                    update.id, "assistant", spoken(_parts(update.content)), seen.at
                 )
 
     def _rewind(self, target: str) -> None:
@@ -273,16 +267,30 @@ class _Parser(LogParser[dict[str, Any], _State]):
                 state.thread.abandoned.append(last.made)
 
 
-def _parts(content: str | list[str | _Part] | _Part) -> list[_Part]:
+def add_result(thread: Thread, call: str, text: str, at: int | None, *, failed: bool) -> None:
+    exit_code = None
+    if thread.action_of(call) == "shell":  # newer versions state the code only if it is not 0
+        stated = _EXIT_CODE.findall(text)
+        exit_code = int(stated[-1]) if stated else None if failed else 0
+    thread.result(call, text, at, exit_code=exit_code, failed=failed)
+
+
+def typed(parts: list[Part]) -> str:
+    """A prompt, less what the client adds and the files that it names with `@`."""
+    texts = (prompts.unwrapped(spoken([part])) for part in parts)
+    return "\n".join(filter(None, texts)).partition(_REFERENCED_FILES)[0].strip()
+
+
+def _parts(content: str | list[str | Part] | Part) -> list[Part]:
     listed = content if isinstance(content, list) else [content]
-    return [_Part(part) if isinstance(part, str) else part for part in listed]
+    return [Part(part) if isinstance(part, str) else part for part in listed]
 
 
-def _spoken(parts: list[_Part]) -> str:
+def spoken(parts: list[Part]) -> str:
     return "\n".join(part.text for part in parts if part.text and not part.thought)
 
 
-def _output(response: object) -> str:
+def output_of(response: object) -> str:
     if (body := dig(response, "response")) is None:  # a plain part, such as a file's text
         return text_of_parts([response])
     return as_text(dig(body, "error") or dig(body, "output") or body)

@@ -46,9 +46,10 @@ def test_each_client_s_file_starts_the_server_on_one_store_with_no_variables(cli
     for client in clients:
         text = client.servers.file.read_text()
         values = tomllib.loads(text) if client.name == "codex" else json.loads(text)
-        key = {"codex": "mcp_servers", "opencode": "mcp"}.get(client.name, "mcpServers")
+        keys = {"codex": "mcp_servers", "opencode": "mcp", "kilo": "mcp"}
+        key = keys.get(client.name, "mcpServers")
         entry = values["servers" if client.name.startswith("vsc") else key]["crystal"]
-        if client.name == "opencode":
+        if key == "mcp":
             command, env = entry["command"], entry["environment"]
         else:
             command, env = [entry["command"], *entry["args"]], entry["env"]

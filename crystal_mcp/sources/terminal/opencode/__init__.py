@@ -7,6 +7,9 @@ from crystal_mcp.sources.base import Batch, Source, SourceFile
 from crystal_mcp.sources.reading.database import WAL
 from crystal_mcp.sources.terminal.opencode import storage, tables
 
+KILO_DATABASE = "kilo.db"
+"""Kilo Code is a fork, and belongs to the source `cline`."""
+
 
 class OpenCode(Source):
     name = "opencode"
@@ -41,7 +44,7 @@ class OpenCode(Source):
 
     def recognises(self, path: Path) -> bool:
         if path.suffix == ".db":
-            return tables.recognises(path)
+            return path.name != KILO_DATABASE and tables.recognises(path)
         return storage.recognises(path)
 
     def resume_command(self, session_id: str) -> list[str]:

@@ -1,4 +1,4 @@
-"""Follows the branches of a Claude Code session, whose lines each name the one before.
+"""Follows the branches of a session whose lines each name the one before, as Claude Code's do.
 
 A rewind starts a branch, and so does a second window on the same session. The live branch is the
 one that the latest prompt continues. A line whose parent is unknown joins it: nothing is hidden
@@ -80,10 +80,11 @@ class TurnTree(Struct, omit_defaults=True):
             previous, self.starts_at_root = ROOT, True
         else:
             previous = ROOT if self._may_rewind_to_start() else self.tip
-        if previous != self.tip:
-            self._make_live(previous)
-        self.turns.append(_Turn(previous))
-        self.current = self.prompts[short(id)] = self.tip
+        self._open(id, previous)
+
+    def open_entry(self, id: str, parent: str | None) -> None:
+        """For tools that can go back to any line, so that each counts as a turn. None is a root."""
+        self._open(id, ROOT if parent is None else self.prompts.get(short(parent), self.tip))
 
     def report(self, excerpt: Excerpt) -> None:
         """Tell of the turns that left or rejoined the live branch since the last report."""
@@ -91,6 +92,12 @@ class TurnTree(Struct, omit_defaults=True):
             turn = self.turns[index]
             (excerpt.restored if turn.is_live else excerpt.abandoned).extend(turn.runs)
         self.changed.clear()
+
+    def _open(self, id: str, previous: int) -> None:
+        if previous != self.tip:
+            self._make_live(previous)
+        self.turns.append(_Turn(previous))
+        self.current = self.prompts[short(id)] = self.tip
 
     def _may_rewind_to_start(self) -> bool:
         is_short = len(self.turns) <= MOST_TURNS_REWOUND_TO_START
