@@ -18,6 +18,7 @@ _SCP_ADDRESS = re.compile(r"(?:[^/]*@)?([^/:]{2,}):(.*)")
 _SSH_SETTING = re.compile(r"^[ \t]*(host|hostname|match|include)[ \t=]+([^#\n]+)", re.M | re.I)
 
 _FORGES = r"github\.com|gitlab\.com|bitbucket\.org"
+_PUBLIC_HOST = re.compile(rf"{_FORGES}|azure\.com|visualstudio\.com")
 _AZURE = r"dev.azure.com/\1/\2/_git/\3"
 # Applied in order. Each gives the form that HTTPS has, or else the shorter one.
 _REWRITES = (
@@ -45,7 +46,7 @@ def remote_identity(url: str) -> str:
 def canonical(remote: str) -> str:
     """The one `host/path` for all the ways in which a host lets a repository be addressed."""
     host, slash, path = remote.partition("/")
-    remote = _behind_ssh_alias(host) + slash + unquote(path)
+    remote = _behind_ssh_alias(host) + slash + unquote(path).lower()
     for pattern, replacement in _REWRITES:
         remote = re.sub(pattern, replacement, remote)
     return remote
@@ -62,7 +63,7 @@ def _behind_ssh_alias(host: str) -> str:
             applies = False
         elif applies and host:
             real = values[0].lower().replace("%h", host)
-            is_alias = "." not in host or real in host or re.search(_FORGES, real)
+            is_alias = "." not in host or real in host or _PUBLIC_HOST.search(real)
             return real if is_alias else host
     return host
 

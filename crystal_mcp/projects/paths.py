@@ -1,0 +1,62 @@
+"""The spellings of a folder, on this system or another, and what its path alone tells."""
+
+import re
+from pathlib import Path
+
+_WINDOWS_PATH = re.compile(r"[A-Za-z]:[/\\]|\\\\")
+_LONG_PREFIX = re.compile(r"^[/\\]{2}[?.][/\\](UNC[/\\])?", re.I)
+_INNER_WORKTREE = re.compile(r"/\.(?:claude/)?worktrees/.*")
+# Tools that keep worktrees away from the repository put its name in their path.
+_OUTER_WORKTREE = re.compile(
+    r"/(?:\.codex/worktrees/[^/]+|\.cursor/worktrees|\.claude-worktrees|conductor/workspaces)"
+    r"/([^/]+)"
+)
+
+
+def portable(path: str) -> str:
+    """With forward slashes. Editors write a drive's letter small, and other tools large."""
+    path = without_long_prefix(path)
+    forward = path.replace("\\", "/")
+    return forward[0].lower() + forward[1:] if _WINDOWS_PATH.match(path) else forward
+
+
+def comparable(folder: str) -> str:
+    """One spelling for each folder, whichever system it is from."""
+    folder = without_long_prefix(folder)
+    if _WINDOWS_PATH.match(folder):
+        folder = folder.replace("\\", "/").lower()
+    return folder.rstrip("/") or "/"
+
+
+def without_long_prefix(path: str) -> str:
+    return _LONG_PREFIX.sub(lambda prefix: "\\\\" if prefix[1] else "", path)
+
+
+def last_part(path: str) -> str:
+    path = portable(path) if _WINDOWS_PATH.match(path) else path
+    return path.rstrip("/").rpartition("/")[2] or "/"
+
+
+def above_worktrees(folder: str) -> str:
+    """For a worktree that lay inside its repository, the repository's folder."""
+    inner = _INNER_WORKTREE.search(_with_forward_slashes(folder))
+    return folder[: inner.start()] if inner and inner.start() else folder
+
+
+def worktree_owner(folder: str) -> str | None:
+    """The name of the repository for which a coding tool made this worktree, by its path."""
+    found = _OUTER_WORKTREE.search(_with_forward_slashes(folder))
+    return found[1] if found else None
+
+
+def inode_of(folder: str) -> str | None:
+    """None if there is no such folder on this machine."""
+    try:
+        return str(Path(folder).stat().st_ino) if Path(folder).is_absolute() else None
+    except (OSError, ValueError):
+        return None
+
+
+def _with_forward_slashes(path: str) -> str:
+    """Elsewhere than on Windows, a backslash is part of a name."""
+    return path.replace("\\", "/") if _WINDOWS_PATH.match(path) else path
