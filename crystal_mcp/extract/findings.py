@@ -20,14 +20,17 @@ from crystal_mcp.notes import content as contents
 from crystal_mcp.notes import writing
 from crystal_mcp.store import index, leaks, projects, tombstones
 from crystal_mcp.store.db import Connection, column, one, rows
+from crystal_mcp.store.tombstones import DROPPED, LAPSED
 
 MOST_EVIDENCE = 20
 KEPT_TITLE = "Kept for your edits"
 
 _AMONG = "IN (SELECT value FROM json_each(?))"
 # A note that came by sync is another machine's to extract, and to withdraw.
+# But each machine extracts its own lessons from the conversations that it receives.
 _EXTRACTED_HERE = """n.author IS NULL AND EXISTS (
-    SELECT 1 FROM sessions s WHERE s.uid = n.conversation_uid AND s.file_path IS NOT '')"""
+    SELECT 1 FROM sessions s WHERE s.uid = n.conversation_uid
+        AND (s.file_path IS NOT '' OR n.source_type = 'extracted-lesson'))"""
 
 
 @dataclass(frozen=True)
@@ -38,8 +41,6 @@ class Finding:
     subject: str
     """The findings of one project that have the same subject make one note."""
     content: Content
-    former_subject: str | None = None
-    """Under which a released version filed it, so that a note forgotten then stays forgotten."""
 
 
 class _Row(NamedTuple):
@@ -71,6 +72,10 @@ class NoteExtractor(Extractor[list[Finding]]):
 
     def variant(self, content: Content) -> Hashable:
         """A retired note takes in only the variants that it has. Another starts a new note."""
+        return None
+
+    def former_subject(self, content: Content) -> str | None:
+        """Under which a released version filed it, so that a note forgotten then stays so."""
         return None
 
     def saved(self, db: Connection, note: int) -> None:
@@ -123,13 +128,16 @@ class NoteExtractor(Extractor[list[Finding]]):
 
     def _drop_unsupported(self, db: Connection) -> None:
         """Except those that a person has worked on."""
-        unsupported = f"""SELECT document_id FROM notes n WHERE source_type = ?
+        unsupported = f"""SELECT id, uuid, document_id FROM notes n WHERE source_type = ?
             AND NOT EXISTS (SELECT 1 FROM findings f WHERE f.uuid = n.uuid)
             AND edited = '[]' AND NOT retired AND {_EXTRACTED_HERE}
             AND NOT EXISTS (SELECT 1 FROM notes WHERE superseded_by = n.id)
             AND NOT EXISTS (SELECT 1 FROM relations
                 WHERE (source_id = n.id OR target_id = n.id) AND created_by = 'manual')"""
-        for document in column(db, unsupported, self.kind):
+        for id, uuid, document in rows(db, unsupported, self.kind):
+            if one(db, "SELECT 1 FROM sync_revisions WHERE note_id = ? LIMIT 1", id):
+                for kind in DROPPED, LAPSED, "note":  # other machines are to drop it too
+                    tombstones.add(db, kind, uuid)
             index.delete_document(db, document)
 
     def _first(self, session: StoredSession) -> int:
@@ -149,8 +157,10 @@ class NoteExtractor(Extractor[list[Finding]]):
         """Whether a person forgot or retired it under another key that the project has had."""
         others = projects.keys_ever_joined(db, key)[1:]
         uuids = self._notes_under(db, others, finding)
-        if finding.former_subject:  # the session that it came from may have yet to be read again
-            uuids += [self._uuid(other, finding.former_subject) for other in others]
+        former_subject = self.former_subject(finding.content)
+        if former_subject:  # the session that it came from may have yet to be read again
+            formers = (self._uuid(other, former_subject) for other in others)
+            uuids += [uuid for uuid in formers if _note_id(db, uuid)]
         is_hidden = """SELECT n.retired OR new.retired FROM notes n
             LEFT JOIN notes new ON new.id = n.superseded_by WHERE n.uuid = ?"""
         variant = self.variant(finding.content)
@@ -159,6 +169,36 @@ class NoteExtractor(Extractor[list[Finding]]):
             or (one(db, is_hidden, uuid) and variant in map(self.variant, _versions(db, uuid)))
             for uuid in uuids
         )
+
+    def _was_forgotten_formerly(self, db: Connection, key: str | None, finding: Finding) -> bool:
+        """Whether it was part of a note that was forgotten under its former subject.
+
+        That note may have covered subjects that are now apart. Only those that it had met by then
+        stay forgotten, and each gets a tombstone of its own.
+        """
+        former_subject = self.former_subject(finding.content)
+        if not former_subject or former_subject == finding.subject:
+            return False
+        keys: Sequence[str | None] = projects.keys_ever_joined(db, key) if key else [None]
+        for each in keys:
+            former = self._uuid(each, former_subject)
+            if not _is_forgotten(db, former):
+                continue
+            part = f"{former} {self._uuid(each, finding.subject)}"
+            forgotten_at = tombstones.created_at(db, "note", former)
+            if (finding.at or 0) <= forgotten_at and tombstones.add(db, "subject", part):
+                subjects = [self._uuid(other, finding.subject) for other in keys]
+                self._take_back(db, subjects, former_subject)
+            if tombstones.has(db, "subject", part):
+                return True
+        return False
+
+    def _take_back(self, db: Connection, subjects: list[str], former_subject: str) -> None:
+        """Sessions come in no order, so a later one may have given the finding already."""
+        select = f"SELECT rowid, content FROM findings WHERE subject {_AMONG} AND content NOTNULL"
+        for row, saved in rows(db, select, _listed(subjects)):
+            if self.former_subject(decode(saved)) == former_subject:
+                db.execute("DELETE FROM findings WHERE rowid = ?", (row,))
 
     def _replace_older(self, db: Connection, key: str, finding: Finding, uuid: str) -> None:
         """A project shows one note on a subject. Each key has its own, as sharing goes by key."""
@@ -187,8 +227,7 @@ class NoteExtractor(Extractor[list[Finding]]):
         for row in earlier:
             if row.subject == subject:
                 return row.uuid
-        former = finding.former_subject and self._uuid(session.project_key, finding.former_subject)
-        if former != subject and _is_forgotten(db, former):
+        if self._was_forgotten_formerly(db, session.project_key, finding):
             return None
         candidates = _notes_about(db, subject)
         # New rules, or a secret that was taken out, give the same finding a new subject.
@@ -313,7 +352,7 @@ def _note_id(db: Connection, uuid: str) -> int | None:
 
 def _is_forgotten(db: Connection, uuid: str | None) -> bool:
     """A note that only went with its conversation has lapsed, and its subject may come again."""
-    return tombstones.has(db, "note", uuid) and not tombstones.has(db, "lapsed", uuid)
+    return tombstones.has(db, "note", uuid) and not tombstones.has(db, LAPSED, uuid)
 
 
 def _is_retired(db: Connection, uuid: str) -> bool:

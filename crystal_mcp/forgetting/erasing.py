@@ -14,12 +14,19 @@ from crystal_mcp.sources.base import Session
 from crystal_mcp.store import drift, families, index, leaks, projects, tombstones, unscrubbed
 from crystal_mcp.store.db import Connection, column, one, rows
 from crystal_mcp.store.encoding import span
+from crystal_mcp.store.tombstones import LAPSED
 from crystal_mcp.text import times
 from crystal_mcp.text.needles import Needle
 
-LAPSED = "lapsed"
-"""The kind of tombstone for a note that nobody named. Its subject may get a note again."""
-_INHERITED = ("note", "conversation", "lineage", "message", LAPSED, *continuing.TOMBSTONES)
+_INHERITED = (
+    "note",
+    "conversation",
+    "lineage",
+    "message",
+    "subject",
+    LAPSED,
+    *continuing.TOMBSTONES,
+)
 
 
 def carry_out(db: Connection, plan: ForgetPlan) -> None:
@@ -138,15 +145,16 @@ def _erase(
 
 
 def _share_afresh(db: Connection, note: int) -> None:
-    """The server and other machines keep a note's earlier states, and can only erase it whole.
-
-    So to them a rewritten note is forgotten, and comes again under a new uuid.
-    """
+    """The server and other machines keep a note's earlier states, and can only erase it whole."""
     [old] = removal.uuids(db, [note])
     was_sent = one(db, "SELECT 1 FROM sync_ancestors WHERE note_id = ? LIMIT 1", note)
-    if "@" in old or not was_sent:  # a teammate's note is theirs to erase
-        return
-    names = {"old": old, "new": str(uuid4()), "note": note}
+    if was_sent and "@" not in old:  # a teammate's note is theirs to erase
+        change_uuid(db, note, old, str(uuid4()))
+
+
+def change_uuid(db: Connection, note: int, old: str, new: str) -> None:
+    """To other machines the note is forgotten, and comes again as a new one."""
+    names = {"old": old, "new": new, "note": note}
     db.execute(
         """INSERT OR IGNORE INTO note_subjects
             SELECT ifnull(subject, :old), :new FROM findings WHERE uuid = :old;
@@ -155,7 +163,7 @@ def _share_afresh(db: Connection, note: int) -> None:
     )
     tombstones.add(db, LAPSED, old)
     tombstones.add(db, "note", old)
-    writing.set_columns(db, note, {"uuid": names["new"]})
+    writing.set_columns(db, note, {"uuid": new})
     db.execute(
         """DELETE FROM sync_revisions WHERE note_id = :note;
         DELETE FROM sync_ancestors WHERE note_id = :note;

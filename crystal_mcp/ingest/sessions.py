@@ -14,11 +14,11 @@ from crystal_mcp.sources.base import NAMESAKE_MARK, Excerpt, Message, Session
 from crystal_mcp.sources.reading.outputs import cleaned
 from crystal_mcp.sources.thread import LONGEST_TITLE, as_title
 from crystal_mcp.store import documents, drift, exclusions, families, leaks
-from crystal_mcp.store import projects as stored_projects
 from crystal_mcp.store.db import Connection, column, one
 from crystal_mcp.store.encoding import span, unpack
 from crystal_mcp.store.leaks import Mask
 from crystal_mcp.store.messages import Merge
+from crystal_mcp.store.projects import folders as seen_folders
 from crystal_mcp.store.rows import Row, all_masked, to_row
 from crystal_mcp.text import times
 
@@ -183,7 +183,9 @@ def _describe(db: Connection, id: int, excerpt: Prepared, reading: Reading) -> N
     if excerpt.project and session.cwd:
         has_grown = bool(excerpt.rows) and not (reading.reparsed or reading.from_start)
         started_at = next((row.at for row in excerpt.rows if row.at), None)
-        _assign_project(db, id, session.cwd, excerpt.project, started_at, has_grown)
+        # A remote that the transcript records needs no guess from the file's time.
+        written_at = None if session.remote else reading.modified
+        _assign_project(db, id, session.cwd, excerpt.project, started_at, written_at, has_grown)
     db.execute(
         """UPDATE sessions SET parent_uid = coalesce(?, parent_uid),
             title = coalesce(?, title), cwd = coalesce(?, cwd), branch = coalesce(?, branch),
@@ -199,17 +201,27 @@ def _describe(db: Connection, id: int, excerpt: Prepared, reading: Reading) -> N
 
 
 def _assign_project(
-    db: Connection, id: int, cwd: str, project: projects.Project, at: int | None, has_grown: bool
+    db: Connection,
+    id: int,
+    cwd: str,
+    project: projects.Project,
+    started_at: int | None,
+    written_at: int | None,
+    has_grown: bool,
 ) -> None:
     """A session keeps its key while it stays in its folder, whatever becomes of that."""
     old_cwd, old_key = one(db, "SELECT cwd, project_key FROM sessions WHERE id = ?", id)
     is_settled = old_key and cwd == old_cwd
     if is_settled and not has_grown:
         return
-    key = stored_projects.record(db, project, at)
+    key_then = seen_folders.key_at(db, project, written_at) if written_at else None
+    key_now = seen_folders.record(db, project, started_at)
+    key = key_then or key_now
     # What it does after the remote has changed is not for the old remote's team.
-    with_team = "SELECT 1 FROM sync_projects WHERE key = ? AND audience = 'team'"
-    if not is_settled or (one(db, with_team, old_key) and not one(db, with_team, key)):
+    has_left_team = seen_folders.is_with_team(db, old_key) and not seen_folders.is_with_team(
+        db, key
+    )
+    if not is_settled or has_left_team:
         known_as = one(db, "SELECT name FROM project_keys WHERE key = ?", key)
         name = project.name if key == project.key else known_as
         assign = "UPDATE sessions SET project_key = ?, project_name = ? WHERE id = ?"

@@ -54,6 +54,13 @@ def last_commit_by(git: Git, seconds: int) -> str | None:
     )
 
 
+def has_one_version(git: Git, path: str) -> bool:
+    """Whether the whole history is here, and a single commit in it touches the file."""
+    if git.run(["rev-parse", "--is-shallow-repository"]).strip() == b"true":
+        return False
+    return len(git.run(["rev-list", "--full-history", "-2", "HEAD", "--", path]).split()) == 1
+
+
 def later_names(git: Git, path: str) -> Iterator[str]:
     """Each name that a file was given after it lost this one, in commits or in the index."""
     staged = ["diff-index", "--cached", "--find-renames", "--diff-filter=R", *_RAW, "HEAD", "--"]

@@ -18,6 +18,7 @@ from crystal_mcp.store import digests, outside
 from crystal_mcp.store.db import Connection, one, rows
 from crystal_mcp.store.index import Place
 from crystal_mcp.text import cues
+from crystal_mcp.text.differences import differ_in_detail
 from crystal_mcp.text.terms import query_terms
 
 PASSAGES = 36
@@ -219,8 +220,11 @@ def _place(chosen: list[Candidate], lesson: Candidate) -> int:
     said = lesson.statement
     for place, told in enumerate(chosen):
         is_alike = said.likeness(told.statement) >= statements.ALIKE
-        is_newer = said.session != told.statement.session and said.is_later_than(told.statement)
-        if is_alike and is_newer and not lesson.is_outside:
+        if not is_alike or lesson.is_outside or not said.is_later_than(told.statement):
+            continue
+        # One conversation is told in its own order, unless it has corrected itself.
+        is_elsewhere = said.session != told.statement.session
+        if is_elsewhere or differ_in_detail(said.text, told.statement.text):
             return place
     return len(chosen)
 

@@ -4,17 +4,13 @@ Two that stay apart cost a line in a recall, while two that are wrongly merged g
 for good. And one character can reverse a lesson. So no rewording counts as the same.
 """
 
-import re
 import unicodedata
 from typing import Any
 
 from crystal_mcp.models.notes import FIELDS, Content, searched_parts
 from crystal_mcp.notes.content import as_stored, map_text
+from crystal_mcp.text.differences import without_trivia
 from crystal_mcp.text.terms import query_terms
-
-_CAPITALISED = re.compile(r"[A-Z][a-z]* ")
-_FULL_STOP = re.compile(r"(?<=\w)[.。]\Z")
-_SPACING_MATTERS = re.compile(r"[\n`'\"]")
 
 
 def are_the_same(first: Content, second: Content) -> bool:
@@ -29,7 +25,7 @@ def likeness(first: Content, second: Content) -> float:
 
 
 def _normalised(content: Content) -> dict[str, Any]:
-    values = map_text(as_stored(content), _without_trivia)
+    values = map_text(as_stored(content), _plain)
     return {
         name: sorted(value) if FIELDS[name].shape == "set" else value
         for name, value in values.items()
@@ -37,13 +33,7 @@ def _normalised(content: Content) -> dict[str, Any]:
     }
 
 
-def _without_trivia(text: str, field: str) -> str:
+def _plain(text: str, field: str) -> str:
     """Line endings never count. Nor do a sentence's spacing, opening capital and full stop."""
     text = "\n".join(line.rstrip() for line in unicodedata.normalize("NFC", text).splitlines())
-    if field not in FIELDS or not FIELDS[field].prose:
-        return text
-    if not _SPACING_MATTERS.search(text):
-        text = " ".join(text.split())
-    if _CAPITALISED.match(text):
-        text = text[0].lower() + text[1:]
-    return _FULL_STOP.sub("", text)
+    return without_trivia(text) if field in FIELDS and FIELDS[field].prose else text

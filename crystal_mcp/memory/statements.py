@@ -15,6 +15,7 @@ from crystal_mcp.store.db import Connection, one, rows
 from crystal_mcp.store.encoding import LAST_POSITION, span, split_id
 from crystal_mcp.store.passages import Passage
 from crystal_mcp.text import cues, prose, topics
+from crystal_mcp.text.differences import differ_in_detail
 from crystal_mcp.text.terms import index_terms, query_terms
 
 AUTHORITY: dict[Speaker, float] = {"user": 0.12, "plan": 0.15, "agent": 0, "summary": -0.12}
@@ -83,7 +84,8 @@ class Statement:
         if self.likeness(other) < SAME or self._contradicts(other):
             return False
         is_within = self.terms <= other.terms or other.terms <= self.terms
-        return is_within or min(prose.size(self.text), prose.size(other.text)) > FEW_WORDS
+        is_long = min(prose.size(self.text), prose.size(other.text)) > FEW_WORDS
+        return (is_within or is_long) and not differ_in_detail(self.text, other.text)
 
     def reverses(self, earlier: "Statement") -> bool:
         """Whether this, being later and on the same matter, seems to take `earlier` back."""

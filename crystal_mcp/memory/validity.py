@@ -65,6 +65,8 @@ class _History(NamedTuple):
     before_last_commit: bytes | None
     base: _Base | None
     at_base: bytes | None
+    has_one_version: bool
+    """Looked up only where the base is not certain."""
 
 
 @dataclass
@@ -188,7 +190,11 @@ def _add_histories(git: Git, files: list[_File]) -> None:
     found = git.objects(list({name for *_, objects in wanted for name in objects if name}))
     for file, later, base, (*heads, before_last, at_base) in wanted:
         at_head = next((found[name] for name in reversed(heads) if name in found), None)
-        file.history = _History(later, at_head, found.get(before_last), base, found.get(at_base))
+        is_guess = base and not base.is_certain and not later
+        has_one_version = bool(is_guess and file_history.has_one_version(git, file.names[0]))
+        file.history = _History(
+            later, at_head, found.get(before_last), base, found.get(at_base), has_one_version
+        )
 
 
 def _changes(file: _File, commits: Mapping[str, list[Commit]]) -> list[Commit]:
@@ -265,7 +271,13 @@ def _judge_by_history(file: _File, content: bytes, history: _History) -> _Findin
     if base is None:
         return _Finding("unknown", f"the history of {path} here does not reach back that far")
     if history.at_base is not None and digest(history.at_base) == digest(content):
-        return _Finding("present", f"{path} is as it was in {base.commit[:7]}, of that time")
+        # A fast-forward brings in commits with their old dates, and leaves no trace of when.
+        is_untouched = file.working.modified_at <= file.claim.at + SLACK_MILLISECONDS
+        if base.is_certain or is_untouched or history.has_one_version:
+            return _Finding("present", f"{path} is as it was in {base.commit[:7]}, of that time")
+        return _Finding(
+            "unknown", f"{path} has no later change, but an older one may have been merged since"
+        )
     if _was_edited(file, content, history):
         return _Finding("changed", f"{path} was edited since, and has uncommitted changes")
     if not history.commits and digest(content) != digest(history.at_head):
@@ -323,7 +335,11 @@ def _verdict(findings: list[_Finding], named: int) -> Validity:
     if not findings:
         reason = "none of its files can be read in this repository"
         return _unchecked(reason if named else "it names no file")
-    states = {finding.state for finding in findings} - {"unknown"} or {"unknown"}
+    states = {finding.state for finding in findings}
+    if states == {"present", "unknown"}:
+        states = {"unknown"}
+    elif len(states) > 1:
+        states.discard("unknown")
     state = states.pop() if len(states) == 1 else "changed"
     gravest = sorted(findings, key=lambda finding: finding.state == "present")
     clauses = [finding.clause for finding in gravest[:3]]

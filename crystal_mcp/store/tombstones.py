@@ -5,6 +5,11 @@ from collections.abc import Iterable
 from crystal_mcp.store.db import Connection, column, one
 from crystal_mcp.text import times
 
+LAPSED = "lapsed"
+"""Beside a note's tombstone, if nobody named the note. Its subject may get a note again."""
+DROPPED = "dropped"
+"""Beside both of those, if the note only went because the rules no longer find it."""
+
 
 def has(db: Connection, kind: str, uid: str | None) -> bool:
     return bool(one(db, "SELECT 1 FROM tombstones WHERE (kind, uid) = (?, ?)", kind, uid))
@@ -14,6 +19,12 @@ def add(db: Connection, kind: str, uid: str | None) -> bool:
     """False if it was there already."""
     db.execute("INSERT OR IGNORE INTO tombstones VALUES (?, ?, ?)", (kind, uid, times.now()))
     return bool(db.changes())
+
+
+def created_at(db: Connection, kind: str, uid: str) -> int:
+    """0 if there is none."""
+    select = "SELECT created_at FROM tombstones WHERE (kind, uid) = (?, ?)"
+    return one(db, select, kind, uid) or 0
 
 
 def add_all(db: Connection, kind: str, uids: Iterable[str]) -> None:

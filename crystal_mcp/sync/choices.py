@@ -27,11 +27,17 @@ def untold(db: Connection) -> list[Choice]:
 
 
 def allows(db: Connection, note: int) -> bool:
-    """A change to a teammate's note is for the team, so it needs that choice."""
+    """A change to a teammate's note is for the team, so it needs that choice.
+
+    A lesson quotes a conversation, and so waits for an edit. Machines that get the conversation
+    extract it themselves, and need it only once it has been retired, superseded or restored.
+    """
     select = """SELECT 1 FROM notes
         JOIN sync_projects ON key = shared_under
         WHERE id = ? AND (audience = 'team' OR audience = 'private' AND NOT instr(uuid, '@'))
-        AND (edited != '[]' OR source_type NOT IN (SELECT value FROM json_each(?)))"""
+        AND (edited != '[]' OR source_type NOT IN (SELECT value FROM json_each(?))
+            OR conversations AND (retired OR superseded_by OR EXISTS (
+                SELECT 1 FROM note_revisions WHERE note_id = id AND reason = 'restored')))"""
     is_shared = one(db, select, note, json.dumps(QUOTING_KINDS))
     return bool(is_shared) and not (exclusions.covers_note(db, note) or _has_left_team(db, note))
 

@@ -3,15 +3,17 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
+from uuid import NAMESPACE_URL, uuid5
 
 from crystal_mcp.errors import CrystalError
 from crystal_mcp.forgetting import choosing, continuing, erasing
 from crystal_mcp.notes import removal
 from crystal_mcp.store import projects, tombstones, unscrubbed
 from crystal_mcp.store.conversations import holding
-from crystal_mcp.store.db import Connection, column, fact, rows, set_fact
+from crystal_mcp.store.db import Connection, column, fact, one, rows, set_fact
 from crystal_mcp.store.leaks import MARKER
-from crystal_mcp.sync import combining, conversations, masking, notes, outbox, relations
+from crystal_mcp.store.tombstones import DROPPED, LAPSED
+from crystal_mcp.sync import combining, conversations, masking, notes, outbox, relations, revisions
 from crystal_mcp.sync.entries import Arrival, Entry, local_uuid, shared_name
 from crystal_mcp.sync.outbox import Pending
 from crystal_mcp.text.needles import Needle
@@ -39,6 +41,9 @@ def checked(arrivals: Sequence[Arrival], me: str) -> Checked:
 def merge(db: Connection, valid: Checked, me: str) -> int:
     """Returns how many were news."""
     news, replies = 0, []
+    for arrival, uuid in valid:
+        if arrival.entry.kind == "forgotten note" and arrival.entry.body == DROPPED:
+            _keep_if_wanted(db, uuid, me)
     with outbox.muted(db):
         for arrival, held in valid:
             kind = arrival.entry.kind
@@ -85,14 +90,30 @@ def drop_teammates(db: Connection, owner: str | None = None, project: str | None
 
 
 def _forget_note(db: Connection, arrival: Arrival, uuid: str, _: str) -> bool:
-    # It only went with its conversation, so its error may get a card again here too.
-    if arrival.entry.body == erasing.LAPSED and not tombstones.has(db, "note", uuid):
-        tombstones.add(db, erasing.LAPSED, uuid)
+    # Nobody named it, so its error may get a card again here too.
+    if arrival.entry.body in (LAPSED, DROPPED) and not tombstones.has(db, "note", uuid):
+        tombstones.add(db, LAPSED, uuid)
     if ids := column(db, "SELECT id FROM notes WHERE uuid = ?", uuid):
         # The machine that forgot it has retired what it superseded, and sends that revision.
         db.execute("UPDATE notes SET superseded_by = NULL WHERE superseded_by = ?", ids)
         erasing.erase(db, notes=ids)
     return tombstones.add(db, "note", uuid) or bool(ids)
+
+
+def _keep_if_wanted(db: Connection, uuid: str, me: str) -> None:
+    """A note that another machine's rules dropped stays if it was found or worked on here."""
+    select = """SELECT id, edited != '[]' OR retired,
+        EXISTS (SELECT 1 FROM findings WHERE uuid = ?1) FROM notes WHERE uuid = ?1"""
+    note, is_worked_on, is_found = one(db, select, uuid) or (None, False, False)
+    if is_worked_on and "@" in uuid:  # of a teammate's note, only this user's own work counts
+        authors = [revision.author for revision in revisions.of(db, note)]
+        is_worked_on = me in authors or revisions.has_unsent(db, note)
+    # The same on each of the user's machines, so that they keep one note between them.
+    new = str(uuid5(NAMESPACE_URL, f"{uuid} kept"))
+    if (is_worked_on or is_found) and not one(db, "SELECT 1 FROM notes WHERE uuid = ?", new):
+        tombstones.add(db, DROPPED, uuid)
+        erasing.change_uuid(db, note, uuid, new)
+        db.execute("UPDATE notes SET author = NULL WHERE id = ?", (note,))
 
 
 def _notes_that_go_with(db: Connection, uid: str) -> list[Pending]:

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from crystal_mcp.forgetting.erasing import LAPSED
 from crystal_mcp.models.sync import Choice, Outgoing
 from crystal_mcp.store import titles, tombstones
 from crystal_mcp.store.db import Connection, one, rows
+from crystal_mcp.store.tombstones import DROPPED, LAPSED
 from crystal_mcp.sync import choices, conversations, notes, outbox, relations, revisions
 from crystal_mcp.sync.entries import Entry, shared_name
 from crystal_mcp.sync.outbox import Pending
@@ -19,7 +19,9 @@ def entries_for(db: Connection, change: Pending, me: str) -> list[Entry]:
         case "relation":
             return relations.unsent(db, change.uid, me)
         case "forgotten note":
-            why = LAPSED if tombstones.has(db, LAPSED, change.uid) else ""
+            why = next(
+                (why for why in (DROPPED, LAPSED) if tombstones.has(db, why, change.uid)), ""
+            )
             return [Entry(change.kind, *shared_name(change.uid, me), body=why)]
         case "forgotten conversation" | "forgotten text":
             return [Entry(change.kind, me, change.uid)]

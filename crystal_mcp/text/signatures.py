@@ -32,7 +32,13 @@ _REASONS = "bad|unauthorized|forbidden|not|conflict|too|internal|service|gateway
 _FIRST_EPHEMERAL_PORT = 32768
 _HIGH_SERVICE_PORTS = (33060, 50051, 54321, 54322, 61616)
 _PORT = re.compile(r"(?:^\w+://(?:[^/@]*@)?(?:\[.*\]|[^/:]*)|^(?!\w+://).*[^:]|^::):(\d+)(?:/|$)")
-_BEFORE_A_PORT = r"""(?:\bport[ =:"']{1,3}|<address>', |\btcp :)"""
+_BEFORE_A_PORT = (
+    r"""(?:\bport[ =:"']{1,3}|<address>(?:', |#)|\btcp[46]? :|`:`|端口[ :：]{1,2}"""
+    r"|\b(?:failed|address|to) \('[\w.-]+', |\bconnect to [\w.<>-]+ \()"
+)
+# Java writes an address after a slash, and PostgreSQL names its socket after its port.
+_PORT_IN_PATH = re.compile(r"(?:^/[\d.]+:|\.s\.pgsql\.)(\d+)\.?$")
+_SOCKET = re.compile(r"([a-z]+)\.sock\.?$")
 _ABOUT_THE_NETWORK = re.compile(r"conn|dial|listen|bind|addr|socket|refused|reach|tcp|server|host")
 
 # Applied in order to a lower-case line. What the group `keep` matches stays as it is.
@@ -57,7 +63,8 @@ _MASKS = [
         ),
         (
             rf"(?P<port>{_BEFORE_A_PORT})\d+\b"
-            r"|(?P<keep>(?:(?<=<address>:)|(?<=<url>:))\d+|\b(?:http(?:/[\d.]+)?|status|code|errno|error|sqlstate|returned|curl)"
+            r"|(?P<keep>(?:(?<=<address>:)|(?<=<url>:)|(?<=<path>:))\d+"
+            r"|\b(?:http(?:/[\d.]+)?|status|code|errno|error|sqlstate|returned|curl)"
             rf"[ :=(\[]{{1,3}}\d{{1,5}}\b|\b[45]\d\d(?=[ :(]+(?:{_REASONS}))|\bora-\d+"
             r"|\b\d+(?:\.\d+)+\b|\b[a-z]{1,3}\d{3,5}\b)"
             r"|\b\d+\b|(?<![a-z0-9])(?=[a-f]*\d)[0-9a-f]{7,}\b"
@@ -129,7 +136,8 @@ def signature(error_line: str) -> str:
 
 
 def without_ports(signature: str) -> str:
-    masked = re.sub(r"(<address>|<url>):\d+", r"\1", signature)
+    """As the first release had it."""
+    masked = re.sub(r"(<address>|<url>|<path>):(?:\d+|[a-z]+\.socket)", r"\1", signature)
     return re.sub(rf"({_BEFORE_A_PORT})\d+\b", r"\1<n>", masked)
 
 
@@ -219,14 +227,25 @@ def _masked(pattern: re.Pattern[str], mask: str, text: str) -> str:
         if match.lastgroup == "port":
             is_kept = _is_service_port(match[0].removeprefix(match["port"]))
             return match[0] if is_kept else match["port"] + mask
-        port = _PORT.match(match[0]) if mask in ("<url>", "<address>") else None
-        # A bare `name:12` is as often a file and a line.
-        is_address = not re.fullmatch(r"[a-z][\w.-]*:\d+", match[0]) or _ABOUT_THE_NETWORK.search(
-            text
-        )
-        return f"{mask}:{port[1]}" if port and is_address and _is_service_port(port[1]) else mask
+        service = _service_in(match[0], mask, text)
+        return f"{mask}:{service}" if service else mask
 
     return pattern.sub(replacement, text)
+
+
+def _service_in(masked: str, mask: str, line: str) -> str | None:
+    """The port or the socket that an address, a URL or a path names."""
+    port = None
+    if mask == "<path>":
+        socket = _SOCKET.search(masked)
+        if socket:
+            return f"{socket[1]}.socket"
+        port = _PORT_IN_PATH.search(masked)
+    elif mask in ("<url>", "<address>"):
+        may_be_a_file_and_line = re.fullmatch(r"[a-z][\w.-]*:\d+", masked)
+        if not may_be_a_file_and_line or _ABOUT_THE_NETWORK.search(line):
+            port = _PORT.match(masked)
+    return port[1] if port and _is_service_port(port[1]) else None
 
 
 def _is_service_port(digits: str) -> bool:

@@ -2,6 +2,7 @@
 
 import lzma
 from contextlib import closing
+from datetime import UTC, datetime, timedelta
 from uuid import NAMESPACE_URL, uuid5
 
 import apsw
@@ -16,12 +17,13 @@ from crystal_mcp.notes import writing
 from crystal_mcp.store import tombstones
 from crystal_mcp.store.db import FILE_NAME, column, one, rows
 from tests.formats.keep import KEPT
+from tests.helpers.repositories import git, new_repository
 
 REFUSED = "Error: connect ECONNREFUSED 127.0.0.1:{}"
 
 
-def fixed(home, id, port=5432, remedy="docker compose up db"):
-    session = ClaudeSession(home, id=id).user("Run the tests.")
+def fixed(home, id, port=5432, remedy="docker compose up db", start=None, cwd="/home/dev/shop"):
+    session = ClaudeSession(home, id, cwd, start).user("Run the tests.")
     session.shell("npm test", REFUSED.format(port), 1).shell(remedy, "up").shell("npm test", "ok")
     return session
 
@@ -106,14 +108,19 @@ async def test_a_card_stays_as_it_was_left_when_its_subject_changes(
     assert [each.id for each in await cards(crystal)] == ([card.id] if choice == "keep" else [])
 
 
-async def test_a_card_forgotten_before_ports_counted_stays_forgotten(crystal, home):
+@pytest.mark.parametrize("is_in_order", [True, False])
+async def test_a_card_forgotten_before_ports_counted_bars_only_its_own(crystal, home, is_in_order):
     ClaudeSession(home, id="other").user("Hello there.")
     await crystal.import_conversations()
     project = await crystal.store.read(one, "SELECT project_key FROM sessions")
     uuid = uuid5(NAMESPACE_URL, f"crystal:fix:{project}:error: connect econnrefused <address>")
     await crystal.store.write(tombstones.add, "note", str(uuid))
-    fixed(home, "first")
-    assert await cards(crystal) == []
+    afterwards = (datetime.now(UTC) + timedelta(minutes=1)).isoformat()
+    fixed(home, "redis", 6379, "docker compose up redis", afterwards)
+    for start in (None, afterwards) if is_in_order else (afterwards, None):
+        fixed(home, None, start=start)
+        await cards(crystal)
+    assert await remedies(crystal) == ["Ran `docker compose up redis`."]
 
 
 @pytest.mark.parametrize("is_retired", [False, True])
@@ -176,3 +183,16 @@ async def test_an_extractor_that_fails_stops_no_import(crystal, home, monkeypatc
     with_new_rules(monkeypatch, lambda *_: 1 / 0)
     assert (await crystal.import_conversations()).imported == 1
     assert "'fixes' failed on session first" in caplog.text
+
+
+async def test_such_a_card_stays_forgotten_under_a_new_remote(crystal, home):
+    shop = new_repository(home / "shop", "example.com:acme/shop")
+    key = (await crystal.notes.create({"title": "Hello"}, shop)).project_key
+    uuid = uuid5(NAMESPACE_URL, f"crystal:fix:{key}:error: connect econnrefused <address>")
+    await crystal.store.write(tombstones.add, "note", str(uuid))
+    git(shop, "remote", "set-url", "origin", "example.com:me/shop")
+    afterwards = (datetime.now(UTC) + timedelta(minutes=1)).isoformat()
+    for start in afterwards, None:
+        fixed(home, None, start=start, cwd=shop)
+        found = await cards(crystal)
+    assert [note.title for note in found] == ["Hello"]

@@ -6,16 +6,21 @@ The server's file is the output of `pg_dump --inserts`.
 """
 
 import lzma
+import os
+import shutil
 import subprocess
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, closing
 from pathlib import Path
 
+import apsw
 import pytest
 
 from crystal_mcp.api import Crystal
 from crystal_mcp.config import Config
 from crystal_mcp.store.db import FILE_NAME
-from tests.helpers.postgres import MEMBERS, id_of, programs, settle, share, titles
+from crystal_mcp.store.filters import Filters
+from tests.helpers.postgres import MEMBERS, id_of, programs, settle, share, titles, write
+from tests.helpers.repositories import git, new_repository
 
 KEPT = Path(__file__).with_name("sync2")
 
@@ -28,7 +33,23 @@ def kept_server(cluster):
 
 
 @pytest.fixture
-async def members(kept_server, tmp_path, monkeypatch):
+def clones(home):
+    """dev1's two clones, which are older than the stores. Their keys do not depend on the place."""
+    for name in "shop", "diary":
+        clone = new_repository(home / "code" / name, f"git@example.com:team/{name}.git")
+        os.utime(clone / ".git/description", (1, 1))
+    return home / "code"
+
+
+@pytest.fixture
+def before_the_upgrade():
+    """Tests that change the clones first give this a value."""
+
+
+@pytest.fixture
+async def members(kept_server, clones, before_the_upgrade, tmp_path, monkeypatch):
+    if before_the_upgrade:
+        before_the_upgrade(clones)
     monkeypatch.setenv("CRYSTAL_EMBEDDING_PROVIDER", "none")
     async with AsyncExitStack() as stores:
         opened = []
@@ -36,6 +57,9 @@ async def members(kept_server, tmp_path, monkeypatch):
             (tmp_path / role).mkdir(0o700)
             store = lzma.decompress((KEPT / f"{role}.db.xz").read_bytes())
             (tmp_path / role / FILE_NAME).write_bytes(store)
+            with closing(apsw.Connection(str(tmp_path / role / FILE_NAME))) as db:
+                move = "UPDATE notes SET cwd = replace(cwd, '/tmp/dev/code', ?)"
+                db.execute(move, (str(clones),))
             opened.append(await stores.enter_async_context(Crystal(Config(tmp_path / role))))
             await opened[-1].sync.connect(kept_server.url(role))
         yield opened
@@ -74,3 +98,24 @@ async def test_a_team_gets_none_of_the_history_that_was_sent_privately(members, 
     await share(members[0], "diary", "team")
     await settle(*members)
     assert "Diary" in titles(members[1]) and "confession" not in kept_server.text()
+
+
+def change_the_clones(clones):
+    git(clones / "shop", "remote", "set-url", "origin", "git@example.org:me/store.git")
+    shutil.rmtree(clones / "diary")
+    new_repository(clones / "diary", "git@example.com:team/blog.git")
+
+
+@pytest.mark.parametrize("before_the_upgrade", [change_the_clones])
+async def test_projects_are_joined_to_their_folders_and_shared_no_wider(
+    members, clones, kept_server
+):
+    laptop, other = members
+    for name, count in ("shop", 1), ("diary", 0):
+        assert (await laptop.notes.page(Filters(project=str(clones / name)))).total == count
+    await write(laptop, clones / "shop", "Under the new remote")
+    await settle(*members)
+    assert titles(other) == ["Pool", "Retired"] and "new remote" not in kept_server.text()
+    await laptop.sync.unshare(str(clones / "shop"))
+    await settle(*members)
+    assert titles(other) == []

@@ -273,3 +273,20 @@ async def test_a_missing_object_is_not_fetched(shop, program):
     with pytest.raises(subprocess.CalledProcessError):
         git(shop, "cat-file", "-p", blob)
     assert program.with_name("ran").exists()
+
+
+async def test_without_a_reflog_a_fast_forward_of_older_commits_is_unknown(shop, tmp_path):
+    branch_from_before(shop)
+    git(shop, "merge", "--ff-only", "rewrite", hours=1)
+    git(tmp_path, "clone", shop.as_uri(), "whole", hours=2)
+    git(tmp_path, "clone", "--depth=1", shop.as_uri(), "shallow", hours=2)
+    git(shop, "reflog", "expire", "--expire=all", "--all")
+    for folder in shop, tmp_path / "whole", tmp_path / "shallow":
+        assert await state(folder, cwd=folder, diff=None) == "unknown"
+
+
+async def test_one_file_that_is_as_it_was_does_not_vouch_for_another(shop):
+    commit(shop, "TAX = 1", -40, "src/tax.py")
+    commit(shop, FIXED, 1)
+    [validity] = await check(shop, [Claim(["src/tax.py", "src/cart.py"], str(shop), AT * 1000)], 30)
+    assert validity.state == "unknown"

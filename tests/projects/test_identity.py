@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import time
 
 import pytest
 
@@ -10,7 +11,6 @@ from crystal_mcp.interfaces.demo.transcripts import ClaudeSession, CodexSession
 from crystal_mcp.memory.location import NO_HISTORY
 from crystal_mcp.models.hooks import Moment
 from crystal_mcp.projects import identify, remote_identity
-from crystal_mcp.store import projects
 from crystal_mcp.store.filters import Filters
 from tests.helpers.remembered import fixed, recall, write
 from tests.helpers.repositories import git, new_repository
@@ -192,6 +192,7 @@ async def test_a_split_gives_each_part_its_card_back_and_lasts(crystal, home):
         acme@vs-ssh.visualstudio.com:v3/acme/My%20Shop/api
         https://acme.visualstudio.com/DefaultCollection/My%20Shop/_git/api""",
         "https://dev.azure.com/acme/_git/api git@ssh.dev.azure.com:v3/acme/api/api",
+        "https://dev.azure.com/acme/%C3%89/_git/api git@azure.office:v3/acme/É/api",
         """https://git.example.com/scm/SHOP/api.git ssh://git@git.example.com:7999/shop/api.git
         https://git.example.com/bitbucket/scm/shop/api.git""",
         """https://github.com/acme/api ssh://git@ssh.github.com:443/acme/api.git
@@ -203,6 +204,7 @@ def test_the_addresses_of_one_repository_agree(home, urls):
     (home / ".ssh").mkdir()
     (home / ".ssh/config").write_text(
         "\ufeffInclude more*\r\nHost work second.account\r\n  HostName=ssh.github.com\r\n"
+        "Host azure.office\r\n  HostName ssh.dev.azure.com\r\n"
         "Host git.example.net\r\n  HostName 192.0.2.7\r\n",
         "utf-8",
     )
@@ -305,18 +307,41 @@ async def test_an_exclusion_covers_every_key_of_its_project(crystal, home, patte
     assert (await crystal.conversations()).items == await crystal.projects.all() == []
 
 
-async def test_an_older_store_is_joined_to_the_folders_as_they_are_now(crystal, home):
-    shop, reused = with_remote(home / "shop"), new_repository(home / "blog", "example.com:a/blog")
-    for folder in shop, reused:
-        ClaudeSession(home, cwd=folder).user("Hello")
+def written_a_moment_ago(session):
+    """After the first repository was made, and before whatever comes next."""
+    time.sleep(0.02)
+    session.user("More")
+    time.sleep(0.02)
+
+
+@pytest.mark.parametrize("first", [plain, new_repository, with_remote])
+async def test_a_session_from_before_its_folder_was_reused_is_not_the_newcomers(
+    crystal, home, first
+):
+    shop = first(home / "shop")
+    await write(crystal, shop)
+    written_a_moment_ago(ClaudeSession(home, cwd=shop))
+    kept = shop.rename(home / "archive")
+    ClaudeSession(home, cwd=new_repository(shop, NEW)).user("The second one")
     await crystal.import_conversations()
-    set_url(shop)
-    shutil.rmtree(reused)
-    new_repository(reused, "example.com:a/diary")
+    assert (await count(crystal, str(shop)), await count(crystal, str(kept))) == (1, 1)
 
-    def upgrade(db):
-        db.execute("DELETE FROM project_keys; DELETE FROM project_folders")
-        projects.catch_up(db, is_upgrade=True)
 
-    await crystal.store.write(upgrade)
-    assert (await count(crystal, str(shop)), await count(crystal, str(reused))) == (1, 0)
+async def test_a_session_from_before_a_new_remote_keeps_the_private_key(crystal, home):
+    shop = with_remote(home / "shop")
+    await write(crystal, shop)
+    written_a_moment_ago(ClaudeSession(home, cwd=shop))
+    ClaudeSession(home, cwd=set_url(shop)).user("Under the new remote")
+    await crystal.import_conversations()
+    [project] = await crystal.projects.all()
+    assert [key.conversations for key in project.keys] == [1, 1]
+
+
+def test_a_remote_is_read_whole_and_without_its_comment(home):
+    shop, blog = (new_repository(home / name, f"/My Repos/{name}") for name in ("shop", "blog"))
+    config = blog / ".git/config"
+    config.write_text(config.read_text().replace("Repos/blog", "Repos/blog  ; the old one"))
+    assert [identify(str(top)).remote for top in (shop, blog)] == [
+        "/my repos/shop",
+        "/my repos/blog",
+    ]

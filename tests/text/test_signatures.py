@@ -44,13 +44,27 @@ WITH_A_PORT = [
     "HTTPConnectionPool(host='localhost', port={}): Max retries exceeded",
     "Cannot reach postgres://app@db.internal:{}/shop",
     'Get "http://localhost:{}": connection refused',
+    "Error: P1001: Can't reach database server at `localhost`:`{}`",
+    "java.net.ConnectException: Failed to connect to /127.0.0.1:{}",
+    'connection to server on socket "/tmp/.s.PGSQL.{}" failed: No such file or directory',
+    "OSError: Connect call failed ('db', {})",
+    "listen tcp4 :{}: bind: address already in use",
+    "nc: connect to db ({}) failed",
+    "错误：无法连接到端口 {}",
 ]
 
 
 @pytest.mark.parametrize("template", WITH_A_PORT)
 def test_only_a_services_port_is_kept(template):
     service, ephemeral, other = (signature(template.format(n)) for n in (5432, 49731, 58012))
-    assert without_ports(service) == ephemeral == other
+    assert service != without_ports(service) == ephemeral == other
+
+
+def test_a_socket_names_its_service_wherever_it_lies():
+    files = "/run/docker.sock", "/home/dev/.colima/docker.sock", "/run/redis.sock"
+    docker, moved, redis = (signature(f"Error: connect ENOENT {file}") for file in files)
+    assert docker == moved != redis
+    assert without_ports(redis) == "error: connect enoent <path>"
 
 
 @pytest.mark.parametrize(

@@ -37,7 +37,6 @@ class FixCards(NoteExtractor):
                 by_position[fix.passed_at].at,
                 subject=f"rule {fix.rule}" if fix.rule else error,
                 content=_card(session, fix, [by_position[at] for at in fix.evidence]),
-                former_subject=without_ports(error),
             )
 
     def combine(self, found: Sequence[Content]) -> Content:
@@ -53,6 +52,9 @@ class FixCards(NoteExtractor):
             code_snippets=examples[:MOST_EXAMPLES],
             files_touched=distinct(example.description for example in examples[:MOST_EXAMPLES]),
         )
+
+    def former_subject(self, content: Content) -> str:
+        return without_ports(signature(content.error_signatures[0]))
 
     def variant(self, content: Content) -> Hashable:
         """The lines that were changed, or else the commands. A rule's examples are all one fix."""

@@ -13,6 +13,7 @@ from crystal_mcp.sources.base import COMPACTION, PLAN
 from crystal_mcp.store import outside
 from crystal_mcp.store.db import Connection, column
 from crystal_mcp.text import mentions, shell
+from crystal_mcp.text.differences import differ_in_detail, without_trivia
 from crystal_mcp.text.trimming import clipped
 
 LONGEST_TITLE = 160
@@ -54,9 +55,9 @@ class Lessons(NoteExtractor):
             if influence.covers(message.position, f"{lesson.text} {lesson.remedy or ''}"):
                 continue
             new = _finding(session, message, lesson)
-            if any(_overlap(new.content, old) >= SAME_LESSON for old in settled):
+            if any(_retells(new.content, old) for old in settled):
                 continue
-            twins = [old for old in kept if _overlap(new.content, old.content) >= SAME_LESSON]
+            twins = [old for old in kept if _retells(new.content, old.content)]
             if all(self._improves_on(new, old) for old in twins):
                 kept = [*(old for old in kept if old not in twins), new]
         return kept
@@ -72,9 +73,12 @@ class Lessons(NoteExtractor):
         return is_near and _rank(new.content) >= _rank(old.content)
 
 
-def _overlap(one: Content, other: Content) -> float:
+def _retells(one: Content, other: Content) -> bool:
     ours, theirs = links.words(one), links.words(other)
-    return len(ours & theirs) / max(min(len(ours), len(theirs)), 1)
+    if len(ours & theirs) < SAME_LESSON * max(min(len(ours), len(theirs)), 1):
+        return False
+    pairs = (one.summary, other.summary), (one.resolution or "", other.resolution or "")
+    return not any(differ_in_detail(*pair) for pair in pairs)
 
 
 def _rank(content: Content) -> tuple[bool, bool]:
@@ -130,7 +134,7 @@ def _finding(session: StoredSession, message: StoredMessage, lesson: Lesson) -> 
         tags=[lesson.kind],
         evidence=[Evidence(session.uid, message.position, clipped(lesson.text, LONGEST_QUOTE))],
     )
-    subject = " ".join(re.findall(r"\w+", lesson.text.lower()))
+    subject = "\n".join(map(without_trivia, [lesson.text, lesson.remedy or ""]))
     return Finding(message.position, message.at, subject, content)
 
 

@@ -79,6 +79,31 @@ def record(db: Connection, found: Project, at: int | None = None) -> str:
     return key
 
 
+def key_at(db: Connection, found: Project, at: int) -> str | None:
+    """The key that a folder had at that time, if the disk shows that it has got another since."""
+    disk = found.disk
+    if not disk or not disk.git_created:
+        return None
+    here = sightings(db, "folder = ? AND inode IS NOT NULL", found.folder)
+    if at < disk.git_created // 10**6:
+        earlier = [seen for seen in here if (seen.git_created or 0) // 10**6 <= at]
+    elif at < disk.configured_at // 10**6:
+        # Git also rewrites its settings for other reasons. In doubt, no team gets the work.
+        earlier = [
+            seen
+            for seen in here
+            if seen.git_created == disk.git_created and seen.key.startswith("git:")
+            if seen.key not in (found.key, found.literal_key) and not is_with_team(db, seen.key)
+        ]
+    else:
+        return None
+    return earlier[0].key if earlier else None
+
+
+def is_with_team(db: Connection, key: str) -> bool:
+    return bool(one(db, "SELECT 1 FROM sync_projects WHERE key = ? AND audience = 'team'", key))
+
+
 def add_key(db: Connection, key: str, name: str | None, remote: str | None, at: int) -> None:
     db.execute(
         """INSERT INTO project_keys (key, name, remote, first_seen) VALUES (?1, ?2, ?3, ?4)
