@@ -10,6 +10,7 @@ from msgspec import json
 from crystal_mcp.llm import usage
 from crystal_mcp.memory.recall import Choice, Chosen, Request
 from crystal_mcp.memory.statements import Statement
+from crystal_mcp.memory.validity import NOT_CHECKED
 from crystal_mcp.models.memory import Item, Lesson, Precedent, Recall, Superseded, compact
 from crystal_mcp.models.notes import kind_of
 from crystal_mcp.notes import relations
@@ -158,7 +159,7 @@ def _item(db: Connection, choice: Choice, request: Request) -> Item:
             replace(proof, quote=new(proof.quote, LONGEST_QUOTE) or "")
             for proof in note.evidence[:2]
         ],
-        validity=None,
+        validity=NOT_CHECKED,
         author=note.author,
         outside_text=choice.is_outside,
     )

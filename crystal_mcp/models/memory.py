@@ -88,8 +88,7 @@ class Item:
     origin: str
     project_name: str | None
     evidence: list[Evidence]
-    validity: Validity | None
-    """Null if there is no checkout of its project to check it against."""
+    validity: Validity
     author: str | None = None
     outside_text: bool = False
 

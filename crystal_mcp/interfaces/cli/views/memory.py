@@ -132,9 +132,8 @@ def _item(item: Item) -> None:
             )
     for old in item.supersedes:
         _indented(plain(f"Replaces note {old.note_id}: {old.title}", "dim"))
-    if item.validity:
-        state = plain(f"{item.validity.state}. ", f"bold {_STATES[item.validity.state]}")
-        _indented(state + plain(item.validity.detail, "dim"))
+    state = plain(f"{item.validity.state}. ", f"bold {_STATES[item.validity.state]}")
+    _indented(state + plain(item.validity.detail, "dim"))
     for proof in item.evidence[:1]:
         _read_on(proof.conversation_id, proof.position)
     console.print()
