@@ -12,7 +12,7 @@ from crystal_mcp import projects
 from crystal_mcp.api import Crystal
 from crystal_mcp.config import VARIABLES, Config
 from crystal_mcp.errors import InvalidInput
-from crystal_mcp.interfaces.clients import files, hook
+from crystal_mcp.interfaces.clients import events, files
 from crystal_mcp.redact import redact
 from crystal_mcp.search.query import Query
 from crystal_mcp.store.filters import Filters
@@ -154,9 +154,9 @@ def test_any_remote_or_folder_names_a_project(fuzz, home):
 
 def test_any_hook_event_gets_advice_or_none(fuzz, run):
     def check(event):
-        if moment := hook.moment_of(event):
+        if moment := events.moment_of(event):
             advice = run(lambda crystal: crystal.memory.advise(moment))
-            assert json.dumps(advice) in json.dumps(hook.reply_to(event, advice))
+            assert json.dumps(advice) in json.dumps(events.reply_to(event, advice))
 
     names = "SessionStart UserPromptSubmit PostToolUseFailure".split()
     keys = "session_id cwd workspace_roots prompt source tool_input error".split()

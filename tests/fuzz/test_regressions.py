@@ -9,7 +9,7 @@ import zstandard
 from crystal_mcp import projects
 from crystal_mcp.config import Config
 from crystal_mcp.errors import InvalidInput
-from crystal_mcp.interfaces.clients import hook
+from crystal_mcp.interfaces.clients import events
 from crystal_mcp.interfaces.demo.transcripts import CodexSession
 from crystal_mcp.store.filters import Filters
 from crystal_mcp.text import times, toml
@@ -88,7 +88,7 @@ def test_a_blank_kind_is_refused():
 
 
 def test_a_hook_ignores_fields_of_another_type():
-    moment = hook.moment_of({"session_id": ["\ud83d"], "workspace_roots": True})
+    moment = events.moment_of({"session_id": ["\ud83d"], "workspace_roots": True})
     assert (moment.kind, moment.session, moment.cwd) == ("start", "", None)
 
 

@@ -7,7 +7,7 @@ from crystal_mcp.extract import commands
 from crystal_mcp.extract.lessons import passages
 from crystal_mcp.extract.summaries import runner
 from crystal_mcp.ingest import extraction
-from crystal_mcp.interfaces.clients import hook
+from crystal_mcp.interfaces.clients import events, hook
 from crystal_mcp.interfaces.dashboard import access, guard
 from crystal_mcp.interfaces.leader import watcher
 from crystal_mcp.interfaces.mcp import replies
@@ -136,7 +136,7 @@ SECTIONS = {
         ),
         ("A request or plan in a handoff", characters(handoff.LONGEST_REQUEST), "It is cut short"),
         ("What a hook adds", characters(briefing.LONGEST), "Items are left out"),
-        ("A prompt or output that it reads", characters(hook.LONGEST_TEXT), "It is cut"),
+        ("A prompt or output that it reads", characters(events.LONGEST_TEXT), "It is cut"),
         ("Its time", seconds(hook.SECONDS), "It adds nothing"),
     ],
     "Models": [

@@ -1,6 +1,6 @@
 import pytest
 
-from crystal_mcp.interfaces.clients.hook import moment_of, reply_to
+from crystal_mcp.interfaces.clients.events import moment_of, reply_to
 from crystal_mcp.interfaces.demo.transcripts import ClaudeSession
 from tests.helpers.remembered import write
 from tests.helpers.repositories import new_repository

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from crystal_mcp.interfaces.clients import hook
+from crystal_mcp.interfaces.clients.events import moment_of
 from crystal_mcp.interfaces.demo.transcripts import ClaudeSession, CodexSession
 from crystal_mcp.sources import answers
 from crystal_mcp.text import prompts
@@ -61,7 +61,7 @@ def test_only_what_a_client_added_is_cut(text, words):
 
 @pytest.mark.parametrize("text", [TEAMMATE, "<task-notification>Done at last</task-notification>"])
 def test_the_prompt_hook_ignores_what_no_person_typed(text):
-    assert hook.moment_of({"hook_event_name": "UserPromptSubmit", "prompt": text}) is None
+    assert moment_of({"hook_event_name": "UserPromptSubmit", "prompt": text}) is None
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from crystal_mcp.interfaces.clients import hook
+from crystal_mcp.interfaces.clients import events, hook
 from crystal_mcp.interfaces.demo.transcripts import ClaudeSession
 from crystal_mcp.system import channel
 from tests.helpers.remembered import BLOG, DATES, REFUSED, REFUSED_AGAIN, SHOP, fixed, write
@@ -25,7 +25,7 @@ def prompt(text):
 @pytest.fixture
 def told(crystal):
     async def told(event, session="now"):
-        moment = hook.moment_of({"session_id": session, "cwd": SHOP} | event)
+        moment = events.moment_of({"session_id": session, "cwd": SHOP} | event)
         return await crystal.memory.advise(moment) if moment else ""
 
     return told

@@ -1,0 +1,146 @@
+"""Translates each client's hook event into a `Moment`, and advice into the reply that it reads.
+
+Claude Code, Codex, Gemini CLI, Trae, VS Code and our OpenCode plug-in share one shape, apart from
+their names for events and tools. Cursor and Copilot CLI have their own. A hook runs before every
+prompt, so nothing heavy may be imported here.
+"""
+
+import re
+
+from crystal_mcp.models.hooks import Moment
+from crystal_mcp.text import prompts
+from crystal_mcp.text.values import Record, decoded, dig, listed, mapping, string, well_formed
+
+SHORTEST_PROMPT = 8
+LONGEST_TEXT = 20_000
+MOST_EDITS = 5
+
+# Names of events and tools are compared in lower case.
+_PROMPT_EVENTS = ("userpromptsubmit", "beforeagent", "beforesubmitprompt")
+_AFTER_TOOL_EVENTS = ("posttooluse", "aftertool")
+_SHELL_TOOLS = "bash powershell shell runcommand run_shell_command run_in_terminal".split()
+_EDIT_TOOLS = """
+    edit multiedit write notebookedit apply_patch create replace write_file
+    create_file replace_string_in_file multi_replace_string_in_file insert_edit_into_file
+""".split()
+
+_PATH_KEYS = ("file_path", "filePath", "notebook_path", "path")
+_OLD_TEXT_KEYS = ("old_string", "oldString", "old_str")
+_NEW_TEXT_KEYS = ("new_string", "newString", "new_str")
+_PATCH_KEYS = ("command", "input", "patchText")
+_OUTPUT_KEYS = ("output", "stdout", "stderr", "llmContent", "textResultForLlm")
+# Gemini CLI and Copilot CLI state it only in the text that their model reads.
+_STATED_EXIT_CODE = re.compile(r"(?:^Exit Code: |completed with exit code )(-?\d{1,10})", re.M)
+_SLASH_BEFORE_DRIVE = re.compile(r"^/(?=[A-Za-z]:(?:[/\\]|$))")
+
+
+def moment_of(event: Record) -> Moment | None:
+    """None if the event calls for no advice."""
+    name, session, cwd = _name_of(event), _session_of(event), _folder_of(event)
+    if name == "sessionstart":
+        return Moment("start", session, cwd, compacted=event.get("source") == "compact")
+    if name in _PROMPT_EVENTS:
+        prompt = prompts.own_words(_first(event, "prompt"))[:LONGEST_TEXT]
+        return Moment("prompt", session, cwd, prompt) if len(prompt) >= SHORTEST_PROMPT else None
+
+    # A client that ignores matchers sends every tool.
+    tool = _first(event, "tool_name", "toolName").lower()
+    arguments = decoded(event.get("tool_input") or event.get("toolArgs"))
+    has_run = name in _AFTER_TOOL_EVENTS
+    if name == "posttoolusefailure" and dig(arguments, "command") and not event.get("is_interrupt"):
+        output = _first(event, "error", "error_message")
+        return Moment("failure", session, cwd, output[-LONGEST_TEXT:])
+    if has_run and tool in _SHELL_TOOLS:
+        output = _output_if_failed(event)
+        return Moment("failure", session, cwd, output) if output else None
+    # Gemini CLI and Cursor take advice on an edit only once it is made. VS Code sends both events.
+    is_first_chance = name in ("pretooluse", "aftertool") or (has_run and _is_cursor(event))
+    if is_first_chance and tool in _EDIT_TOOLS:
+        edits = tuple(_edits(arguments, has_run))
+        return Moment("edit", session, cwd, edits=edits) if edits else None
+    return None
+
+
+def reply_to(event: Record, advice: str) -> dict[str, object]:
+    if _is_cursor(event):
+        return {"additional_context": advice}
+    name = event.get("hook_event_name")
+    if name:
+        return {"hookSpecificOutput": {"hookEventName": name, "additionalContext": advice}}
+    return {"additionalContext": advice}
+
+
+def _is_cursor(event: Record) -> bool:
+    """`workspace_roots` would not tell, since Trae sends that too."""
+    return "conversation_id" in event or "cursor_version" in event
+
+
+def _name_of(event: Record) -> str:
+    """Copilot CLI does not name its events, so their fields have to."""
+    name = _first(event, "hook_event_name").lower()
+    if name:
+        return name
+    if "toolResult" in event:
+        return "posttooluse"
+    if "toolName" in event:
+        return "posttoolusefailure" if "error" in event else "pretooluse"
+    return "userpromptsubmit" if "prompt" in event else "sessionstart"
+
+
+def _session_of(event: Record) -> str:
+    return _first(event, "session_id", "conversation_id", "sessionId")
+
+
+def _folder_of(event: Record) -> str | None:
+    roots = listed(event.get("workspace_roots"))
+    folder = _first(event, "cwd") or (well_formed(string(roots[0])) if roots else "")
+    return _native(folder) or None
+
+
+def _native(path: str) -> str:
+    """Cursor gives a Windows path as it stands in a URI: `/c:/Users/…`."""
+    return _SLASH_BEFORE_DRIVE.sub("", path)
+
+
+def _output_if_failed(event: Record) -> str:
+    given = event.get("tool_response") or event.get("tool_output") or event.get("toolResult")
+    result = decoded(given)
+    parts = (_first(result, key) for key in _OUTPUT_KEYS)
+    output = ("\n".join(filter(None, parts)) or well_formed(string(given)))[-LONGEST_TEXT:]
+    codes = [dig(result, "exitCode"), dig(result, "exit_code")]
+    codes += map(int, reversed(_STATED_EXIT_CODE.findall(output)))
+    exit_code = next((code for code in codes if isinstance(code, int)), None)
+    if exit_code is not None:
+        return output if exit_code != 0 else ""
+    from crystal_mcp.text.signatures import shows_failure  # its patterns take time to compile
+
+    # Codex and VS Code send no exit code, which leaves only the output to go by.
+    return output if shows_failure(output) else ""
+
+
+def _edits(arguments: object, has_run: bool) -> list[tuple[str, str]]:
+    """Each file, with the text that now stands in it at the place of the edit."""
+    patch = string(arguments) or _first(arguments, *_PATCH_KEYS)
+    if "*** Begin Patch" in patch:
+        from crystal_mcp.text.diffs import hunks
+
+        found = [(hunk.path, hunk.after if has_run else hunk.before) for hunk in hunks(patch)]
+    else:
+        changes = listed(dig(arguments, "edits")) or listed(dig(arguments, "replacements"))
+        text_keys = _NEW_TEXT_KEYS if has_run else _OLD_TEXT_KEYS
+        shared_path = _first(arguments, *_PATH_KEYS)
+        found = [
+            (_first(change, *_PATH_KEYS) or shared_path, _first(change, *text_keys))
+            for change in changes or [arguments]
+        ]
+    return [
+        (_native(well_formed(path)), well_formed(text[:LONGEST_TEXT]))
+        for path, text in found[:MOST_EDITS]
+        if path
+    ]
+
+
+def _first(values: object, *keys: str) -> str:
+    """The first of these fields that holds any text."""
+    texts = (string(mapping(values).get(key)) for key in keys)
+    return well_formed(next(filter(None, texts), ""))

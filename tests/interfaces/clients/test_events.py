@@ -1,0 +1,101 @@
+"""The events of Codex, Copilot CLI and Gemini CLI are as those clients sent them, less some fields.
+
+Those of Cursor, Trae and VS Code follow their makers' documentation.
+"""
+
+import json
+
+import pytest
+
+from crystal_mcp.interfaces.clients.events import moment_of, reply_to
+
+ERROR = "ModuleNotFoundError: No module named 'yakshaver'"
+CURSOR = {"conversation_id": "s", "workspace_roots": ["/c:/Users/dev/shop"], "cwd": ""}
+TRAE = {"session_id": "s", "workspace_roots": ["/shop"], "cwd": "/shop"}
+
+
+def tool_event(name, tool, arguments=None, **more):
+    arguments = arguments or {"command": "make"}
+    return {"hook_event_name": name, "tool_name": tool, "tool_input": arguments, **more}
+
+
+def commands(output, code):
+    """What each client sends after a command, where it tells the exit code."""
+    stated = f"Exit Code: {code}\n" if code else ""
+    copilot = {"textResultForLlm": f"{output}\n<shellId: 0 completed with exit code {code}>"}
+    cursor = json.dumps({"exitCode": code, "output": output})
+    gemini = {"llmContent": f"Output: {output}\n{stated}Process Group PGID: 7"}
+    return [
+        {"toolName": "bash", "toolArgs": {"command": "make"}, "toolResult": copilot},
+        CURSOR | tool_event("postToolUse", "Shell", tool_output=cursor),
+        tool_event("AfterTool", "run_shell_command", tool_response=gemini),
+        tool_event("PostToolUse", "bash", tool_response={"output": output, "exit_code": code}),
+    ]
+
+
+@pytest.mark.parametrize(
+    "event",
+    [
+        *commands(ERROR, 1),
+        tool_event("PostToolUseFailure", "PowerShell", error=ERROR),
+        tool_event("PostToolUse", "Bash", tool_response=ERROR),
+        tool_event("PostToolUse", "run_in_terminal", tool_response=ERROR),
+        TRAE | tool_event("PostToolUse", "RunCommand", tool_response={"stdout": ERROR}),
+        {"toolName": "powershell", "toolArgs": '{"command": "make"}', "error": ERROR},
+    ],
+)
+def test_each_client_s_failed_command_is_recognised(event):
+    moment = moment_of(event)
+    assert moment.kind == "failure" and ERROR in moment.text
+
+
+@pytest.mark.parametrize(
+    "event",
+    [
+        *commands("3 passed", 0),
+        commands(f"notes.txt: {ERROR}", 0)[0],
+        tool_event("PostToolUse", "Bash", tool_response="3 passed"),
+        tool_event("PostToolUse", "read_file", tool_response=ERROR),
+        tool_event("PostToolUseFailure", "Bash", error=ERROR, is_interrupt=True),
+        {"toolName": "view", "toolArgs": {"path": "a.py"}},
+    ],
+)
+def test_other_tool_events_call_for_no_advice(event):
+    assert moment_of(event) is None
+
+
+PATCH = "*** Begin Patch\n*** Update File: a.py\n@@\n-old\n+new\n*** End Patch"
+SNAKE = {"file_path": "a.py", "old_string": "old", "new_string": "new"}
+CAMEL = {"filePath": "a.py", "oldString": "old", "newString": "new"}
+
+
+@pytest.mark.parametrize(
+    ("event", "text_in_the_file"),
+    [
+        ({"toolName": "edit", "toolArgs": {"path": "a.py", "old_str": "old"}}, "old"),
+        ({"toolName": "apply_patch", "toolArgs": PATCH}, "old"),
+        (tool_event("PreToolUse", "apply_patch", {"patchText": PATCH}), "old"),
+        (tool_event("PreToolUse", "edit", CAMEL), "old"),
+        (
+            tool_event("PreToolUse", "multi_replace_string_in_file", {"replacements": [CAMEL]}),
+            "old",
+        ),
+        (tool_event("AfterTool", "replace", SNAKE), "new"),
+        (CURSOR | tool_event("postToolUse", "Write", SNAKE), "new"),
+    ],
+)
+def test_each_client_s_edit_is_recognised(event, text_in_the_file):
+    assert moment_of(event).edits == (("a.py", text_in_the_file),)
+
+
+def test_cursor_s_windows_root_is_a_path_and_its_prompt_counts():
+    event = CURSOR | {"hook_event_name": "beforeSubmitPrompt", "prompt": "Fix the checkout"}
+    moment = moment_of(event)
+    assert (moment.kind, moment.session, moment.cwd) == ("prompt", "s", "c:/Users/dev/shop")
+    assert reply_to(event, "Mind it") == {"additional_context": "Mind it"}
+
+
+def test_trae_is_not_taken_for_cursor():
+    assert reply_to(TRAE | {"hook_event_name": "SessionStart"}, "Mind it") == {
+        "hookSpecificOutput": {"hookEventName": "SessionStart", "additionalContext": "Mind it"}
+    }
