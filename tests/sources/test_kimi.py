@@ -84,7 +84,7 @@ async def test_a_migrated_session_is_not_imported_twice(crystal, home, has_origi
     original = recorded.kimi_cli(home).parent if has_original else home / "gone"
     write(home / SESSION / "state.json", {"custom": {"kimi_cli_source_path": str(original)}})
     copied = user(PROMPT)
-    append(home / LOG, {"type": "metadata", "created_at": copied["time"]}, copied)
+    append(home / LOG, {"type": "metadata", "created_at": copied.pop("time")}, copied)
     assert await listed(crystal) == {recorded.ID if has_original else "s"}
 
     append(home / LOG, user("And tax?"))

@@ -91,6 +91,17 @@ async def test_oh_my_pi_has_patches_questions_and_subagents(crystal, home):
     assert [subagent.title for subagent in whole.subagents] == ["Find callers"]
 
 
+async def test_what_oh_my_pi_recalls_from_crystal_is_no_edit_and_is_not_indexed(crystal, home):
+    recall = call("write", path="xd://mcp__crystal_search_knowledge", content='{"query":"zebra"}')
+    answer = entry("3", "2", "toolResult", "A zebra was here", toolCallId="c")
+    opening = entry("1", None, "user", PROMPT)
+    append(home / PI_LOG, HEADER, opening, entry("2", "1", "assistant", recall), answer)
+    await crystal.import_conversations()
+
+    assert await said(crystal, "p", "tool_call") == [("tool_call", "query: zebra")]
+    assert await found(crystal, "zebra") == []
+
+
 def line(uuid, type, *parts, **more):
     parts = [{"text": part} if isinstance(part, str) else part for part in parts]
     known = {"uuid": uuid, "sessionId": "q", "timestamp": AT, "type": type}

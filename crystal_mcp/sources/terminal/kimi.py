@@ -66,8 +66,9 @@ class _State(Struct, omit_defaults=True):
     calls: dict[str, str] = field(default_factory=dict)
     """Our id for each open call. Kimi's models number theirs, and use the numbers again."""
     shell_call: str | None = None
-    copied_at: int | None = None
-    """The time on every record that was copied from a session that is imported by itself."""
+    created_at: int | None = None
+    has_original: bool = False
+    """Whether it began as a copy of a session that is imported by itself."""
 
 
 class _Parser(LogParser[Record, _State]):
@@ -90,10 +91,11 @@ class _Parser(LogParser[Record, _State]):
         thread, folder = self.state.thread, kimi_session_folder(self.path)
         about = mapping(side_file(folder / "state.json"))
         thread.work_in(string(about.get("cwd") or about.get("workDir")) or _listed_folder(folder))
-        # A replaceable title is the start of the first prompt, and may end inside a secret.
-        has_title = about.get("titleKind") != "replaceable"
-        if has_title and thread.last_id and not thread.session.parent_id:
-            thread.retitle(string(about.get("custom_title") or about.get("title")))
+        title = string(about.get("custom_title") or about.get("title"))
+        # Until it is named, the title is the start of a prompt, and may end inside a secret.
+        is_named = about.get("titleKind") != "replaceable" and not title.endswith(("…", "..."))
+        if is_named and thread.last_id and not thread.session.parent_id:
+            thread.retitle(title)
         excerpt = thread.drain()
         # A call that was logged in pieces has been added once for each.
         excerpt.messages = list({message.id: message for message in excerpt.messages}.values())
@@ -104,14 +106,13 @@ class _Parser(LogParser[Record, _State]):
         at = times.recorded(record.get("time") or record.get("timestamp"))
         id = f"{at}@{offset}"
         if kind == "metadata":
-            if _has_original(kimi_session_folder(self.path)):
-                self.state.copied_at = times.recorded(record.get("created_at"))
-        elif at and at == self.state.copied_at:
-            return
+            self.state.created_at = times.recorded(record.get("created_at"))
+            self.state.has_original = _has_original(kimi_session_folder(self.path))
         elif not kind:
             self._take_cli_event(mapping(record.get("message")), id, at)
         elif kind == "context.append_message":
-            self._take_message(mapping(record.get("message")), id, at)
+            if at or not self.state.has_original:  # a message that was copied has no time
+                self._take_message(mapping(record.get("message")), id, at or self.state.created_at)
         elif kind == "context.append_loop_event":
             self._take_event(mapping(record.get("event")), id, at)
         elif kind == "context.apply_compaction":

@@ -16,7 +16,7 @@ from crystal_mcp.sources.terminal.turn_tree import TurnTree
 from crystal_mcp.sources.thread import IMAGE_ONLY, Thread
 from crystal_mcp.sources.tools import Toolset
 from crystal_mcp.text import prompts, times
-from crystal_mcp.text.values import decoded, dig, listed, string, well_formed
+from crystal_mcp.text.values import Record, decoded, dig, listed, string, well_formed
 
 _BOOKKEEPING = frozenset(
     """context_edit credential_pin custom custom_message label mode_change model_change model_usage
@@ -159,7 +159,7 @@ class _Parser(LogParser[_Entry, _State]):
     def _take_reply(self, block: _Block, id: str, at: int | None) -> None:
         thread = self.state.thread
         if block.type == "toolCall":
-            thread.call(block.id or id, block.name or "", _arguments(block), at, tools=_TOOLS)
+            thread.call(block.id or id, *_in_common_form(block), at, tools=_TOOLS)
         elif block.type == "thinking":
             thread.say(id, "thinking", block.thinking or "", at)
         elif block.type == "text" or block.text:
@@ -199,11 +199,17 @@ def _typed(text: str) -> str:
     return prompts.unwrapped(text)
 
 
-def _arguments(call: _Block) -> object:
+def _in_common_form(call: _Block) -> tuple[str, object]:
+    """The tool's name and arguments. Oh My Pi calls an MCP tool by writing to `xd://TOOL`."""
+    name, arguments = call.name or "", call.arguments
+    path = string(dig(arguments, "path"))
+    if name == "write" and path.startswith("xd://"):
+        return path.removeprefix("xd://"), arguments.get("content")
+    return name, _edit(arguments) if name == "edit" and isinstance(arguments, dict) else arguments
+
+
+def _edit(arguments: Record) -> Record:
     """An edit in any of its forms, as one that `describe` shows as a diff."""
-    arguments = call.arguments
-    if call.name != "edit" or not isinstance(arguments, dict):
-        return arguments
     patch = string(arguments.get("input"))
     if _PATCH_SECTION.search(patch):
         patch = _PATCH_SECTION.sub(r"*** Update File: \1", patch)
