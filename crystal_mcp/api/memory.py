@@ -7,9 +7,11 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from crystal_mcp.api.limits import LONGEST_PAGE, MOST_HITS, bounded
 from crystal_mcp.errors import InvalidInput
-from crystal_mcp.memory import briefing, how, location, recall, why
-from crystal_mcp.memory.briefing import Line
+from crystal_mcp.memory import location, why
+from crystal_mcp.memory.continuing import how
 from crystal_mcp.memory.location import ProjectLocation
+from crystal_mcp.memory.recall import briefing, selection
+from crystal_mcp.memory.recall.briefing import Line
 from crystal_mcp.models.hooks import Moment
 from crystal_mcp.models.memory import (
     AgentTask,
@@ -29,7 +31,7 @@ from crystal_mcp.text.values import well_formed
 
 if TYPE_CHECKING:
     from crystal_mcp.api import Crystal
-    from crystal_mcp.memory.validity import Claim
+    from crystal_mcp.memory.validity.checking import Claim
     from crystal_mcp.search.rank import Ranker
 
 AnyTask = TypeVar("AnyTask", bound=AgentTask)
@@ -69,25 +71,26 @@ class Memories:
     async def _recall_here(
         self, task: RecallTask, mode: RecallMode, options: RecallOptions, session: str | None
     ) -> Recall:
-        from crystal_mcp.memory import answer, validity
+        from crystal_mcp.memory.recall import answer
+        from crystal_mcp.memory.validity import checking
 
         def gather(
             ranker: "Ranker", notices: list[str]
-        ) -> tuple[Recall, ProjectLocation, list[validity.Claim]]:
+        ) -> tuple[Recall, ProjectLocation, list[checking.Claim]]:
             db = ranker.db
             where = location.locate(db, task.project_key, task.project_dir)
-            request = recall.Request(task, mode, options, where, session)
-            chosen = recall.choose(db, ranker, request)
+            request = selection.Request(task, mode, options, where, session)
+            chosen = selection.choose(db, ranker, request)
             warnings = self._crystal.notices(db) + notices
             if not where.key:
                 warnings.append("No project was given. Pass task.project_dir to recall its work.")
             elif not location.has_history(db, where):
                 warnings.append(location.NO_HISTORY)
-            claims = [validity.claim_of(db, choice.note) for choice in chosen.project]
+            claims = [checking.claim_of(db, choice.note) for choice in chosen.project]
             return answer.whole(db, chosen, request, warnings), where, claims
 
         found, where, claims = await self._crystal.searcher.with_ranker(
-            recall.query_of(task), gather, folder=task.project_dir
+            selection.query_of(task), gather, folder=task.project_dir
         )
         if where.folder:
             found = await _checked_against_git(found, claims, Path(where.folder))
@@ -105,17 +108,18 @@ class Memories:
         session: str | None = None,
     ) -> Receipt:
         """Durable and searchable when it returns. A retry gives the first receipt again."""
-        from crystal_mcp.memory import snapshots, writeback
+        from crystal_mcp.memory.validity import snapshots
+        from crystal_mcp.memory.writeback import saving
 
         task, run_key = _storable(task), source_run_key and well_formed(source_run_key)
         request = await asyncio.to_thread(
-            writeback.Request.checked, mode, task, memory, scope, run_key, supersedes
+            saving.Request.checked, mode, task, memory, scope, run_key, supersedes
         )
         folder = await self._folder(task)
 
         def write(db: Connection) -> Receipt:
             where = location.for_writing(db, task.project_key, folder)
-            receipt = writeback.write(db, request, where, session)
+            receipt = saving.write(db, request, where, session)
             if receipt.note_id:
                 snapshots.take(db, receipt.note_id)
             return receipt
@@ -124,7 +128,7 @@ class Memories:
 
     async def fix(self, output: str, folder: Path) -> Recall:
         """What solved an error before, from its message or a command's whole output."""
-        from crystal_mcp.text.signatures import error_lines
+        from crystal_mcp.text.code.signatures import error_lines
 
         if not (text := well_formed(output).strip()):
             raise InvalidInput("Give the error, or pipe in the output of the command that failed.")
@@ -163,7 +167,7 @@ class Memories:
     async def advise(self, moment: Moment) -> str:
         """The text for a hook to add, if any."""
         if moment.kind == "start":
-            from crystal_mcp.memory import session_brief
+            from crystal_mcp.memory.continuing import session_brief
 
             lines = await self._store.read(
                 lambda db: session_brief.lines(db, _around(db, moment), moment)
@@ -176,7 +180,8 @@ class Memories:
 
     async def _warnings(self, moment: Moment) -> list[Line]:
         """The best that is known of what an edit is about to change."""
-        from crystal_mcp.memory import answer, before_edit, presence
+        from crystal_mcp.memory.recall import answer, before_edit
+        from crystal_mcp.memory.validity import presence
 
         def gather(db: Connection) -> tuple[list[Line], list[Lesson]]:
             notes, chosen = before_edit.find(db, _around(db, moment), moment)
@@ -193,20 +198,21 @@ class Memories:
 
     async def _matches(self, moment: Moment) -> list[Line]:
         """Outside the leader a prompt is matched by keyword, and a failure by its errors alone."""
-        from crystal_mcp.memory import answer, presence
+        from crystal_mcp.memory.recall import answer
+        from crystal_mcp.memory.validity import presence
 
         task = _task_of(moment)
         mode: RecallMode = "debug" if moment.kind == "failure" else "task"
 
         def gather(db: Connection, ranker: "Ranker | None") -> tuple[list[Line], list[Lesson]]:
             where = _around(db, moment)
-            request = recall.Request(task, mode, IN_A_HOOK, where, moment.session, unasked=True)
-            chosen = recall.choose(db, ranker, request)
+            request = selection.Request(task, mode, IN_A_HOOK, where, moment.session, unasked=True)
+            chosen = selection.choose(db, ranker, request)
             lessons = answer.lessons_of(db, chosen.lessons)
             return briefing.note_lines(db, chosen), lessons
 
-        query, leading = recall.query_of(task), self._crystal.leading
-        if recall.is_a_task(query) and (leading or moment.kind == "prompt"):
+        query, leading = selection.query_of(task), self._crystal.leading
+        if selection.is_a_task(query) and (leading or moment.kind == "prompt"):
             notes, lessons = await self._crystal.searcher.with_ranker(
                 query,
                 lambda ranker, _: gather(ranker.db, ranker),
@@ -233,11 +239,11 @@ class Memories:
 
 async def _checked_against_git(found: Recall, claims: list["Claim"], folder: Path) -> Recall:
     """`claims` are those of `found.project_memories`."""
-    from crystal_mcp.memory import presence, validity
+    from crystal_mcp.memory.validity import checking, presence
 
     lessons, verdicts = await asyncio.gather(
         asyncio.to_thread(presence.checked, folder, found.lessons, GIT_SECONDS),
-        validity.check(folder, claims, GIT_SECONDS),
+        checking.check(folder, claims, GIT_SECONDS),
     )
     pairs = zip(found.project_memories, verdicts, strict=True)
     items = [replace(item, validity=verdict) for item, verdict in pairs]
@@ -245,7 +251,7 @@ async def _checked_against_git(found: Recall, claims: list["Claim"], folder: Pat
 
 
 def _task_of(moment: Moment) -> RecallTask:
-    from crystal_mcp.text.signatures import error_lines
+    from crystal_mcp.text.code.signatures import error_lines
 
     if moment.kind == "prompt":
         return RecallTask(moment.text)

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING
 
 from crystal_mcp.api.limits import LONGEST_PAGE, bounded
 from crystal_mcp.errors import CrystalError
-from crystal_mcp.memory import keeping, location
-from crystal_mcp.memory.keeping import Draft
+from crystal_mcp.memory import location
+from crystal_mcp.memory.writeback import keeping
+from crystal_mcp.memory.writeback.keeping import Draft
 from crystal_mcp.models import Page
 from crystal_mcp.models.notes import (
     Content,

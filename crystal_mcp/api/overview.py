@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from msgspec import json
 
 from crystal_mcp.api.memory import GIT_SECONDS
-from crystal_mcp.memory import validity
+from crystal_mcp.memory.validity import checking
 from crystal_mcp.models import Conversation, OutcomeType
 from crystal_mcp.models.memory import Validity
 from crystal_mcp.models.projects import ProjectSummary
@@ -81,9 +81,9 @@ class Overview:
         """Whether a note still holds, in the folder where it was learnt."""
         note = await self._store.read(reading.get, id)
         if not note.project_dir:
-            return validity.NOT_CHECKED
-        claim = await self._store.read(validity.claim_of, note)
-        return (await validity.check(Path(note.project_dir), [claim], GIT_SECONDS))[0]
+            return checking.NOT_CHECKED
+        claim = await self._store.read(checking.claim_of, note)
+        return (await checking.check(Path(note.project_dir), [claim], GIT_SECONDS))[0]
 
 
 def _activity(db: Connection, known: dict[_Extent, list[str]]) -> dict[date, int]:

@@ -36,7 +36,7 @@ class Projects:
 
     async def branches(self, project: str, limit: int = 6) -> list[Work]:
         """Where each branch stands: its latest conversation of substance, the newest first."""
-        from crystal_mcp.memory import progress
+        from crystal_mcp.memory.continuing import progress
 
         typed, limit = _as_meant(project), bounded("limit", limit, 1, LONGEST_PAGE)
         return await self._store.read(progress.of_branches, typed, limit)

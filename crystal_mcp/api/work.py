@@ -44,14 +44,14 @@ class PastWork:
 
     async def handoff(self, id: str | None = None, folder: Path | None = None) -> Handoff:
         """A prompt that continues a conversation: by default the latest one in `folder`."""
-        from crystal_mcp.memory import handoff
+        from crystal_mcp.memory.continuing import handoff
 
         here = str(caller.absolute(folder or Path()))
         return await self._store.read(handoff.of, id and well_formed(id), here)
 
     async def told(self, id: str) -> list[Told]:
         """What the hook added to a conversation's context, in order."""
-        from crystal_mcp.memory import told
+        from crystal_mcp.memory.continuing import told
 
         return await self._store.read(told.listed, well_formed(id))
 

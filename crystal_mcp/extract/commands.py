@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from crystal_mcp.extract.base import Extractor, StoredSession
 from crystal_mcp.extract.fixes.episodes import Run, runs_in
 from crystal_mcp.store.db import Connection
-from crystal_mcp.text import shell
+from crystal_mcp.text.code import shell
 
 LOOK_BACK = 50
 """In positions: how far a call may be from its result."""

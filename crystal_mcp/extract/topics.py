@@ -7,8 +7,9 @@ from crystal_mcp.store import outside
 from crystal_mcp.store.db import Connection, one, rows
 from crystal_mcp.store.encoding import row_id, span
 from crystal_mcp.store.titles import TRUNK
-from crystal_mcp.text import handoffs, prose, topics
-from crystal_mcp.text.topics import Topic
+from crystal_mcp.text import handoffs
+from crystal_mcp.text.wording import prose, topics
+from crystal_mcp.text.wording.topics import Topic
 
 PROMPTS_READ = 8
 REPLIES_READ = 20

@@ -8,6 +8,7 @@ from msgspec import json
 from crystal_mcp.errors import InvalidInput, NotFound
 from crystal_mcp.extract import findings
 from crystal_mcp.forgetting import echoes
+from crystal_mcp.forgetting.quotations import Span
 from crystal_mcp.models.forgetting import ForgetPlan
 from crystal_mcp.models.notes import decode
 from crystal_mcp.notes import reading, removal
@@ -15,7 +16,6 @@ from crystal_mcp.store import conversations, exclusions, projects
 from crystal_mcp.store.db import Connection, column, named, one, rows
 from crystal_mcp.store.encoding import split_id
 from crystal_mcp.store.filters import Filters
-from crystal_mcp.text.quotations import Span
 
 AMONG = "IN (SELECT value FROM json_each(?1))"
 MOST_TITLES = 5

@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 
+from crystal_mcp.forgetting.quotations import Passages, Span, letters_of
 from crystal_mcp.models.notes import FIELDS, Content
 from crystal_mcp.notes.content import prose
 from crystal_mcp.store import documents, messages, tombstones, unscrubbed
@@ -15,7 +16,6 @@ from crystal_mcp.store.db import Connection, one
 from crystal_mcp.store.encoding import split_id, unpack
 from crystal_mcp.store.leaks import MARKER
 from crystal_mcp.store.rows import Row, with_text
-from crystal_mcp.text.quotations import Passages, Span, letters_of
 
 _QUOTED = re.compile(r'"((?:[^"\\\n]|\\.)*+)"')
 

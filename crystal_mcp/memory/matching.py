@@ -7,8 +7,8 @@ from crystal_mcp.memory.location import ProjectLocation
 from crystal_mcp.notes.reading import CURRENT
 from crystal_mcp.store.db import Connection, named, one, rows
 from crystal_mcp.store.filters import SAME_FILE
-from crystal_mcp.text import mentions
 from crystal_mcp.text.terms import query_terms
+from crystal_mcp.text.wording import mentions
 
 SHORTEST_PART = 16
 """Of an error that is to be found within another."""

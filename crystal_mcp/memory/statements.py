@@ -14,9 +14,9 @@ from crystal_mcp.models.memory import Speaker
 from crystal_mcp.store.db import Connection, one, rows
 from crystal_mcp.store.encoding import LAST_POSITION, span, split_id
 from crystal_mcp.store.passages import Passage
-from crystal_mcp.text import cues, prose, topics
-from crystal_mcp.text.differences import differ_in_detail
 from crystal_mcp.text.terms import index_terms, query_terms
+from crystal_mcp.text.wording import cues, prose, topics
+from crystal_mcp.text.wording.differences import differ_in_detail
 
 AUTHORITY: dict[Speaker, float] = {"user": 0.12, "plan": 0.15, "agent": 0, "summary": -0.12}
 """A plan was approved by the user and written with care. A summary is a retelling."""

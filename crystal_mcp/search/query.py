@@ -9,7 +9,7 @@ from functools import cached_property
 from string import ascii_letters, digits
 
 from crystal_mcp.errors import InvalidInput
-from crystal_mcp.text.signatures import error_lines, without_location
+from crystal_mcp.text.code.signatures import error_lines, without_location
 from crystal_mcp.text.terms import CJK_RUN, query_terms, without_line_numbers
 from crystal_mcp.text.values import well_formed
 

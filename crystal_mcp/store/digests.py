@@ -14,8 +14,9 @@ from crystal_mcp.models.digests import Commit, Digest, OpenItem, OpenKind, Quote
 from crystal_mcp.store import commits, outside
 from crystal_mcp.store.db import Connection, column, one, rows
 from crystal_mcp.store.encoding import span, unpack
-from crystal_mcp.text import endings, prose, shell, topics
+from crystal_mcp.text.code import shell
 from crystal_mcp.text.trimming import clipped
+from crystal_mcp.text.wording import endings, prose, topics
 
 LONGEST_QUOTE = 400
 LONGEST_OPEN_ITEM = 200

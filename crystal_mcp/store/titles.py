@@ -1,7 +1,8 @@
 """A conversation's title: the one that the user or the client gave it, or else its topic."""
 
 from crystal_mcp.store.db import Connection, one
-from crystal_mcp.text import handoffs, topics
+from crystal_mcp.text import handoffs
+from crystal_mcp.text.wording import topics
 
 TRUNK = (None, "", "main", "master", "develop", "trunk", "HEAD")
 """Branches whose names say nothing of the work on them."""

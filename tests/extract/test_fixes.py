@@ -4,8 +4,8 @@ import pytest
 
 from crystal_mcp.interfaces.demo.transcripts import ClaudeSession, CodexSession
 from crystal_mcp.models.notes import Snippet
-from crystal_mcp.text import languages
-from crystal_mcp.text.signatures import error_lines, shows_failure
+from crystal_mcp.text.code import languages
+from crystal_mcp.text.code.signatures import error_lines, shows_failure
 
 ERROR = "ValueError: unknown currency 'eur'"
 MISSING = "ModuleNotFoundError: No module named 'yaml'"

@@ -10,7 +10,7 @@ from crystal_mcp.models.sync import Choice
 from crystal_mcp.notes import writing
 from crystal_mcp.store.db import rows
 from crystal_mcp.sync import choices
-from crystal_mcp.text.shell import commit_message
+from crystal_mcp.text.code.shell import commit_message
 from tests.helpers.summarizing import summarize_all, write_note
 
 CAUSE = (

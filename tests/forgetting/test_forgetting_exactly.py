@@ -6,10 +6,10 @@ from datetime import timedelta
 import pytest
 
 from crystal_mcp.forgetting import erasing
+from crystal_mcp.forgetting.quotations import Passages
 from crystal_mcp.interfaces.demo.transcripts import ClaudeSession, CodexSession
 from crystal_mcp.sources import source_named
 from crystal_mcp.store.leaks import MARKER
-from crystal_mcp.text.quotations import Passages
 from tests.forgetting.test_forgetting import delegate, forget
 from tests.helpers.remembered import fixed
 from tests.helpers.stored import archived, listed, texts

@@ -16,7 +16,8 @@ from crystal_mcp.interfaces.clients import events, files
 from crystal_mcp.redact import redact
 from crystal_mcp.search.query import Query
 from crystal_mcp.store.filters import Filters
-from crystal_mcp.text import diffs, jsonc, shell, signatures, times
+from crystal_mcp.text import jsonc, times
+from crystal_mcp.text.code import diffs, shell, signatures
 from tests.fuzz.formats import Words, claude_code
 from tests.fuzz.mutation import AWKWARD
 from tests.fuzz.texts import HALF_EMOJI, flooded, made_of

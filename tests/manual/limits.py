@@ -12,8 +12,11 @@ from crystal_mcp.interfaces.dashboard import access, guard
 from crystal_mcp.interfaces.leader import watcher
 from crystal_mcp.interfaces.mcp import replies
 from crystal_mcp.llm import chat
-from crystal_mcp.memory import briefing, checkout, handoff, rules, session_brief, validity, why
+from crystal_mcp.memory import checkout, rules, why
+from crystal_mcp.memory.continuing import handoff, session_brief
+from crystal_mcp.memory.recall import briefing
 from crystal_mcp.memory.rules import prompts
+from crystal_mcp.memory.validity import checking
 from crystal_mcp.notes import content, relations
 from crystal_mcp.search import query
 from crystal_mcp.search.embedding import embedder, local, vectors
@@ -119,7 +122,7 @@ SECTIONS = {
         ("The check against git", seconds(recall.GIT_SECONDS), "The answer is given unchecked"),
         (
             "The files of a note that it reads",
-            f"{validity.MOST_FILES}, of {size(checkout.LARGEST_FILE)} each",
+            f"{checking.MOST_FILES}, of {size(checkout.LARGEST_FILE)} each",
             "The others are not compared",
         ),
         ("A rule", characters(rules.LONGEST_RULE), "It is refused"),

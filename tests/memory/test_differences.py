@@ -3,7 +3,7 @@
 import pytest
 
 from crystal_mcp.interfaces.demo.transcripts import ClaudeSession
-from crystal_mcp.text.differences import differ_in_detail
+from crystal_mcp.text.wording.differences import differ_in_detail
 from tests.helpers.remembered import recall, write
 
 CAUSE = "The root cause is that the invoice exporter {}, so every nightly export loses rows."

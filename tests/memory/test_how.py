@@ -2,7 +2,7 @@ import pytest
 
 from crystal_mcp.extract.commands import runnable_forms
 from crystal_mcp.interfaces.demo.transcripts import ClaudeSession
-from crystal_mcp.memory import how as commands
+from crystal_mcp.memory.continuing import how as commands
 from crystal_mcp.store.db import one
 from tests.helpers.repositories import new_repository
 

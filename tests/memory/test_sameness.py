@@ -3,7 +3,7 @@ import random
 
 import pytest
 
-from crystal_mcp.memory.sameness import are_the_same
+from crystal_mcp.memory.writeback.gate import are_the_same
 from crystal_mcp.models.notes import FIELDS, Content, Snippet
 
 DIFFERENT = [

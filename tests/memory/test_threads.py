@@ -16,7 +16,8 @@ from crystal_mcp.memory.location import ProjectLocation
 from crystal_mcp.models.hooks import Moment
 from crystal_mcp.models.memory import RecallTask
 from crystal_mcp.store.filters import Filters
-from crystal_mcp.text import command_lines, endings, handoffs, topics
+from crystal_mcp.text import command_lines, handoffs
+from crystal_mcp.text.wording import endings, topics
 from tests.helpers.repositories import git, new_repository
 
 pytestmark = pytest.mark.anyio

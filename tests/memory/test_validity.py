@@ -4,8 +4,8 @@ import time
 
 import pytest
 
-from crystal_mcp.memory.validity import Claim, Validity, check
-from crystal_mcp.text.diffs import FileDiff
+from crystal_mcp.memory.validity.checking import Claim, Validity, check
+from crystal_mcp.text.code.diffs import FileDiff
 from tests.helpers.remembered import recall, write
 
 AT = 1_700_000_000

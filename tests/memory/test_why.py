@@ -7,10 +7,10 @@ from fastmcp import Client, FastMCP
 from crystal_mcp.errors import InvalidInput
 from crystal_mcp.interfaces.demo.transcripts import ClaudeSession, CodexSession
 from crystal_mcp.interfaces.mcp import tools
-from crystal_mcp.memory import git_records
-from crystal_mcp.text.diffs import Hunk
-from crystal_mcp.text.listing import Listing
-from crystal_mcp.text.shell_writes import written
+from crystal_mcp.memory.why import git_records
+from crystal_mcp.text.code.diffs import Hunk
+from crystal_mcp.text.code.listing import Listing
+from crystal_mcp.text.code.shell_writes import written
 from tests.helpers.repositories import git, new_repository
 
 TOTAL = """def total_price(items):

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from inline_snapshot import snapshot
 
-from crystal_mcp.text import cues, mentions, prose
+from crystal_mcp.text.wording import cues, mentions, prose
 
 REPLY = """\
 Let me look at the worker.

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from crystal_mcp.text.signatures import (
+from crystal_mcp.text.code.signatures import (
     error_lines,
     is_specific,
     shows_failure,

@@ -10,9 +10,9 @@ from crystal_mcp.extract.fixes.diagnosis import AFTERWORD, LOOK_BACK, Fix, fixes
 from crystal_mcp.extract.fixes.episodes import LONGEST_EPISODE
 from crystal_mcp.models.notes import Content, Evidence, Snippet
 from crystal_mcp.notes.content import distinct
-from crystal_mcp.text.diffs import hunks
-from crystal_mcp.text.languages import lint_rule
-from crystal_mcp.text.signatures import signature, without_location, without_ports
+from crystal_mcp.text.code.diffs import hunks
+from crystal_mcp.text.code.languages import lint_rule
+from crystal_mcp.text.code.signatures import signature, without_location, without_ports
 from crystal_mcp.text.trimming import clipped
 
 LONGEST_TITLE = 120

@@ -8,9 +8,9 @@ from typing import NamedTuple
 from crystal_mcp.extract.base import StoredMessage
 from crystal_mcp.extract.fixes import routine
 from crystal_mcp.extract.fixes.episodes import Episode, Run, episodes, runs_in
-from crystal_mcp.text.diffs import LONGEST_SIDE, Hunk, hunks, net
-from crystal_mcp.text.languages import lint_rule
-from crystal_mcp.text.signatures import file_named, signature, without_location
+from crystal_mcp.text.code.diffs import LONGEST_SIDE, Hunk, hunks, net
+from crystal_mcp.text.code.languages import lint_rule
+from crystal_mcp.text.code.signatures import file_named, signature, without_location
 from crystal_mcp.text.trimming import clipped
 
 # In positions: how far back the agent's own edits count as fresh, and how far after the

@@ -7,9 +7,9 @@ from functools import cached_property
 from typing import NamedTuple
 
 from crystal_mcp.extract.base import StoredMessage
-from crystal_mcp.text import shell
-from crystal_mcp.text.shell import Command, Step
-from crystal_mcp.text.signatures import error_lines, shows_failure
+from crystal_mcp.text.code import shell
+from crystal_mcp.text.code.shell import Command, Step
+from crystal_mcp.text.code.signatures import error_lines, shows_failure
 
 # In positions. Past this, the agent has moved on, and the edits between are other work.
 LONGEST_EPISODE = 120

@@ -4,9 +4,9 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from crystal_mcp.text import languages
-from crystal_mcp.text.diffs import Hunk
-from crystal_mcp.text.signatures import file_named, is_specific, signature
+from crystal_mcp.text.code import languages
+from crystal_mcp.text.code.diffs import Hunk
+from crystal_mcp.text.code.signatures import file_named, is_specific, signature
 
 _GO_TESTS_FAILED = re.compile(r"FAIL\t\S+\t\d|--- FAIL")
 _GO_VERDICT = re.compile(r"--- FAIL|panic: |fatal error: ")

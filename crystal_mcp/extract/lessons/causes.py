@@ -17,7 +17,7 @@ from crystal_mcp.extract.lessons.sentences import (
     names,
     tidy,
 )
-from crystal_mcp.text.prose import size
+from crystal_mcp.text.wording.prose import size
 
 LATEST_LEAD_IN = 40
 """How far into its sentence "the problem is" may stand."""

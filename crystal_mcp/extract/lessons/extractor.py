@@ -12,9 +12,10 @@ from crystal_mcp.models.notes import Content, Evidence
 from crystal_mcp.sources.base import COMPACTION, PLAN
 from crystal_mcp.store import outside
 from crystal_mcp.store.db import Connection, column
-from crystal_mcp.text import mentions, shell
-from crystal_mcp.text.differences import differ_in_detail, without_trivia
+from crystal_mcp.text.code import shell
 from crystal_mcp.text.trimming import clipped
+from crystal_mcp.text.wording import mentions
+from crystal_mcp.text.wording.differences import differ_in_detail, without_trivia
 
 LONGEST_TITLE = 160
 LONGEST_QUOTE = 200

@@ -19,7 +19,7 @@ from crystal_mcp.extract.lessons.sentences import (
     tidy,
     with_context,
 )
-from crystal_mcp.text.prose import size
+from crystal_mcp.text.wording.prose import size
 
 # In letters, of which a Chinese character is worth three.
 SHORTEST_WISH = 25

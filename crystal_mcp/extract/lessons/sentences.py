@@ -8,7 +8,7 @@ from typing import Literal
 
 from crystal_mcp.extract.lessons import cues
 from crystal_mcp.extract.lessons.passages import Passage
-from crystal_mcp.text.prose import size
+from crystal_mcp.text.wording.prose import size
 
 # In letters, of which a Chinese character is worth three.
 SHORTEST_HEADING = 28

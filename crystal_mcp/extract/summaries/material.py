@@ -8,7 +8,7 @@ from crystal_mcp.extract.summaries.transcript import Said, Turn, split
 from crystal_mcp.models.notes import Origin, SourceType
 from crystal_mcp.store.db import Connection, named, one, rows
 from crystal_mcp.store.encoding import span, unpack
-from crystal_mcp.text.signatures import error_lines
+from crystal_mcp.text.code.signatures import error_lines
 from crystal_mcp.text.trimming import shortened
 
 BRIEF = 200

@@ -112,7 +112,7 @@ def _output_if_failed(event: Record) -> str:
     exit_code = next((code for code in codes if isinstance(code, int)), None)
     if exit_code is not None:
         return output if exit_code != 0 else ""
-    from crystal_mcp.text.signatures import shows_failure  # its patterns take time to compile
+    from crystal_mcp.text.code.signatures import shows_failure  # its patterns take time to compile
 
     # Codex and VS Code send no exit code, which leaves only the output to go by.
     return output if shows_failure(output) else ""
@@ -122,7 +122,7 @@ def _edits(arguments: object, has_run: bool) -> list[tuple[str, str]]:
     """Each file, with the text that now stands in it at the place of the edit."""
     patch = string(arguments) or _first(arguments, *_PATCH_KEYS)
     if "*** Begin Patch" in patch:
-        from crystal_mcp.text.diffs import hunks
+        from crystal_mcp.text.code.diffs import hunks
 
         found = [(hunk.path, hunk.after if has_run else hunk.before) for hunk in hunks(patch)]
     else:

@@ -12,7 +12,7 @@ from crystal_mcp.extract.summaries import state
 from crystal_mcp.ingest import sessions
 from crystal_mcp.maintenance.chatcrystal import reading
 from crystal_mcp.maintenance.chatcrystal.reading import Database, Row
-from crystal_mcp.memory.writeback import hashed_run_key
+from crystal_mcp.memory.writeback.saving import hashed_run_key
 from crystal_mcp.notes import relations, writing
 from crystal_mcp.store import leaks, tombstones
 from crystal_mcp.store.conversations import holding

@@ -11,7 +11,7 @@ from crystal_mcp.memory.rules.wishes import Wish
 from crystal_mcp.store import projects
 from crystal_mcp.store.db import Connection, rows
 from crystal_mcp.store.encoding import span
-from crystal_mcp.text import prose
+from crystal_mcp.text.wording import prose
 
 MOST_PROMPTS = 5000
 """The latest of a project. A wish that is in none of them has lapsed."""

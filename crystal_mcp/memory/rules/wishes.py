@@ -8,8 +8,8 @@ from itertools import combinations
 from typing import Literal, NamedTuple
 
 from crystal_mcp.memory.rules import wording
-from crystal_mcp.text import cues, prose
 from crystal_mcp.text.terms import CJK_RUN, STOP_WORDS, query_terms
+from crystal_mcp.text.wording import cues, prose
 
 LONGEST_WISH = 200
 """In letters, as `prose.size` counts them."""

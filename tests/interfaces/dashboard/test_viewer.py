@@ -14,7 +14,7 @@ from crystal_mcp.extract.summaries import jobs
 from crystal_mcp.interfaces.dashboard import pages
 from crystal_mcp.interfaces.dashboard.pages import diffs, markup
 from crystal_mcp.interfaces.demo.transcripts import ClaudeSession
-from crystal_mcp.memory import briefing
+from crystal_mcp.memory.recall import briefing
 from crystal_mcp.models.hooks import Moment
 from crystal_mcp.search.query import Query
 from crystal_mcp.store.filters import Filters

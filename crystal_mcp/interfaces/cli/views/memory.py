@@ -6,9 +6,9 @@ from rich.padding import Padding
 from rich.text import Text
 
 from crystal_mcp.interfaces.cli.views.drawing import console, day, facts, plain
-from crystal_mcp.memory.briefing import SPEAKERS
-from crystal_mcp.memory.how import How, Usage
-from crystal_mcp.memory.recall import LONGEST_GOAL
+from crystal_mcp.memory.continuing.how import How, Usage
+from crystal_mcp.memory.recall.briefing import SPEAKERS
+from crystal_mcp.memory.recall.selection import LONGEST_GOAL
 from crystal_mcp.memory.why import Why
 from crystal_mcp.models.memory import Item, Lesson, Recall
 from crystal_mcp.search.query import Query

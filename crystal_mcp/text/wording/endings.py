@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from itertools import islice
 
-from crystal_mcp.text import prose, topics
 from crystal_mcp.text.values import decoded, dig, listed, string
+from crystal_mcp.text.wording import prose, topics
 
 ENOUGH = 160
 """A report takes in further statements until it is this long."""

@@ -3,8 +3,9 @@
 from dataclasses import dataclass, replace
 
 from crystal_mcp.errors import NotFound
-from crystal_mcp.memory import location, snapshots
+from crystal_mcp.memory import location
 from crystal_mcp.memory.location import ProjectLocation
+from crystal_mcp.memory.validity import snapshots
 from crystal_mcp.models import Message, Transcript
 from crystal_mcp.models.notes import Content, Evidence, Note, Origin, Snippet
 from crystal_mcp.notes import reading, writing

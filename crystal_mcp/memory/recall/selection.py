@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from crystal_mcp import projects
-from crystal_mcp.memory import matching, provenance, relevance
+from crystal_mcp.memory import matching, provenance
 from crystal_mcp.memory.location import ProjectLocation
+from crystal_mcp.memory.recall import relevance
 from crystal_mcp.models.memory import RecallMode, RecallOptions, RecallTask
 from crystal_mcp.models.notes import Note
 from crystal_mcp.notes import reading, relations
@@ -15,13 +16,13 @@ from crystal_mcp.store import outside
 from crystal_mcp.store.conversations import holding
 from crystal_mcp.store.db import Connection, named
 from crystal_mcp.store.titles import TRUNK
-from crystal_mcp.text.signatures import error_lines, signatures_of
+from crystal_mcp.text.code.signatures import error_lines, signatures_of
 from crystal_mcp.text.terms import CJK_RUN, STOP_WORDS, query_terms
 from crystal_mcp.text.trimming import squeezed
 
 if TYPE_CHECKING:
-    from crystal_mcp.memory.lessons import Candidate
-    from crystal_mcp.memory.precedents import Lead
+    from crystal_mcp.memory.recall.lessons import Candidate
+    from crystal_mcp.memory.recall.precedents import Lead
     from crystal_mcp.search.rank import Ranker
 
 CANDIDATES = 15
@@ -127,7 +128,7 @@ def choose(db: Connection, ranker: "Ranker | None", request: Request) -> Chosen:
 def _from_conversations(
     ranker: "Ranker", request: Request
 ) -> tuple[list["Candidate"], list["Lead"]]:
-    from crystal_mcp.memory import lessons, precedents
+    from crystal_mcp.memory.recall import lessons, precedents
 
     db, goal = ranker.db, request.task.goal[:LONGEST_GOAL]
     room, limit = request.options.max_tokens, request.options.conversation_limit

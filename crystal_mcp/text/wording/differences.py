@@ -4,7 +4,7 @@ import re
 import unicodedata
 from difflib import SequenceMatcher
 
-from crystal_mcp.text import cues
+from crystal_mcp.text.wording import cues
 
 NEAR_COPY = 0.7
 """The share of their words and signs that two texts have in the same order."""

@@ -12,17 +12,18 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from crystal_mcp.memory import checkout, file_history, snapshots
+from crystal_mcp.memory import checkout
 from crystal_mcp.memory.checkout import WorkingFile
-from crystal_mcp.memory.file_history import Commit
-from crystal_mcp.memory.snapshots import MOST_FILES, digest
+from crystal_mcp.memory.validity import file_history, snapshots
+from crystal_mcp.memory.validity.file_history import Commit
+from crystal_mcp.memory.validity.snapshots import MOST_FILES, digest
 from crystal_mcp.models.memory import State, Validity
 from crystal_mcp.models.notes import Note
 from crystal_mcp.projects import head_at, repository_of
 from crystal_mcp.store.db import Connection
 from crystal_mcp.system.git import Git, OutOfTime, Unreadable
 from crystal_mcp.text import times
-from crystal_mcp.text.diffs import FileDiff, Hunk, hunks
+from crystal_mcp.text.code.diffs import FileDiff, Hunk, hunks
 from crystal_mcp.text.trimming import squeezed
 
 # A file's only change within this time may be the very work that a note tells of: committed

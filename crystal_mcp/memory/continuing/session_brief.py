@@ -6,10 +6,11 @@ from itertools import islice
 from pathlib import Path
 
 from crystal_mcp import projects
-from crystal_mcp.memory import how, progress, provenance, rules
-from crystal_mcp.memory.briefing import SPEAKERS, Line, as_line, lesson_item, note_line
+from crystal_mcp.memory import provenance, rules
+from crystal_mcp.memory.continuing import how, progress
+from crystal_mcp.memory.continuing.told import command_item
 from crystal_mcp.memory.location import ProjectLocation
-from crystal_mcp.memory.told import command_item
+from crystal_mcp.memory.recall.briefing import SPEAKERS, Line, as_line, lesson_item, note_line
 from crystal_mcp.models.digests import Digest
 from crystal_mcp.models.hooks import Moment
 from crystal_mcp.models.notes import RULE_KIND

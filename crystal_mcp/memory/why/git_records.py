@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from crystal_mcp.system.git import Git, OutOfTime, Unreadable
-from crystal_mcp.text.listing import Listing
+from crystal_mcp.text.code.listing import Listing
 
 SECONDS = 3.0
 MOST_FILES = 12

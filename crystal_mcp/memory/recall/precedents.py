@@ -11,9 +11,10 @@ from math import log
 
 import numpy as np
 
-from crystal_mcp.memory import matching, relevance
+from crystal_mcp.memory import matching
 from crystal_mcp.memory.location import ProjectLocation
-from crystal_mcp.memory.recall import LONGEST_GOAL, LONGEST_SUBJECT, Request
+from crystal_mcp.memory.recall import relevance
+from crystal_mcp.memory.recall.selection import LONGEST_GOAL, LONGEST_SUBJECT, Request
 from crystal_mcp.search import passages
 from crystal_mcp.search.catalog import Mask, integers
 from crystal_mcp.search.passages import PassageMatch
@@ -23,9 +24,9 @@ from crystal_mcp.store import index
 from crystal_mcp.store.db import Connection, column, one, rows
 from crystal_mcp.store.encoding import POSITION_BITS, split_id, unpack
 from crystal_mcp.store.index import GROUP, Place
-from crystal_mcp.text import mentions
-from crystal_mcp.text.signatures import signature
+from crystal_mcp.text.code.signatures import signature
 from crystal_mcp.text.terms import index_terms, query_terms
+from crystal_mcp.text.wording import mentions
 
 CANDIDATES = 20
 RECENT = 5

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from difflib import SequenceMatcher
 from itertools import accumulate
 
-from crystal_mcp.text.diffs import Hunk
+from crystal_mcp.text.code.diffs import Hunk
 
 NEIGHBOURS = 5
 """On each side of a line, how many others show whether an edit wrote it or a line like it."""

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from crystal_mcp.memory import provenance
-from crystal_mcp.memory.recall import Chosen
+from crystal_mcp.memory.recall.selection import Chosen
 from crystal_mcp.models.hooks import Moment
 from crystal_mcp.models.memory import Lesson
 from crystal_mcp.models.notes import Note

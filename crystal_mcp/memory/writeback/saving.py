@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from crystal_mcp.errors import InvalidInput
-from crystal_mcp.memory import gate, provenance, rules, sameness
+from crystal_mcp.memory import provenance, rules
 from crystal_mcp.memory.location import ProjectLocation
+from crystal_mcp.memory.writeback import gate
 from crystal_mcp.models.memory import AgentTask, Decision, Memory, Receipt, WriteMode
 from crystal_mcp.models.notes import Content, Evidence, Note, Origin, Scope, searched_parts
 from crystal_mcp.notes import alike, reading, relations, writing
@@ -112,7 +113,7 @@ def _store(
     peers = _peers(db, content, request.scope, where) if request.supersedes is None else {}
     for id, other in peers.items():
         compared = content if request.has_title else replace(content, title=other.title)
-        if sameness.are_the_same(other, compared):
+        if gate.are_the_same(other, compared):
             _reaffirm(db, id, other, content)
             return "merged", "merged-into-existing-memory", id
     origin = Origin(
@@ -129,7 +130,7 @@ def _store(
     note = writing.create(db, content, origin)
     if request.supersedes is not None:
         writing.supersede(db, request.supersedes, note)
-    likenesses = [(sameness.likeness(content, other), id) for id, other in peers.items()]
+    likenesses = [(gate.likeness(content, other), id) for id, other in peers.items()]
     for likeness, id in sorted(likenesses, reverse=True)[:MOST_LINKS]:
         if likeness >= LEAST_LIKENESS:
             relations.add(db, note, id, "SIMILAR_TO", likeness, None, "writeback")

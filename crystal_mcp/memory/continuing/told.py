@@ -3,15 +3,16 @@
 import json
 
 from crystal_mcp.memory import provenance, statements
-from crystal_mcp.memory.briefing import lesson_item
+from crystal_mcp.memory.recall.briefing import lesson_item
 from crystal_mcp.models.digests import Told
 from crystal_mcp.notes import reading
 from crystal_mcp.store import conversations, titles
 from crystal_mcp.store.db import Connection, column, one, rows
 from crystal_mcp.store.encoding import row_id, unpack
-from crystal_mcp.text import endings, prose, times
+from crystal_mcp.text import times
 from crystal_mcp.text.fingerprints import fingerprint
 from crystal_mcp.text.trimming import clipped
+from crystal_mcp.text.wording import endings, prose
 
 LONGEST = 400
 

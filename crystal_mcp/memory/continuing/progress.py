@@ -14,8 +14,8 @@ from crystal_mcp.store import conversations, projects, titles
 from crystal_mcp.store.db import Connection, named, one
 from crystal_mcp.store.digests import Reader
 from crystal_mcp.store.filters import Filters
-from crystal_mcp.text import cues, topics
 from crystal_mcp.text.trimming import clipped
+from crystal_mcp.text.wording import cues, topics
 
 LATEST_READ = 20
 TRIED_FOR_EACH = 10

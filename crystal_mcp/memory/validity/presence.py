@@ -12,7 +12,7 @@ from pathlib import Path
 from crystal_mcp.models.memory import Lesson
 from crystal_mcp.projects import portable, repository_of
 from crystal_mcp.system.git import Git, OutOfTime, Unreadable
-from crystal_mcp.text import mentions
+from crystal_mcp.text.wording import mentions
 
 MOST_MENTIONS = 8
 MOST_MISSING = 3

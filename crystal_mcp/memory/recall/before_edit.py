@@ -8,17 +8,18 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from crystal_mcp.memory import checkout, lessons, matching, provenance, statements
-from crystal_mcp.memory.lessons import Candidate
+from crystal_mcp.memory import checkout, matching, provenance, statements
 from crystal_mcp.memory.location import ProjectLocation
+from crystal_mcp.memory.recall import lessons
+from crystal_mcp.memory.recall.lessons import Candidate
 from crystal_mcp.memory.statements import Statement
 from crystal_mcp.models.hooks import Moment
 from crystal_mcp.models.notes import Note, searched_parts
 from crystal_mcp.notes import reading
 from crystal_mcp.store import outside
 from crystal_mcp.store.db import Connection, named
-from crystal_mcp.text import cues, mentions
 from crystal_mcp.text.terms import query_terms
+from crystal_mcp.text.wording import cues, mentions
 
 MOST_FUNCTIONS, MOST_NOTES = 3, 2
 PASSAGES = 25

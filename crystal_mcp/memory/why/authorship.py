@@ -15,9 +15,9 @@ from crystal_mcp.projects import portable
 from crystal_mcp.store.db import Connection, column, named, one, rows
 from crystal_mcp.store.encoding import row_id, span, split_id, unpack, unpack_utf8
 from crystal_mcp.store.index import GROUP
-from crystal_mcp.text import shell_writes
-from crystal_mcp.text.diffs import Hunk, hunks
-from crystal_mcp.text.listing import GOOD_FIT, Listing, Placement, bare
+from crystal_mcp.text.code import shell_writes
+from crystal_mcp.text.code.diffs import Hunk, hunks
+from crystal_mcp.text.code.listing import GOOD_FIT, Listing, Placement, bare
 from crystal_mcp.text.terms import query_terms, without_line_numbers
 
 MOST_SESSIONS = 300

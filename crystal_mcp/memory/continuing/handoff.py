@@ -5,16 +5,18 @@ from pathlib import Path
 
 from crystal_mcp import projects
 from crystal_mcp.errors import NotFound
-from crystal_mcp.memory import how, location, progress
-from crystal_mcp.memory.briefing import SPEAKERS
+from crystal_mcp.memory import location
+from crystal_mcp.memory.continuing import how, progress
+from crystal_mcp.memory.recall.briefing import SPEAKERS
 from crystal_mcp.models.digests import Handoff
 from crystal_mcp.sources import find_source
 from crystal_mcp.store import conversations
 from crystal_mcp.store.db import Connection
 from crystal_mcp.store.digests import Reader
-from crystal_mcp.text import handoffs, prose
+from crystal_mcp.text import handoffs
 from crystal_mcp.text.terminal import harmless
 from crystal_mcp.text.trimming import clipped
+from crystal_mcp.text.wording import prose
 
 LONGEST_REQUEST = 3000
 LONGEST_LINE = 600

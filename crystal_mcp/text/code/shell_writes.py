@@ -4,8 +4,8 @@ import re
 import shlex
 from collections.abc import Iterator
 
-from crystal_mcp.text import shell
-from crystal_mcp.text.diffs import Hunk, hunks
+from crystal_mcp.text.code import shell
+from crystal_mcp.text.code.diffs import Hunk, hunks
 
 LONGEST_COMMAND = 500_000
 

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 from msgspec import json
 
 from crystal_mcp.llm import usage
-from crystal_mcp.memory.recall import Choice, Chosen, Request
+from crystal_mcp.memory.recall.selection import Choice, Chosen, Request
 from crystal_mcp.memory.statements import Statement
-from crystal_mcp.memory.validity import NOT_CHECKED
+from crystal_mcp.memory.validity.checking import NOT_CHECKED
 from crystal_mcp.models.memory import Item, Lesson, Precedent, Recall, Superseded, compact
 from crystal_mcp.models.notes import kind_of
 from crystal_mcp.notes import relations
@@ -20,8 +20,8 @@ from crystal_mcp.text import times
 from crystal_mcp.text.trimming import clipped, shortened, squeezed
 
 if TYPE_CHECKING:
-    from crystal_mcp.memory.lessons import Candidate
-    from crystal_mcp.memory.precedents import Lead
+    from crystal_mcp.memory.recall.lessons import Candidate
+    from crystal_mcp.memory.recall.precedents import Lead
 
 LONGEST_TEXT = 600
 LONGEST_OUTCOME = 160

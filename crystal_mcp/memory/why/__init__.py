@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import Literal
 
 from crystal_mcp.errors import InvalidInput
-from crystal_mcp.memory import authorship, checkout, git_records, matching, reasons
-from crystal_mcp.memory.authorship import Edit
-from crystal_mcp.memory.git_records import Recorded
+from crystal_mcp.memory import checkout, matching
 from crystal_mcp.memory.location import ProjectLocation
+from crystal_mcp.memory.why import authorship, git_records, reasons
+from crystal_mcp.memory.why.authorship import Edit
+from crystal_mcp.memory.why.git_records import Recorded
 from crystal_mcp.models.notes import Note
 from crystal_mcp.notes import reading
 from crystal_mcp.projects import repository_of
@@ -19,7 +20,7 @@ from crystal_mcp.store import commits, conversations
 from crystal_mcp.store.db import Connection, one
 from crystal_mcp.store.encoding import row_id
 from crystal_mcp.text import times
-from crystal_mcp.text.listing import Listing, bare
+from crystal_mcp.text.code.listing import Listing, bare
 
 MOST_LINES = 2000
 EARLIER_WRITERS = 2

@@ -257,7 +257,7 @@ def signatures_of(errors: Iterable[str]) -> list[str]:
 
     A linter's complaint also gives its rule, which is the same whatever code it names.
     """
-    from crystal_mcp.text.languages import lint_rule
+    from crystal_mcp.text.code.languages import lint_rule
 
     lines = [
         line for text in errors for line in (error_lines(text) if "\n" in text.strip() else [text])

@@ -9,9 +9,9 @@ from crystal_mcp.models.memory import Speaker
 from crystal_mcp.store import outside
 from crystal_mcp.store.db import Connection, rows
 from crystal_mcp.store.encoding import span, unpack
-from crystal_mcp.text import prose
 from crystal_mcp.text.terms import query_terms
 from crystal_mcp.text.trimming import clipped
+from crystal_mcp.text.wording import prose
 
 LONGEST_REQUEST, LONGEST_REASON = 350, 450
 SHORTEST_TASK = 40

@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 from functools import cache, partial
 
 from crystal_mcp.llm import usage
-from crystal_mcp.memory import provenance, relevance, statements
-from crystal_mcp.memory.precedents import Lead
-from crystal_mcp.memory.relevance import Floor
+from crystal_mcp.memory import provenance, statements
+from crystal_mcp.memory.recall import relevance
+from crystal_mcp.memory.recall.precedents import Lead
+from crystal_mcp.memory.recall.relevance import Floor
 from crystal_mcp.memory.statements import Statement
 from crystal_mcp.search import passages
 from crystal_mcp.search.catalog import Mask
@@ -17,9 +18,9 @@ from crystal_mcp.search.rank import Ranker
 from crystal_mcp.store import digests, outside
 from crystal_mcp.store.db import Connection, one, rows
 from crystal_mcp.store.index import Place
-from crystal_mcp.text import cues
-from crystal_mcp.text.differences import differ_in_detail
 from crystal_mcp.text.terms import query_terms
+from crystal_mcp.text.wording import cues
+from crystal_mcp.text.wording.differences import differ_in_detail
 
 PASSAGES = 36
 PASSAGES_OF_PRECEDENTS = 3

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from crystal_mcp.text import cues
 from crystal_mcp.text.terms import CJK_RUN
+from crystal_mcp.text.wording import cues
 
 SIZE = 300
 """In letters. A Chinese character counts as three, since it says about that much."""

@@ -1,0 +1,1 @@
+"""Validity: whether what is remembered still holds in the repository as it is now."""

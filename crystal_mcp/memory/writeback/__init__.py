@@ -1,0 +1,1 @@
+"""Writeback: notes that an agent or a person writes, and the checks that they pass."""

@@ -1,0 +1,1 @@
+"""Reads what programs are given and print: shell commands, edits and errors."""
