@@ -16,14 +16,16 @@ NEVER_ON_A_PAGE = """
     __init__.py interfaces/cli interfaces/clients interfaces/mcp interfaces/rest
     interfaces/leader/daemon.py interfaces/demo interfaces/dashboard/guard.py
     interfaces/dashboard/desktop maintenance api/memory.py api/migration.py
-    memory/why.py memory/how.py memory/writeback.py memory/handoff.py
+    memory/why/__init__.py memory/writeback/saving.py
+    memory/continuing/how.py memory/continuing/handoff.py
     memory/rules/instruction_files.py notes/editing.py notes/export.py text/jsonc.py
     forgetting/strings.py sources/exports
 """.split()
 
 # These put their messages together from parts, or return them, so all of their words count.
 WORDY = """
-    errors.py memory/validity.py llm/failures.py api/check.py api/settings.py api/status.py
+    errors.py memory/validity/checking.py llm/failures.py
+    api/check.py api/settings.py api/status.py
     search/searcher.py store/projects/suggestions.py
 """.split()
 NOT_MESSAGES = {"Answer the question.", "Are you ready?", "warm up"}
