@@ -35,10 +35,17 @@ _NEXT_QUESTION = ', "'
 _PLAIN_ANSWER = re.compile(r"User (?:responded|answered):(.*)", re.S)
 _HEADED_ANSWERS = "User has provided the following answers:"
 _ANSWER_HEADING = re.compile(r"^\*\*[^\n*]+\*\*: ", re.M)
+_ANSWER_NUMBER = re.compile(r"^A\d{1,2}: ", re.M)
 _ANSWER_LABEL = re.compile(r"^User (?:provided custom input|added note):\s*", re.M)
 _LISTED_ANSWER = re.compile(r'^[\w-]+: "(.*)"|\(note: (.*)\)$', re.M)
 _TYPED_KEYS = ("answers", "freeText", "freeformText")
-_STOCK_ANSWERS = ("Unanswered", "None of the above", "(no option selected)", "(notes only)")
+_STOCK_ANSWERS = (
+    "Unanswered",
+    "None of the above",
+    "(no option selected)",
+    "(notes only)",
+    "User Skipped",
+)
 
 
 def offered_choices(arguments: object) -> list[int]:
@@ -85,6 +92,8 @@ def _answers(result: str) -> list[str]:
         return [plain[1]]
     if result.startswith(_HEADED_ANSWERS):  # Qwen Code
         return _ANSWER_HEADING.split(result)[1:]
+    if _ANSWER_NUMBER.match(result):  # Antigravity
+        return _ANSWER_NUMBER.split(result)[1:]
     if result.startswith("User answers:\n"):  # Oh My Pi, for several questions
         return [text or note for text, note in _LISTED_ANSWER.findall(result)]
     if result.startswith(("User selected:", "User provided custom input:", "User added note:")):

@@ -117,7 +117,7 @@ class Qwen(_OnDemand):
             return
         file = Path(path)
         is_chat = file.parent.name == "chats" and "." not in file.stem
-        if is_chat or self.recognises(file):
+        if is_chat or file.match("subagents/*/agent-*") or self.recognises(file):
             yield stamped(well_formed(path), path)
 
     def recognises(self, path: Path) -> bool:
@@ -141,18 +141,20 @@ class Kimi(_OnDemand):
         ]
 
     def scan(self, path: str) -> Iterator[SourceFile]:
+        if not path.endswith((".jsonl", "state.json")):
+            return
         file = Path(path)
         if file.name == "state.json":
             main = file.parent / "agents/main"
             file = (main if main.is_dir() else file.parent) / WIRE
-        elif file.name != WIRE and not self.recognises(file):
+        elif file.name != WIRE and (file.stem.startswith("context") or not self.recognises(file)):
             return
         yield _stamped_with(file, kimi_session_folder(file) / "state.json")
 
     def recognises(self, path: Path) -> bool:
         return path.suffix == ".jsonl" and any(
             record.get("type") == "metadata" and "protocol_version" in record
-            for record in first_records(path, 1)
+            for record in first_records(path, 3)
         )
 
     def resume_command(self, session_id: str) -> list[str]:
@@ -230,7 +232,7 @@ class Cowork(_OnDemand):
         if file.match("local_*.json"):
             logs = sorted(file.with_suffix("").glob(".claude/projects/*/*.jsonl"))
         else:
-            logs = [file]
+            logs = [file] if file.suffix == ".jsonl" else []
         for log in logs:
             record = cowork_record(log)
             if record:

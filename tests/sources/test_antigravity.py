@@ -51,6 +51,15 @@ async def test_a_background_command_gets_the_result_that_comes_later(crystal, ho
     assert (call.content, result.exit_code, result.failed) == ("make", 2, True)
 
 
+async def test_a_typed_answer_is_the_users_and_a_choice_is_not(crystal, home):
+    ask = {"name": "ask_question", "args": {"questions": '[{"options": ["Half up"]}]'}}
+    answers = step(9, "ASK_QUESTION", "Created At: noon\nA1: Half up\nA2: Whole cents")
+    append(recorded.antigravity(home), step(8, "PLANNER_RESPONSE", tool_calls=[ask]), answers)
+    await crystal.import_conversations()
+
+    assert await prompts(crystal, ID) == [PROMPT, "Whole cents"]
+
+
 async def test_the_index_gives_title_project_and_parent(crystal, home):
     log = recorded.antigravity(home)
     brief = system_message(0, f"[Message] sender={ID} content=Find callers")

@@ -29,6 +29,7 @@ MENTION = (
         (RUN, [RAN, "The user denied this operation.", FEEDBACK], ["Use uv"]),
         (RUN, [RAN, "<feedback>\nPrinted by the command\n</feedback>"], []),
         (RUN, [RAN, f"Output:\n{FEEDBACK}"], []),
+        ("<scry>x</scry>", ["[scry for 'x'] Result:", "Output of an unknown tool"], []),
         (ASK, [ASKED, "<answer>\nHalf up\n</answer>"], []),
         (ASK, [ASKED, "<answer>\nTo even\n</answer>"], ["To even"]),
         (

@@ -15,6 +15,7 @@ from msgspec import Struct, field
 
 from crystal_mcp.sources.base import Batch, Excerpt, Session
 from crystal_mcp.sources.editors.profile import path_of
+from crystal_mcp.sources.on_demand import FULL_LOG
 from crystal_mcp.sources.reading import database
 from crystal_mcp.sources.reading.jsonl import LogParser
 from crystal_mcp.sources.reading.records import side_file, unknown
@@ -135,7 +136,7 @@ class _Parser(LogParser[_Step, _State]):
         thread.say(f"{id}:thinking", "thinking", step.thinking or "", at)
         thread.say(id, "assistant", step.content or "", at)
         for number, call in enumerate(step.tool_calls or (), 1):
-            arguments = _arguments(call)
+            arguments = _arguments(call, is_shortened=self.path.name != FULL_LOG)
             if len(calls) == MOST_OPEN_CALLS:
                 del calls[next(iter(calls))]
             calls[step.step_index + number] = f"{id}:{number}"
@@ -148,7 +149,7 @@ class _Parser(LogParser[_Step, _State]):
             return  # it went to the background, and its result comes as a system message
         call = self.state.calls.pop(step.step_index, id)
         text = _RESULT_TIMES.sub("", step.content or "").strip() or string(step.error)
-        failed = step.status in ("ERROR", "CANCELED") or step.type == "ERROR_MESSAGE"
+        failed = step.status in ("ERROR", "CANCELED", "CANCELLED") or step.type == "ERROR_MESSAGE"
         self._add_result(call, text, at, failed)
 
     def _take_system_message(self, text: str, id: str, at: int | None) -> None:
@@ -194,10 +195,13 @@ def _without_additions(text: str) -> str:
     return "".join([*kept, text[start:]]).strip()
 
 
-def _arguments(call: _Call) -> Record:
+def _arguments(call: _Call, *, is_shortened: bool) -> Record:
     """The shortened log gives each value as JSON, in a string."""
-    given = {name: _unquoted(value) for name, value in mapping(call.args).items()}
-    arguments = mapping(_TOOLS.arguments(given))
+    arguments = mapping(_TOOLS.arguments(call.args))
+    if is_shortened:
+        arguments = {name: _unquoted(value) for name, value in arguments.items()}
+    if "questions" in arguments:
+        arguments["questions"] = decoded(arguments["questions"])
     if "edits" in arguments:
         arguments["edits"] = [_TOOLS.arguments(one) for one in listed(decoded(arguments["edits"]))]
     return arguments

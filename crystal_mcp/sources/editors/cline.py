@@ -32,7 +32,7 @@ from crystal_mcp.text.values import Record, as_text, decoded, dig, listed, strin
 
 _ENVIRONMENT = "<environment_details>"
 _FOLDER = re.compile(r"^# Current (?:Working|Workspace) Directory \((.+)\) Files$", re.M)
-_RESULT_HEADING = re.compile(r"\[[a-z_]+(?: (?:for|to|in) .{0,5000}?)?\] Result:\s*", re.S)
+_RESULT_HEADING = re.compile(r"\[[a-z_]+(?: .*?)?\] Result:\s*", re.S)
 # These must start a block, or a file that quotes one would speak for the user.
 _TAGGED = re.compile(r"\s*<(task|feedback|answer|user_message)>(.*)</\1>", re.S)
 _INTRODUCED = re.compile(
@@ -153,9 +153,10 @@ class _Reader:
                 results.append((call, texts, bool(block.get("is_error"))))
                 continue
             text = self._text(block)
-            if self._written_calls and _RESULT_HEADING.match(text):
+            if _RESULT_HEADING.match(text):
                 output = [_without_heading(text)]
-                results.append((self._written_calls.pop(0), output, False))
+                call = self._written_calls.pop(0) if self._written_calls else f"{id}:{len(results)}"
+                results.append((call, output, False))
             elif output is not None and not any(output):
                 output.append(text)
             elif (words := _own_words(text, is_prompt=True)) is not None:

@@ -47,9 +47,10 @@ class ClaudeCode(Source):
         xdg = Path(environ.get("XDG_CONFIG_HOME") or home / ".config")
         profiles = [home / ".claude", xdg / "claude", *_other_profiles(home, xdg)]
         chosen = environ.get("CLAUDE_CONFIG_DIR")
-        # A variable that picks one of several profiles does not hide the others.
-        if chosen and Path(chosen) not in profiles:
-            profiles = [Path(chosen)]
+        if chosen:
+            # A variable that picks one of several profiles does not hide the others.
+            is_among_them = Path(chosen) in [*profiles, *home.glob(".claude?*")]
+            profiles = [*profiles, Path(chosen)] if is_among_them else [Path(chosen)]
         # Profiles often share their history through a link.
         places: dict[str, Path] = {}
         for profile in profiles:

@@ -167,10 +167,9 @@ class _Reader:
 def _typed(text: str) -> str:
     text = _MODE_NOTICE.sub("", text).strip()
     wrapped = _WRAPPED.match(text)
-    if wrapped and wrapped[2]:  # a command's text is its template, and not the user's
-        return f"/{wrapped[2]}"
     if wrapped:
-        text = (wrapped[3] + text[wrapped.end() :]).strip()
+        command = f"/{wrapped[2]} " if wrapped[2] else ""
+        text = (command + wrapped[3] + text[wrapped.end() :]).strip()
     return "" if text.startswith(_NOTICES) else prompts.unwrapped(text)
 
 
