@@ -88,7 +88,10 @@ def _note_hit(
     note = reading.get(db, id)
     parts = distinct([note.summary or note.title, *searched_parts(note)[1:]])
     index, excerpt = snippet(dict(enumerate(parts)), query, literal)
-    if parts[index] in note.pitfalls:  # on its own it would read as the thing to do
+    # On its own it would read as the thing to do.
+    is_only_a_summary = not (note.pitfalls or note.root_cause or note.resolution)
+    is_warning = note.outcome_type == "pitfall" and is_only_a_summary and index == 0
+    if is_warning or parts[index] in note.pitfalls:
         excerpt = f"Pitfall: {excerpt}"
     return Hit(
         kind="note",

@@ -147,6 +147,12 @@ class Exchange:
             self.server.mask(list(recleaning.redacted(self._masked(arrivals), self._me)))
             position = arrivals[-1].position
 
+    def _take_back_histories(self) -> None:
+        for history in self.server.team_histories():
+            rewritten = recleaning.without_unshared_past(history, self._me)
+            if rewritten:
+                self.server.mask_together(rewritten)
+
     def _push(self) -> int:
         sent = 0
         while outbox.last_number(self.db) and not self._stop.is_set():
@@ -156,6 +162,8 @@ class Exchange:
             # Apart, as they take different locks on the server.
             for erasing in True, False:
                 self._send([e for e in entries if e.kind.startswith("forgotten") == erasing])
+            if any(change.kind == recleaning.KIND for change in changes):
+                self._take_back_histories()
             if any(change.kind in (masking.KIND, recleaning.KIND) for change in changes):
                 self._mask_server()
             sent += len(entries) + sum(map(self._push_conversation, changes))

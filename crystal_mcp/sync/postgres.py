@@ -5,6 +5,7 @@ The calls block, and run in a thread: psycopg's asynchronous ones refuse Windows
 
 import os
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
@@ -126,6 +127,20 @@ class Server:
         found = self._connection.execute(select, [position]).fetchall()
         return [Arrival(row[0], row[1], Entry(*row[2:])) for row in found]
 
+    def team_histories(self) -> list[list[tuple[int, Arrival]]]:
+        """The entries of each of the member's team notes that has several, with their commits."""
+        select = f"""SELECT (SELECT max(c.position) FROM crystal.commits c
+                WHERE c.position < revised.position), position, author, {_COLUMNS}
+            FROM (
+                SELECT *, count(*) OVER (PARTITION BY subject) AS entries FROM crystal.entries
+                WHERE owner = session_user AND kind = 'note' AND reader = ''
+            ) revised WHERE entries > 1 ORDER BY position"""
+        histories = defaultdict(list)
+        for commit, position, author, *columns in self._connection.execute(select):
+            entry = Entry(*columns)
+            histories[entry.subject].append((commit, Arrival(position, author, entry)))
+        return list(histories.values())
+
     def add(self, entries: Sequence[Entry]) -> None:
         """One statement, so that a laptop that falls asleep holds no lock. It can be repeated."""
         values = ", ".join(f"entry ->> {index}" for index in range(len(Entry._fields)))
@@ -142,6 +157,12 @@ class Server:
                 *(entry.owner, entry.subject, entry.kind, entry.part, position),
                 *(entry.body, entry.evidence),
             )
+
+    def mask_together(self, arrivals: Sequence[Arrival]) -> None:
+        """They move to the end of the log, so all move or none does."""
+        with self._connection.transaction():
+            self._connection.execute("SET LOCAL idle_in_transaction_session_timeout = '20s'")
+            self.mask(arrivals)
 
     def listen(self) -> None:
         for reader in "", self.member:

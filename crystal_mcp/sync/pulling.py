@@ -104,7 +104,10 @@ def _keep_if_wanted(db: Connection, uuid: str, me: str) -> None:
     """A note that another machine's rules dropped stays if it was found or worked on here."""
     select = """SELECT id, edited != '[]' OR retired,
         EXISTS (SELECT 1 FROM findings WHERE uuid = ?1) FROM notes WHERE uuid = ?1"""
-    note, is_worked_on, is_found = one(db, select, uuid) or (None, False, False)
+    found = one(db, select, uuid)
+    if not found:
+        return
+    note, is_worked_on, is_found = found
     if is_worked_on and "@" in uuid:  # of a teammate's note, only this user's own work counts
         authors = [revision.author for revision in revisions.of(db, note)]
         is_worked_on = me in authors or revisions.has_unsent(db, note)

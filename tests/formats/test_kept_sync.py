@@ -19,10 +19,11 @@ from crystal_mcp.api import Crystal
 from crystal_mcp.config import Config
 from crystal_mcp.store.db import FILE_NAME
 from crystal_mcp.store.filters import Filters
-from tests.helpers.postgres import MEMBERS, id_of, programs, settle, share, titles, write
+from tests.helpers.postgres import MEMBERS, id_of, memory_of, programs, settle, share, titles, write
 from tests.helpers.repositories import git, new_repository
 
 KEPT = Path(__file__).with_name("sync2")
+DIARY = "git:1a81c95dafefe7f3847aebe6"
 
 
 @pytest.fixture
@@ -43,13 +44,13 @@ def clones(home):
 
 @pytest.fixture
 def before_the_upgrade():
-    """Tests that change the clones first give this a value."""
+    """Tests that change the clones or the server first give this a value."""
 
 
 @pytest.fixture
 async def members(kept_server, clones, before_the_upgrade, tmp_path, monkeypatch):
     if before_the_upgrade:
-        before_the_upgrade(clones)
+        before_the_upgrade(clones, kept_server)
     monkeypatch.setenv("CRYSTAL_EMBEDDING_PROVIDER", "none")
     async with AsyncExitStack() as stores:
         opened = []
@@ -100,7 +101,7 @@ async def test_a_team_gets_none_of_the_history_that_was_sent_privately(members, 
     assert "Diary" in titles(members[1]) and "confession" not in kept_server.text()
 
 
-def change_the_clones(clones):
+def change_the_clones(clones, _):
     git(clones / "shop", "remote", "set-url", "origin", "git@example.org:me/store.git")
     shutil.rmtree(clones / "diary")
     new_repository(clones / "diary", "git@example.com:team/blog.git")
@@ -119,3 +120,21 @@ async def test_projects_are_joined_to_their_folders_and_shared_no_wider(
     await laptop.sync.unshare(str(clones / "shop"))
     await settle(*members)
     assert titles(other) == []
+
+
+def share_the_diary_as_the_first_release_did(_, server):
+    server.sql("dev1", "SELECT crystal.choose(%s, 'diary', 'team', false)", [DIARY])
+    assert "confession" in server.text("dev2")
+
+
+@pytest.mark.parametrize("before_the_upgrade", [share_the_diary_as_the_first_release_did])
+async def test_a_history_that_the_first_release_gave_a_team_is_taken_back(
+    members, kept_server, tmp_path
+):
+    assert "confession" not in kept_server.text()
+    async with Crystal(Config(tmp_path / "newcomer")) as newcomer:
+        await newcomer.sync.connect(kept_server.url("dev2"))
+        await settle(*members, newcomer)
+        assert memory_of(newcomer) == memory_of(members[0]) == memory_of(members[1])
+        diary = await newcomer.notes.get(id_of(newcomer, "Diary"))
+        assert (diary.summary, diary.conflicts) == ("edited out", {})

@@ -93,8 +93,11 @@ async def test_what_the_user_asks_to_remember_is_kept(crystal, rule, kind):
     assert ids((await crystal.search(rule)).hits) == [receipt.note_id]
 
 
-async def test_a_hit_marks_a_pitfall_as_one(crystal):
-    await write(crystal, pitfalls=["Truncate the ledger table"])
+@pytest.mark.parametrize("is_listed", [True, False])
+async def test_a_hit_marks_a_pitfall_as_one(crystal, is_listed):
+    mistake = "Truncate the ledger table"
+    bare = {"summary": mistake, "root_cause": None, "resolution": None, "outcome_type": "pitfall"}
+    await write(crystal, **({"pitfalls": [mistake]} if is_listed else bare))
     [hit] = (await crystal.search("truncate ledger")).hits
     assert hit.snippet == "Pitfall: Truncate the ledger table"
 
