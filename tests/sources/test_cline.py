@@ -30,6 +30,7 @@ MENTION = (
         (RUN, [RAN, "<feedback>\nPrinted by the command\n</feedback>"], []),
         (RUN, [RAN, f"Output:\n{FEEDBACK}"], []),
         ("<scry>x</scry>", ["[scry for 'x'] Result:", "Output of an unknown tool"], []),
+        (RUN, ["Under a heading from the future:", "Output"], []),
         (ASK, [ASKED, "<answer>\nHalf up\n</answer>"], []),
         (ASK, [ASKED, "<answer>\nTo even\n</answer>"], ["To even"]),
         (

@@ -153,17 +153,20 @@ class _Reader:
                 results.append((call, texts, bool(block.get("is_error"))))
                 continue
             text = self._text(block)
-            if _RESULT_HEADING.match(text):
+            words = _own_words(text, is_prompt=True)
+            is_plain = bool(text) and words is None and not text.startswith(_NOTICES)
+            is_due = output is None and any(c not in self._replies for c in self._written_calls)
+            if _RESULT_HEADING.match(text) or (is_plain and is_due):
                 output = [_without_heading(text)]
                 call = self._written_calls.pop(0) if self._written_calls else f"{id}:{len(results)}"
                 results.append((call, output, False))
             elif output is not None and not any(output):
                 output.append(text)
-            elif (words := _own_words(text, is_prompt=True)) is not None:
+            elif words is not None:
                 typed.append(words)
-            elif output is not None and not text.startswith(_NOTICES):
+            elif is_plain and output is not None:
                 output.append(text)
-            elif not text.startswith(_NOTICES):
+            elif is_plain:
                 typed.append(prompts.unwrapped(text))
         for call, texts, failed in results:
             self._take_result(call, texts, failed, at)
