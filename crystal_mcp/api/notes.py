@@ -25,7 +25,7 @@ from crystal_mcp.notes import content as contents
 from crystal_mcp.notes import export, reading, relations, writing
 from crystal_mcp.notes.export import Export
 from crystal_mcp.notes.relations import Graph
-from crystal_mcp.store import copies
+from crystal_mcp.store import unscrubbed
 from crystal_mcp.store.db import Connection
 from crystal_mcp.store.filters import Filters
 from crystal_mcp.store.projects import folder_meant
@@ -205,5 +205,5 @@ class Notes:
         if any(Path(name).name != name or not name.endswith(".md") for name in files):
             raise CrystalError("The server named a file that is no note's. Nothing was written.")
         done = await asyncio.to_thread(export.write, folder, files)
-        copies.remember(self._store.folder, "exports", folder)
+        unscrubbed.remember_copy(self._store.folder, "exports", folder)
         return done

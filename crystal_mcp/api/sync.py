@@ -106,9 +106,9 @@ class Sync:
         """The leader's task. It raises when the server is lost, and is then started again."""
 
         def follow(saved: Address, stop: threading.Event) -> None:
-            from crystal_mcp.sync import background
+            from crystal_mcp.sync import exchange
 
-            background.follow(self._config, saved, stop)
+            exchange.follow(self._config, saved, stop)
 
         while True:
             if saved := address.saved(self._folder):

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from crystal_mcp.api.limits import LONGEST_PAGE, bounded
 from crystal_mcp.models import Page
 from crystal_mcp.models.digests import Digest, Handoff, Told, Work
-from crystal_mcp.store import conversations, digests, subagents
+from crystal_mcp.store import conversations, digests, families
 from crystal_mcp.store.filters import Filters
 from crystal_mcp.system import caller
 from crystal_mcp.text.values import well_formed
@@ -58,5 +58,5 @@ class PastWork:
     async def subagents_by_call(self, id: str) -> dict[int, str]:
         """The id of the subagent that each of a conversation's calls started, by position."""
         return await self._store.read(
-            lambda db: subagents.by_call(db, conversations.resolve(db, well_formed(id)))
+            lambda db: families.subagents_by_call(db, conversations.resolve(db, well_formed(id)))
         )

@@ -7,7 +7,7 @@ from crystal_mcp.store import outside
 from crystal_mcp.store.db import Connection, one, rows
 from crystal_mcp.store.encoding import row_id, span
 from crystal_mcp.store.titles import TRUNK
-from crystal_mcp.text import handoffs
+from crystal_mcp.text import prompts
 from crystal_mcp.text.wording import prose, topics
 from crystal_mcp.text.wording.topics import Topic
 
@@ -41,7 +41,7 @@ def _choose(db: Connection, session: int, handoffs_left: int) -> Choice | None:
     is_branch_telling = one(db, "SELECT branch FROM sessions WHERE id = ?", session) not in TRUNK
     vague, is_typed = None, False
     for position, role, text in _prompts(db, session):
-        source = handoffs.source_of(text) if role == "context" else None
+        source = prompts.handoff_source(text) if role == "context" else None
         if source:
             earlier = one(db, "SELECT conversation_id FROM sessions WHERE uid = ?", source)
             choice = _choose(db, earlier, handoffs_left - 1) if earlier and handoffs_left else None
@@ -65,7 +65,7 @@ def _prompts(db: Connection, session: int) -> list[tuple[int, str, str]]:
         WHERE s.id = ? AND hidden IS NULL AND (role = 'user' OR role = 'context' AND tool IS NULL
             AND (parent_uid NOTNULL OR body GLOB '/*' OR instr(body, ?) = 1))
         ORDER BY m.id LIMIT {PROMPTS_READ}"""
-    return rows(db, select, *span(session), session, handoffs.RECEIVED)
+    return rows(db, select, *span(session), session, prompts.HANDOFF_RECEIVED)
 
 
 def _of_a_reply(db: Connection, session: int) -> Choice | None:

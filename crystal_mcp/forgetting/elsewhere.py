@@ -12,9 +12,9 @@ from crystal_mcp.forgetting import choosing, occurrences
 from crystal_mcp.forgetting.choosing import AMONG, listed
 from crystal_mcp.models.forgetting import Copy, ForgetPlan
 from crystal_mcp.notes import removal
-from crystal_mcp.store.copies import remembered
 from crystal_mcp.store.db import Connection, one
 from crystal_mcp.store.leaks import Mask
+from crystal_mcp.store.unscrubbed import known_copies
 from crystal_mcp.text.needles import Span, find_exactly, find_known
 from crystal_mcp.text.values import well_formed
 
@@ -75,7 +75,7 @@ def files_holding(
 ) -> list[str]:
     """Only the `suspects` among the transcripts get the slower search for a broken string."""
     files = [folder / name for name in SETTINGS]
-    files += (page for place in remembered(folder, "exports") for page in place.glob("*.md"))
+    files += (page for place in known_copies(folder, "exports") for page in place.glob("*.md"))
     thorough = {*files, *suspects}
     for transcript in transcripts:  # an editor's database may have it only in its log so far
         files += transcript, transcript.with_name(transcript.name + "-wal")
@@ -103,7 +103,7 @@ def _is_wreck(file: Path) -> bool:
 
 def _backups(folder: Path, holds: Callable[[Path], bool]) -> list[Copy]:
     automatic, copies = _automatic(folder), []
-    for file in sorted({*automatic, *folder.glob("backups/*"), *remembered(folder, "backups")}):
+    for file in sorted({*automatic, *folder.glob("backups/*"), *known_copies(folder, "backups")}):
         name = well_formed(str(file))
         try:
             if file.is_file() and holds(file):

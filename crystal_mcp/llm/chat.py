@@ -1,21 +1,22 @@
-"""Structured answers from the configured language model."""
+"""Structured answers from the configured language model, and how much it can read at once."""
 
 import asyncio
+import math
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Generic, TypeVar
 
 import httpx2
+from msgspec import Struct
 from pydantic import BaseModel
 
 from crystal_mcp.config import Llm
 from crystal_mcp.errors import ModelError
 from crystal_mcp.llm import failures
-from crystal_mcp.llm.connection import connect, guarded
-from crystal_mcp.llm.providers import PROVIDERS, check_settings
-from crystal_mcp.llm.usage import estimate
-from crystal_mcp.llm.window import Window, ollama_window
+from crystal_mcp.llm.connection import connect, decode, guarded
+from crystal_mcp.llm.providers import PROVIDERS, check_settings, model_name, ollama_url
+from crystal_mcp.llm.usage import CHARS_PER_TOKEN, estimate
 
 if TYPE_CHECKING:
     from crystal_mcp.llm.agents import Agents, Attempt
@@ -28,6 +29,48 @@ LEAST_ROOM = 300
 WINDOW_SECONDS = 60
 # Ollama cuts a prompt to its window, less a few tokens that it keeps free.
 CUT_MARGIN = 8
+
+ANSWER_TOKENS = 2048
+SHRINK = 0.7
+
+
+class Window:
+    """How much text a model can read at once."""
+
+    """A model's window in tokens, if it is known, and what prompts that did not fit have shown."""
+
+    def __init__(self, size: int | None = None) -> None:
+        self.size = size
+        self._planned = size - min(ANSWER_TOKENS, size // 4) if size else math.inf
+        self._prompt_tokens = self._planned
+
+    def room(self, reserved_chars: int, sample: str) -> float:
+        """In characters like those of `sample`. Infinite while no limit is known."""
+        free = self._prompt_tokens - reserved_chars / CHARS_PER_TOKEN
+        return free * (len(sample) / estimate(sample) if sample else CHARS_PER_TOKEN)
+
+    def shrink_below(self, prompt: str) -> None:
+        # Measured from the prompt, so that calls which fail together shrink it only once.
+        too_many = min(self._planned, estimate(prompt))
+        self._prompt_tokens = min(self._prompt_tokens, too_many * SHRINK)
+
+
+class _Loaded(Struct):
+    name: str
+    context_length: int | None = None
+
+
+class _Running(Struct):
+    models: list[_Loaded]
+
+
+async def ollama_window(settings: Llm, client: httpx2.AsyncClient) -> int | None:
+    """Ollama chooses the window as it loads a model. Its cloud models are never loaded."""
+    model = model_name(settings)
+    await client.post(ollama_url(settings, "generate"), json={"model": model, "stream": False})
+    running = decode(settings, await client.get(ollama_url(settings, "ps")), _Running)
+    names = (model.lower(), f"{model.lower()}:latest")
+    return next((one.context_length for one in running.models if one.name.lower() in names), None)
 
 
 @dataclass(frozen=True)

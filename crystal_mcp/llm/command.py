@@ -40,7 +40,7 @@ class Reply:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Finished:
     status: int | None
     output: str
     errors: str
@@ -70,7 +70,7 @@ class Command:
 
     async def run(
         self, *arguments: str, stdin: str = "", variables: Mapping[str, str] | None = None
-    ) -> Outcome:
+    ) -> Finished:
         try:
             process = await asyncio.create_subprocess_exec(
                 self._program,
@@ -94,7 +94,7 @@ class Command:
                 await process.wait()
             raise
         output, errors = (stream.decode(errors="replace") for stream in streams)
-        return Outcome(process.returncode, output, errors)
+        return Finished(process.returncode, output, errors)
 
     def refusal(self, said: str) -> ModelError:
         what = "is not used, because it could not be run with its tools off"

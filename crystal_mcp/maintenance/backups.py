@@ -11,7 +11,7 @@ from pathlib import Path
 import apsw
 
 from crystal_mcp.errors import InvalidInput
-from crystal_mcp.store import copies, integrity, unscrubbed, witness
+from crystal_mcp.store import integrity, unscrubbed
 from crystal_mcp.store.db import (
     BACKUPS,
     CLEANED_BY,
@@ -20,6 +20,7 @@ from crystal_mcp.store.db import (
     connect,
     copy_to,
     fact,
+    last_write,
     one,
     transaction,
 )
@@ -58,7 +59,7 @@ def create(folder: Path, target: Path | None, stop: threading.Event | None = Non
     with closing(connect(folder)) as db:
         copy_to(db, target, check)
     if target.parent.resolve() != (folder / BACKUPS).resolve():
-        copies.remember(folder, "backups", target)
+        unscrubbed.remember_copy(folder, "backups", target)
     return described(target)
 
 
@@ -74,7 +75,7 @@ def create_daily(folder: Path, stop: threading.Event | None = None) -> Backup | 
     # A date in the future comes from a wrong clock, and is no reason to wait.
     if not since or since <= now < since + FIRST_AFTER or now < last + times.DAY:
         return None
-    if (witness.read(folder) or 1) < last:  # nothing has been written since
+    if (last_write(folder) or 1) < last:  # nothing has been written since
         return None
     sweep(folder)  # once a day is enough, and it may make room
     if not has_room(folder):
@@ -109,7 +110,7 @@ def cleaned_before(folder: Path, version: int) -> list[Path]:
         except apsw.Error:
             return True
 
-    files = {*(folder / BACKUPS).glob("*.db*"), *copies.remembered(folder, "backups")}
+    files = {*(folder / BACKUPS).glob("*.db*"), *unscrubbed.known_copies(folder, "backups")}
     return sorted(file for file in files if file.is_file() and is_older(file))
 
 

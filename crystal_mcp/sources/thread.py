@@ -10,7 +10,7 @@ from crystal_mcp.sources import answers, observers
 from crystal_mcp.sources.base import COMPACTION, PLAN, Action, Excerpt, Message, Role, Session
 from crystal_mcp.sources.reading.outputs import cleaned
 from crystal_mcp.sources.tools import Toolset, describe
-from crystal_mcp.text import handoffs
+from crystal_mcp.text import prompts
 from crystal_mcp.text.values import dig, string
 
 IMAGE_ONLY = "[image]"
@@ -150,7 +150,9 @@ class Thread(Struct, omit_defaults=True):
         return excerpt
 
     def _add(self, message: Message) -> None:
-        handoff, typed = handoffs.split(message.text) if message.role == "user" else (None, "")
+        handoff, typed = (
+            prompts.split_handoff(message.text) if message.role == "user" else (None, "")
+        )
         if handoff:
             self._add(Message(message.id, "context", handoff, message.at))
             self.say(message.id + ":typed", "user", typed, message.at)

@@ -1,4 +1,9 @@
-"""Connections, transactions and migrations."""
+"""Connections, transactions and migrations.
+
+SQLite takes an empty file for a new database, and drops the rest of a damaged log, both in
+silence. So the time of the last acknowledged write is kept in a file beside the store as well as
+in it. A store that is behind that file has lost something.
+"""
 
 import json
 import time
@@ -12,8 +17,7 @@ from typing import Any
 import apsw
 
 from crystal_mcp.errors import Damaged, StoreError, TooNew
-from crystal_mcp.store import witness
-from crystal_mcp.system.files import draft_of, make_private_folder
+from crystal_mcp.system.files import draft_of, make_private_folder, replace_file
 from crystal_mcp.text import times
 
 Connection = apsw.Connection
@@ -43,12 +47,15 @@ _ADVICE: dict[type[Exception], str] = {
     apsw.IOError: "Check the disk and its free space.",
 }
 
+LAST_WRITE_FILE = "last-write"
+LAST_WRITE = "last_write"
+
 
 def connect(folder: Path, *, bulk: bool = False) -> Connection:
     """Open the store, creating or upgrading it. A bulk writer gives way to other writers."""
     make_private_folder(folder)
     path = folder / FILE_NAME
-    acknowledged = witness.read(folder)  # first, since it may only lag
+    acknowledged = last_write(folder)  # first, since it may only lag
     if not _size(path) and (acknowledged is not None or any(folder.glob(f"{BACKUPS}/*.db"))):
         raise Damaged(str(path), "the file is empty" if path.exists() else "the file is missing")
     with explained(path), ExitStack() as on_failure:
@@ -72,7 +79,7 @@ def connect(folder: Path, *, bulk: bool = False) -> Connection:
         db.pragma("fullfsync", not bulk)
         db.pragma("checkpoint_fullfsync", True)
         version = _format(db)
-        if acknowledged and (not version or (fact(db, witness.FACT) or 0) < acknowledged):
+        if acknowledged and (not version or (fact(db, LAST_WRITE) or 0) < acknowledged):
             raise Damaged(str(path), f"the write of {times.row_time(acknowledged)} UTC is missing")
         if version < max(MIGRATIONS):
             _migrate(db, path)
@@ -115,16 +122,16 @@ def transaction(db: Connection, *, write: bool) -> Iterator[None]:
 
 
 @contextmanager
-def witnessed(db: Connection) -> Iterator[None]:
+def acknowledged_write(db: Connection) -> Iterator[None]:
     """A change whose later loss will be noticed."""
     with transaction(db, write=True):
         before, stamp = db.total_changes(), None
         yield
         if db.total_changes() > before:
-            stamp = max(times.now(), (fact(db, witness.FACT) or 0) + 1)
-            set_fact(db, witness.FACT, stamp)
+            stamp = max(times.now(), (fact(db, LAST_WRITE) or 0) + 1)
+            set_fact(db, LAST_WRITE, stamp)
     if stamp:
-        witness.record(Path(db.filename).parent, stamp)
+        record_last_write(Path(db.filename).parent, stamp)
 
 
 def rows(db: Connection, sql: str, *values: Any) -> list[Any]:
@@ -189,7 +196,7 @@ def _migrate(db: Connection, path: Path) -> None:
     with FileLock(path.with_name("migration.lock"), mode=0o600):
         if 0 < (version := _format(db)) < max(MIGRATIONS):
             make_private_folder(backups := path.with_name(BACKUPS))
-            copy_to(db, backups / f"format-{version}-{fact(db, witness.FACT) or 0}.db")
+            copy_to(db, backups / f"format-{version}-{fact(db, LAST_WRITE) or 0}.db")
         path.chmod(0o600)  # before the WAL exists, which takes the same mode
         db.pragma("page_size", PAGE_SIZE)
         db.pragma("journal_mode", "wal")
@@ -238,3 +245,16 @@ def explained(path: Path | str) -> Iterator[None]:
         raise
     except tuple(_ADVICE) as error:
         raise StoreError(f"Cannot use {path}: {error}. {_ADVICE[type(error)]}") from error
+
+
+def last_write(folder: Path) -> int | None:
+    try:
+        return int((folder / LAST_WRITE_FILE).read_bytes())
+    except (OSError, ValueError):
+        return None
+
+
+def record_last_write(folder: Path, stamp: int) -> None:
+    """Only after a commit that has reached the disk, so that it can lag but never lead."""
+    with suppress(OSError):  # the write itself has succeeded
+        replace_file(folder / LAST_WRITE_FILE, b"%d" % stamp, durable=False)

@@ -17,7 +17,7 @@ from crystal_mcp.store.encoding import row_id, span, split_id, unpack, unpack_ut
 from crystal_mcp.store.passages import TITLE, Passage
 from crystal_mcp.text import terms
 from crystal_mcp.text.code.signatures import signatures_of
-from crystal_mcp.text.fingerprints import fingerprint
+from crystal_mcp.text.trimming import fingerprint
 
 GROUP = 8
 """Tool output is indexed in groups of this many positions, which share most of their words."""

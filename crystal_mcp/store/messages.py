@@ -13,7 +13,7 @@ from crystal_mcp.store.db import Connection, one, rows
 from crystal_mcp.store.encoding import LAST_POSITION, row_id, span, unpack
 from crystal_mcp.store.leaks import Mask
 from crystal_mcp.store.rows import Row, masked
-from crystal_mcp.text.fingerprints import key_of
+from crystal_mcp.text.trimming import key_of
 
 _COLUMNS = ", ".join(Row._fields)
 _VALUES = ", ".join("?" * len(Row._fields))

@@ -11,7 +11,13 @@ import aiosqlite
 
 from crystal_mcp.config import Config
 from crystal_mcp.store import exclusions
-from crystal_mcp.store.db import Connection, connect, load_vector_functions, transaction, witnessed
+from crystal_mcp.store.db import (
+    Connection,
+    acknowledged_write,
+    connect,
+    load_vector_functions,
+    transaction,
+)
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -40,7 +46,7 @@ class _Thread(aiosqlite.Connection):
                     if exclusions.is_in_step(db, config):
                         return work(db)
             # The setting may have been changed by hand, or by this very work.
-            with witnessed(db):
+            with acknowledged_write(db):
                 exclusions.follow(db, config)
                 result = work(db)
                 exclusions.follow(db, config)

@@ -7,7 +7,7 @@ from crystal_mcp.sources.base import Action, Message, Role
 from crystal_mcp.sources.reading.outputs import cleaned, shortened
 from crystal_mcp.store.encoding import pack, unpack_utf8
 from crystal_mcp.store.leaks import Mask
-from crystal_mcp.text.fingerprints import fingerprint, key_of
+from crystal_mcp.text.trimming import fingerprint, key_of
 
 # Left as plain text, so that SQL can read it.
 PROSE = ("user", "assistant", "context")

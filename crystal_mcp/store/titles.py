@@ -1,7 +1,7 @@
 """A conversation's title: the one that the user or the client gave it, or else its topic."""
 
 from crystal_mcp.store.db import Connection, one
-from crystal_mcp.text import handoffs
+from crystal_mcp.text import prompts
 from crystal_mcp.text.wording import topics
 
 TRUNK = (None, "", "main", "master", "develop", "trunk", "HEAD")
@@ -29,7 +29,7 @@ def of(db: Connection, session: int, *, given: bool = True) -> str:
 
 def _is_the_prompt(title: str, opening: str | None) -> bool:
     """Some clients name a session by its first words, even if those have no subject."""
-    if title.startswith(handoffs.OPENING):
+    if title.startswith(prompts.HANDOFF_OPENING):
         return True
     is_opening = " ".join((opening or "").split()).startswith(title.rstrip(".…"))
     return is_opening and (bool(topics.PLAN_OPENING.match(title)) or not topics.is_specific(title))

@@ -1,16 +1,25 @@
-"""Which projects leave this machine, and for whom."""
+"""Which projects leave this machine, and for whom.
 
-import json
+The choices also tell a user's other machines which keys are one project. Each state of such a link
+is kept as a choice that shares nothing, since no teammate can read a user's choices. Only the links
+of a project that is shared are sent, and they hold only keys.
+"""
+
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import get_args
+
+from msgspec import DecodeError, json
 
 from crystal_mcp.errors import InvalidInput
 from crystal_mcp.models.notes import QUOTING_KINDS
 from crystal_mcp.models.sync import GLOBAL, Audience, Choice
 from crystal_mcp.store import exclusions, projects
-from crystal_mcp.store.db import Connection, one, rows
-from crystal_mcp.sync import outbox, project_links
+from crystal_mcp.store.db import Connection, column, one, rows
+from crystal_mcp.store.projects import links
+from crystal_mcp.sync import outbox
+
+LINK_PREFIX = "link "
 
 
 def listed(db: Connection, condition: str = "audience != 'nobody'") -> list[Choice]:
@@ -23,7 +32,7 @@ def listed(db: Connection, condition: str = "audience != 'nobody'") -> list[Choi
 
 def untold(db: Connection) -> list[Choice]:
     """Choices that take something back or share nothing, and have yet to reach the server."""
-    return listed(db, "version IS NULL") + project_links.unsent(db)
+    return listed(db, "version IS NULL") + _unsent_links(db)
 
 
 def allows(db: Connection, note: int) -> bool:
@@ -38,7 +47,7 @@ def allows(db: Connection, note: int) -> bool:
         AND (edited != '[]' OR source_type NOT IN (SELECT value FROM json_each(?))
             OR conversations AND (retired OR superseded_by OR EXISTS (
                 SELECT 1 FROM note_revisions WHERE note_id = id AND reason = 'restored')))"""
-    is_shared = one(db, select, note, json.dumps(QUOTING_KINDS))
+    is_shared = one(db, select, note, json.encode(QUOTING_KINDS).decode())
     return bool(is_shared) and not (exclusions.covers_note(db, note) or _has_left_team(db, note))
 
 
@@ -105,7 +114,7 @@ def keep(db: Connection, choice: Choice, version: str | None) -> None:
     )
     if choice.audience != "nobody":  # the server may have dropped it all in between
         outbox.add_project(db, choice.key)
-    project_links.receive(db, choice)
+    _receive_link(db, choice)
 
 
 def are_current(db: Connection, shared: Mapping[Choice, str]) -> bool:
@@ -134,3 +143,27 @@ def adopt(db: Connection, shared: Mapping[Choice, str]) -> None:
 
 def _versions(db: Connection) -> dict[str, str | None]:
     return dict(rows(db, "SELECT key, version FROM sync_projects"))
+
+
+def _unsent_links(db: Connection) -> list[Choice]:
+    shared = column(db, "SELECT key FROM sync_projects WHERE audience != 'nobody'")
+    keys = {key for each in shared for key in projects.keys_ever_joined(db, each)}
+    sent = set(column(db, "SELECT key FROM sync_projects WHERE key GLOB ? || '*'", LINK_PREFIX))
+    select = "SELECT key, other, is_joined, changed_at FROM project_links ORDER BY changed_at"
+    encoded = (
+        LINK_PREFIX + json.encode(link).decode() for link in rows(db, select) if link[0] in keys
+    )
+    return [Choice(key, "", "nobody") for key in encoded if key not in sent]
+
+
+def _receive_link(db: Connection, choice: Choice) -> None:
+    """Any other choice is passed over."""
+    if not choice.key.startswith(LINK_PREFIX):
+        return
+    try:
+        link = json.decode(choice.key.removeprefix(LINK_PREFIX), type=tuple[str, str, int, int])
+    except DecodeError:
+        return
+    key, other, is_joined, changed_at = link
+    if key < other and 0 <= changed_at < 1 << 53:
+        links.adopt(db, key, other, bool(is_joined), changed_at)

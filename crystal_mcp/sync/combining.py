@@ -17,8 +17,8 @@ from crystal_mcp.notes.content import CONFLICTS, Stored
 from crystal_mcp.notes.merging import Version
 from crystal_mcp.store import outside, tombstones
 from crystal_mcp.store.db import Connection, one
-from crystal_mcp.sync import notes, outgoing, revisions
-from crystal_mcp.sync.entries import Arrival, label
+from crystal_mcp.sync import notes, revisions
+from crystal_mcp.sync.entries import Arrival, label, portable_from
 from crystal_mcp.sync.notes import Received, Revision
 from crystal_mcp.sync.revisions import Stamped
 from crystal_mcp.text import times
@@ -192,7 +192,7 @@ def _completed(revision: Revision, base: Copy, ours: Copy, cwd: str | None) -> S
     Its writer may not know some fields, and may not have been sent the quotes. And a path that
     left this machine comes back in the form that holds on any other.
     """
-    local_spellings, portable = {}, outgoing.portable_from(cwd)
+    local_spellings, portable = {}, portable_from(cwd)
 
     def remember(text: str, field: str) -> str:
         local_spellings[field, portable(notes.relative(text, field, cwd))] = text

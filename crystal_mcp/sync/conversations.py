@@ -17,8 +17,7 @@ from crystal_mcp.store import documents, exclusions
 from crystal_mcp.store.db import Connection, one, rows
 from crystal_mcp.store.encoding import LAST_POSITION, row_id, span, unpack
 from crystal_mcp.store.rows import Row, to_row
-from crystal_mcp.sync import outgoing
-from crystal_mcp.sync.entries import Arrival, Entry, Time, label
+from crystal_mcp.sync.entries import Arrival, Entry, Time, at_home, label, portable_json
 from crystal_mcp.text import times
 
 RUN = 50
@@ -82,7 +81,7 @@ def unsent(db: Connection, uid: str, first: int, me: str) -> list[Entry]:
     stored = rows(db, select, *span(id, first, first + RUN - 1))
     said = [(*row[:-1], unpack(row[-1])) for row in stored]
     run: dict[str, Any] = dict(zip(Run.__struct_fields__, [*described, first, said], strict=True))
-    body = outgoing.encoded(run, run["cwd"])
+    body = portable_json(run, run["cwd"])
     return [Entry("conversation", me, uid, str(first), project, body=body)]
 
 
@@ -94,7 +93,7 @@ def checked(entry: Entry, _: str) -> Received:
         label(run.parent_id),
         label(run.lineage),
         label(run.title),
-        outgoing.at_home(label(run.cwd)),
+        at_home(label(run.cwd)),
         branch=label(run.branch),
     )
     messages = list(map(_message, run.messages))

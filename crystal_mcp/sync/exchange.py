@@ -1,10 +1,10 @@
-"""One round with the server: settle the choices, pull, then push.
+"""Exchanges with the server. One round settles the choices, pulls, then pushes.
 
-It is safe to kill at any moment. The cursor commits with what was pulled, and a change leaves
-the outbox only after the server has committed it.
+`follow` keeps a machine in step: it is woken by the server's NOTIFY, and by anything in the outbox.
 """
 
 import threading
+import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from functools import partial
@@ -25,7 +25,6 @@ from crystal_mcp.sync import (
     outbox,
     pulling,
     pushing,
-    recleaning,
 )
 from crystal_mcp.sync.address import Address
 from crystal_mcp.sync.entries import Arrival, Entry
@@ -38,6 +37,10 @@ T = TypeVar("T")
 
 CHANGES_AT_ONCE = 500
 CACHE_KILOBYTES = 32_000
+
+LOOK_SECONDS = 0.2
+# A pooler or a proxy may lose notifications.
+ROUND_SECONDS = 60
 
 
 class Exchange:
@@ -144,12 +147,12 @@ class Exchange:
         """Take forgotten strings, and what today's rules redact, out of this user's entries."""
         position = 0
         while arrivals := self.server.after(position):
-            self.server.mask(list(recleaning.redacted(self._masked(arrivals), self._me)))
+            self.server.mask(list(masking.redacted(self._masked(arrivals), self._me)))
             position = arrivals[-1].position
 
     def _take_back_histories(self) -> None:
         for history in self.server.team_histories():
-            rewritten = recleaning.without_unshared_past(history, self._me)
+            rewritten = masking.without_unshared_past(history, self._me)
             if rewritten:
                 self.server.mask_together(rewritten)
 
@@ -162,9 +165,9 @@ class Exchange:
             # Apart, as they take different locks on the server.
             for erasing in True, False:
                 self._send([e for e in entries if e.kind.startswith("forgotten") == erasing])
-            if any(change.kind == recleaning.KIND for change in changes):
+            if any(change.kind == masking.RECLEANED for change in changes):
                 self._take_back_histories()
-            if any(change.kind in (masking.KIND, recleaning.KIND) for change in changes):
+            if any(change.kind in (masking.KIND, masking.RECLEANED) for change in changes):
                 self._mask_server()
             sent += len(entries) + sum(map(self._push_conversation, changes))
             with self._progress():
@@ -245,3 +248,17 @@ def _move(db: Connection, identity: str) -> None:
     db.execute("UPDATE sync_revisions SET author = ? WHERE author IS NOT NULL", (member,))
     _start_over(db)
     set_fact(db, "sync_identity", identity)
+
+
+def follow(config: Config, saved: Address, stop: threading.Event) -> None:
+    """Returns when the user disconnects, or connects elsewhere."""
+    with opened(config, saved, stop) as link:
+        link.server.identity()
+        link.server.listen()
+        due, has_news = 0.0, False
+        while not stop.is_set() and link.is_connected():
+            has_changes = outbox.last_number(link.db) or choices.untold(link.db)
+            if has_news or has_changes or time.monotonic() > due:
+                link.run()
+                due = time.monotonic() + ROUND_SECONDS
+            has_news = link.server.has_news(LOOK_SECONDS)

@@ -16,8 +16,17 @@ from crystal_mcp.notes.content import CONFLICTS, Stored
 from crystal_mcp.redact import redact
 from crystal_mcp.store import outside
 from crystal_mcp.store.db import Connection, one
-from crystal_mcp.sync import choices, outgoing, revisions
-from crystal_mcp.sync.entries import Clock, Entry, Time, label, local_uuid, shared_name
+from crystal_mcp.sync import choices, revisions
+from crystal_mcp.sync.entries import (
+    Clock,
+    Entry,
+    Time,
+    at_home,
+    label,
+    local_uuid,
+    portable_json,
+    shared_name,
+)
 
 FIRST_KINDS = ("imported-conversation", "agent-writeback", "manual-note", "extracted-fix")
 """The first release rejects a note of any other kind, so such a note goes as the first of these."""
@@ -105,7 +114,7 @@ def unsent(db: Connection, uuid: str, me: str) -> list[Entry]:
     )
     with_quotes = one(db, "SELECT conversations FROM sync_projects WHERE key = ?", project)
     quotes = values["evidence"] if with_quotes else []
-    body, evidence = outgoing.encoded(revision, cwd), quotes and outgoing.encoded(quotes, cwd)
+    body, evidence = portable_json(revision, cwd), quotes and portable_json(quotes, cwd)
     return [
         Entry("note", owner, subject, latest.stamp, project, body=body, evidence=evidence or None)
     ]
@@ -154,7 +163,7 @@ def checked(entry: Entry, me: str) -> Received:
     revision.reason = label(revision.reason) or "edited"
     for name in _LABELS:
         setattr(state, name, label(getattr(state, name)))
-    state.cwd = outgoing.at_home(state.cwd)
+    state.cwd = at_home(state.cwd)
     state.source_type = revision.kind or state.source_type
     edited = json.decode(state.edited, type=frozenset[str]).intersection(revision.content)
     successor = local_uuid(*revision.successor, me) if revision.successor else None

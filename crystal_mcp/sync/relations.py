@@ -12,8 +12,8 @@ from crystal_mcp.models.notes import RelationType
 from crystal_mcp.notes import relations
 from crystal_mcp.store import tombstones
 from crystal_mcp.store.db import Connection, one, rows
-from crystal_mcp.sync import choices, outgoing
-from crystal_mcp.sync.entries import Arrival, Clock, Entry, local_uuid, shared_name
+from crystal_mcp.sync import choices
+from crystal_mcp.sync.entries import Arrival, Clock, Entry, local_uuid, portable_json, shared_name
 
 
 class Link(Struct, omit_defaults=True):
@@ -61,7 +61,7 @@ def unsent(db: Connection, uid: str, me: str) -> list[Entry]:
         source.project,
         *other,
         target.project,
-        outgoing.encoded(link, source.cwd),
+        portable_json(link, source.cwd),
     )
     return [entry] if clock else []
 

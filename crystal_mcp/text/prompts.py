@@ -1,11 +1,10 @@
 """Tells a person's words from what a client adds to them, or sends in their name.
 
 The parsers and the prompt hook share these rules. Text in a wrapper that is not listed is kept.
+A handoff gets a wrapper of our own, so that it is not taken for the user's words.
 """
 
 import re
-
-from crystal_mcp.text import handoffs
 
 # A message that starts with one of these is the client speaking.
 _NOTICES = (
@@ -66,10 +65,19 @@ _CONTEXT_SECTIONS = (
     *("# In app browser", "<in-app-browser-context", "# Chrome tabs", "# Applications mentioned"),
 )
 
+HANDOFF_RECEIVED = "Handoff from conversation "
+"""With an id, this is all that is stored of one. Its text would only repeat that conversation."""
+HANDOFF_OPENING = "<crystal-handoff"
+
+_HANDOFF_TAG = re.compile(r'<crystal-handoff from="([^"\n]{1,200})">')
+_HANDOFF_END = "</crystal-handoff>"
+# Some clients attach the file that a prompt names in this way.
+_FILE_MENTION = re.compile(r"(?<![\w\\])@")
+
 
 def own_words(text: str) -> str:
     """What a person typed in one block of a user's message. It may be nothing."""
-    _, text = handoffs.split(unwrapped(text))
+    _, text = split_handoff(unwrapped(text))
     return "" if is_from_agent(text) else text
 
 
@@ -126,3 +134,23 @@ def _request(text: str) -> str:
     before, request = text[: heading.start()].strip(), text[heading.end() :].strip()
     unknown = [part for part in _SECTION.split(before) if not part.startswith(_CONTEXT_SECTIONS)]
     return "\n\n".join(filter(None, [request, *unknown])) or before
+
+
+def as_handoff(text: str, source: str) -> str:
+    text = _FILE_MENTION.sub(r"\\@", text.replace("</crystal-handoff", "< /crystal-handoff"))
+    plain_id = re.sub(r'["\s<>]', "", source)[:200]
+    return f'<crystal-handoff from="{plain_id}">\n{text}\n{_HANDOFF_END}'
+
+
+def split_handoff(prompt: str) -> tuple[str | None, str]:
+    """What to store for the handoff in a prompt, if it has one, and the user's words round it."""
+    opening = _HANDOFF_TAG.search(prompt)
+    end = prompt.find(_HANDOFF_END, opening.end()) if opening else -1
+    if not opening or end < 0:
+        return None, prompt
+    typed = prompt[: opening.start()] + prompt[end + len(_HANDOFF_END) :]
+    return HANDOFF_RECEIVED + opening[1], typed.strip()
+
+
+def handoff_source(stored: str) -> str | None:
+    return stored.removeprefix(HANDOFF_RECEIVED) if stored.startswith(HANDOFF_RECEIVED) else None

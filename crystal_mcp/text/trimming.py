@@ -1,4 +1,6 @@
-"""Makes a text shorter, to show it or to compare it."""
+"""Makes a text shorter, to show it or to compare it, or puts a short hash in its place."""
+
+from hashlib import sha1
 
 CUT = " […] "
 
@@ -21,3 +23,12 @@ def clipped(text: str, size: int) -> str:
 def squeezed(text: str) -> str:
     """Text without white space, which formatters change."""
     return "".join(text.split())
+
+
+def fingerprint(data: bytes) -> int:
+    """A 63-bit hash. SHA-1 is the fastest that Python has, as processors run it themselves."""
+    return int.from_bytes(sha1(data, usedforsecurity=False).digest()[:8]) >> 1
+
+
+def key_of(id: str) -> int:
+    return fingerprint(id.encode())

@@ -16,7 +16,8 @@ from crystal_mcp.memory.location import ProjectLocation
 from crystal_mcp.models.hooks import Moment
 from crystal_mcp.models.memory import RecallTask
 from crystal_mcp.store.filters import Filters
-from crystal_mcp.text import command_lines, handoffs
+from crystal_mcp.text import command_lines
+from crystal_mcp.text.prompts import split_handoff
 from crystal_mcp.text.wording import endings, topics
 from tests.helpers.repositories import git, new_repository
 
@@ -250,7 +251,7 @@ async def test_a_handoff_is_not_imported_as_the_users_words(crystal, home, shop)
     worked(home, shop)
     await crystal.import_conversations()
     handoff = await crystal.work.handoff(folder=shop)
-    assert handoffs.split(handoff.text[:-1]) == (None, handoff.text[:-1])
+    assert split_handoff(handoff.text[:-1]) == (None, handoff.text[:-1])
     assert handoff.text.splitlines() == snapshot(
         [
             '<crystal-handoff from="first-session">',

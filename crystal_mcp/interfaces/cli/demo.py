@@ -16,7 +16,7 @@ from crystal_mcp.config import Config
 from crystal_mcp.errors import ModelError
 from crystal_mcp.interfaces.cli import rules, views
 from crystal_mcp.interfaces.cli.base import notify, progress
-from crystal_mcp.interfaces.demo import history, repository
+from crystal_mcp.interfaces.demo import history
 from crystal_mcp.models.hooks import Moment
 from crystal_mcp.models.memory import RecallTask
 
@@ -39,7 +39,7 @@ def demo() -> None:
 
 async def _tour(folder: Path) -> None:
     home, shop = folder / "home", folder / "shop"
-    repository.commit_cart(shop, history.CART_AFTER)
+    history.commit_cart(shop, history.CART_AFTER)
     history.write(home, str(shop))
     # Only where the model comes from is taken from the user's environment.
     environ = {
@@ -104,7 +104,7 @@ async def _fixes(crystal: Crystal, shop: Path) -> None:
         (history.CART_AFTER, "what solved it before, checked against git"),
         (history.CART_BEFORE, "after someone reverted the fix"),
     ):
-        repository.commit_cart(shop, line)
+        history.commit_cart(shop, line)
         _step(f'fix "{error}"', remark)
         found = await crystal.memory.fix(error, shop)
         views.memory.recall(replace(found, lessons=[], conversations=[], warnings=[]), error)

@@ -12,13 +12,14 @@ from crystal_mcp.maintenance import backups
 from crystal_mcp.maintenance.repair import mending, restoring, salvage
 from crystal_mcp.maintenance.repair.pages import Pages
 from crystal_mcp.maintenance.repair.salvage import Copy
-from crystal_mcp.store import integrity, witness
+from crystal_mcp.store import integrity
 from crystal_mcp.store.db import (
     CLEANED_BY,
     FILE_NAME,
     MIGRATIONS,
     Connection,
     connect,
+    last_write,
     one,
     rows,
     set_fact,
@@ -100,7 +101,7 @@ def conclude(db: Connection, rebuilt: Rebuilt) -> Repair:
 
 
 def _knows_all(newest: Copy, folder: Path) -> bool:
-    is_current = (newest.last_write() or 0) >= (witness.read(folder) or 0)
+    is_current = (newest.last_write() or 0) >= (last_write(folder) or 0)
     is_store = newest.name == str(folder / FILE_NAME)
     return is_store and is_current and newest.has_whole("documents", "sessions", "sqlite_sequence")
 

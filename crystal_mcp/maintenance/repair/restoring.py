@@ -15,15 +15,18 @@ from filelock import FileLock, Timeout
 from crystal_mcp.errors import Damaged, InvalidInput, StoreError, TooNew
 from crystal_mcp.forgetting import erasing, scrubbing
 from crystal_mcp.maintenance.backups import Backup, described, new_file, open_file
-from crystal_mcp.store import integrity, witness
+from crystal_mcp.store import integrity
 from crystal_mcp.store.db import (
     BACKUPS,
     FILE_NAME,
+    LAST_WRITE,
     MIGRATIONS,
+    acknowledged_write,
     connect,
     copy_to,
+    last_write,
+    record_last_write,
     transaction,
-    witnessed,
 )
 from crystal_mcp.system.channel import LEADER_LOCK
 from crystal_mcp.system.files import draft_of, make_private_folder
@@ -85,12 +88,14 @@ def put_in_place(folder: Path, staged: Path) -> str | None:
     """Make the store in a workshop the real one. Returns where the earlier one is kept."""
     with closing(connect(staged.parent)) as new:  # which upgrades an older format
         new.pragma("journal_mode", "wal")
-        with witnessed(new):  # so that it counts as later than any write to the earlier store
-            new.execute("REPLACE INTO facts VALUES (?, ?)", (witness.FACT, witness.read(folder)))
+        with acknowledged_write(
+            new
+        ):  # so that it counts as later than any write to the earlier store
+            new.execute("REPLACE INTO facts VALUES (?, ?)", (LAST_WRITE, last_write(folder)))
     store, kept = folder / FILE_NAME, new_file(folder / BACKUPS, "replaced")
     if not (store.exists() and _overwrite(folder, staged, kept)):
         _move_in(store, staged, kept)
-    witness.record(folder, witness.read(staged.parent) or 0)
+    record_last_write(folder, last_write(staged.parent) or 0)
     return str(kept) if kept.exists() else None
 
 

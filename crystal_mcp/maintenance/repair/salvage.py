@@ -8,8 +8,8 @@ from typing import Any
 from apsw import ConstraintError, MismatchError
 
 from crystal_mcp.maintenance.repair.pages import INDEX_LEAF, TABLE_LEAF, Pages, Record
-from crystal_mcp.store import integrity, witness
-from crystal_mcp.store.db import Connection, column, one, rows
+from crystal_mcp.store import integrity
+from crystal_mcp.store.db import LAST_WRITE, Connection, column, one, rows
 from crystal_mcp.store.encoding import split_id
 
 # Indexes are rebuilt, and transcripts are read again from their start.
@@ -41,7 +41,7 @@ class Copy:
 
     def last_write(self) -> int | None:
         facts = (record.values for record in self.records("facts") if record)
-        return next((fact[-1] for fact in facts if fact[0] == witness.FACT), None)
+        return next((fact[-1] for fact in facts if fact[0] == LAST_WRITE), None)
 
 
 class _Table:

@@ -13,7 +13,7 @@ from crystal_mcp.sources import find_source
 from crystal_mcp.store import conversations
 from crystal_mcp.store.db import Connection
 from crystal_mcp.store.digests import Reader
-from crystal_mcp.text import handoffs
+from crystal_mcp.text import prompts
 from crystal_mcp.text.terminal import harmless
 from crystal_mcp.text.trimming import clipped
 from crystal_mcp.text.wording import prose
@@ -66,7 +66,7 @@ def of(db: Connection, uid: str | None, folder: str) -> Handoff:
         "is, say where things stand and wait. For more, call crystal's get_conversation with the "
         f"id {past.id} and the view outline or prose.",
     ]
-    text = handoffs.wrapped(harmless("\n\n".join(filter(None, parts))), past.id)
+    text = prompts.as_handoff(harmless("\n\n".join(filter(None, parts))), past.id)
     return Handoff(past.id, title, _folder(db, past.cwd, session, folder), past.git_branch, text)
 
 

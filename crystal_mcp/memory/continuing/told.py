@@ -10,8 +10,7 @@ from crystal_mcp.store import conversations, titles
 from crystal_mcp.store.db import Connection, column, one, rows
 from crystal_mcp.store.encoding import row_id, unpack
 from crystal_mcp.text import times
-from crystal_mcp.text.fingerprints import fingerprint
-from crystal_mcp.text.trimming import clipped
+from crystal_mcp.text.trimming import clipped, fingerprint
 from crystal_mcp.text.wording import endings, prose
 
 LONGEST = 400

@@ -11,7 +11,7 @@ from crystal_mcp.models.notes import Note
 from crystal_mcp.store import outside
 from crystal_mcp.store.db import Connection, column
 from crystal_mcp.text import times
-from crystal_mcp.text.fingerprints import fingerprint
+from crystal_mcp.text.trimming import fingerprint
 
 LONGEST = 2000
 LONGEST_LINE = 450

@@ -11,8 +11,8 @@ from crystal_mcp.models.rules import Citation, Proposal
 from crystal_mcp.store.db import Connection, one, rows
 from crystal_mcp.store.encoding import split_id
 from crystal_mcp.text import times
-from crystal_mcp.text.fingerprints import key_of
 from crystal_mcp.text.terms import CJK_RUN
+from crystal_mcp.text.trimming import key_of
 from crystal_mcp.text.wording import cues, prose
 
 MOST_CITATIONS = 10

@@ -16,8 +16,8 @@ from statistics import fmean
 
 from crystal_mcp.memory.rules import wording
 from crystal_mcp.memory.rules.wishes import Key, Wish
-from crystal_mcp.text.fingerprints import key_of
 from crystal_mcp.text.terms import CJK_RUN
+from crystal_mcp.text.trimming import key_of
 from crystal_mcp.text.wording import prose
 
 FORCE = {"lasting": 2.0, "correction": 1.5, "request": 1.0, "nudge": 0.5, "permission": 0.0}

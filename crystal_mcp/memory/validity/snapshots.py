@@ -9,7 +9,7 @@ from crystal_mcp.memory import checkout
 from crystal_mcp.notes import reading
 from crystal_mcp.projects import repository_of
 from crystal_mcp.store.db import Connection, one, rows
-from crystal_mcp.text.fingerprints import fingerprint, key_of
+from crystal_mcp.text.trimming import fingerprint, key_of
 
 MOST_FILES = 12
 

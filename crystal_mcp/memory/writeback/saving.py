@@ -16,7 +16,7 @@ from crystal_mcp.redact import redact
 from crystal_mcp.store import exclusions, leaks
 from crystal_mcp.store.db import Connection, one
 from crystal_mcp.text import times
-from crystal_mcp.text.fingerprints import fingerprint
+from crystal_mcp.text.trimming import fingerprint
 
 CANDIDATES = 30
 LEAST_LIKENESS = 0.6

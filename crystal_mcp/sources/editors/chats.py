@@ -17,7 +17,7 @@ from msgspec import Struct, field, msgpack, structs
 
 from crystal_mcp.sources.base import Batch, Excerpt, Message, Session
 from crystal_mcp.sources.thread import Thread
-from crystal_mcp.text.fingerprints import fingerprint, key_of
+from crystal_mcp.text.trimming import fingerprint, key_of
 
 BATCH_CHARACTERS = 4 << 20
 OPEN_TURNS = 2

@@ -7,7 +7,7 @@ import apsw
 
 from crystal_mcp.sources.base import Session
 from crystal_mcp.sources.editors.chats import Chat, turns_of
-from crystal_mcp.sources.editors.cursor import forms
+from crystal_mcp.sources.editors.cursor.calls import AGENT_STORE, DAMAGED_STORE
 from crystal_mcp.sources.editors.cursor.dialogue import Dialogue
 from crystal_mcp.sources.editors.profile import path_of
 from crystal_mcp.sources.reading import database
@@ -58,7 +58,7 @@ def read(id: str, path: Path) -> Chat:
         for message in turns[-1].messages:
             message.at = ended
     damaged = dialogue.skipped.keys() & {UNREADABLE, DAMAGED}
-    form = forms.DAMAGED_STORE if damaged else forms.AGENT_STORE
+    form = DAMAGED_STORE if damaged else AGENT_STORE
     return Chat(path, session, turns, dialogue.skipped, form, len(turns))
 
 

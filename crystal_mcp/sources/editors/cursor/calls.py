@@ -1,4 +1,4 @@
-"""Cursor's tools, whose names and arguments changed with each generation."""
+"""What Cursor's forms of storage share: their rank, and tools whose names changed with each."""
 
 from crystal_mcp.sources.thread import Thread
 from crystal_mcp.sources.tools import Toolset
@@ -31,6 +31,9 @@ _TOOLS = Toolset(
     },
 )
 _ESSENTIAL = ("relativeWorkspacePath", "targetFile", "command")
+
+DAMAGED_STORE, TRANSCRIPT, TAB, AGENT_STORE, COMPOSER = range(5)
+"""The forms in which Cursor keeps a chat, from the one that says least to the richest."""
 
 
 def take(thread: Thread, id: str, tool: str, arguments: object, at: int | None) -> None:

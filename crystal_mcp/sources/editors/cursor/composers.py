@@ -10,7 +10,8 @@ from msgspec import json
 
 from crystal_mcp.sources.base import Message, Role, Session
 from crystal_mcp.sources.editors.chats import Chat, Turn
-from crystal_mcp.sources.editors.cursor import calls, forms, lists, survey
+from crystal_mcp.sources.editors.cursor import calls, lists, survey
+from crystal_mcp.sources.editors.cursor.calls import COMPOSER
 from crystal_mcp.sources.editors.profile import path_of
 from crystal_mcp.sources.reading.records import DAMAGED, objects, prose, unknown
 from crystal_mcp.sources.thread import IMAGE_ONLY, Thread
@@ -58,7 +59,7 @@ def read(id: str, path: Path, db: apsw.Connection) -> Chat:
     session.title = string(composer.get("name")).strip() or None
     session.cwd = lists.project(id, composer, path)
     session.branch = _branch(composer)
-    return Chat(path, session, reader.turns(entries), skipped, forms.COMPOSER, len(entries), whole)
+    return Chat(path, session, reader.turns(entries), skipped, COMPOSER, len(entries), whole)
 
 
 class _Reader:

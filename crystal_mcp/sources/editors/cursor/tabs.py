@@ -5,7 +5,7 @@ from pathlib import Path
 
 from crystal_mcp.sources.base import Session
 from crystal_mcp.sources.editors.chats import Chat, text_id, turns_of
-from crystal_mcp.sources.editors.cursor import forms
+from crystal_mcp.sources.editors.cursor.calls import TAB
 from crystal_mcp.sources.editors.items import ItemChats
 from crystal_mcp.sources.reading.records import objects, prose, unknown
 from crystal_mcp.sources.thread import Thread
@@ -26,7 +26,7 @@ def _read(tab: Record, session: Session, place: Path) -> Chat:
             skipped[unknown("message type", bubble.get("type"))] += 1
         elif text.strip():  # the last one is the empty input box
             thread.open_turn(id, "user", text, at)
-    return Chat(place, session, turns_of(thread, skipped), skipped, forms.TAB, at or 0)
+    return Chat(place, session, turns_of(thread, skipped), skipped, TAB, at or 0)
 
 
 TABS = ItemChats(

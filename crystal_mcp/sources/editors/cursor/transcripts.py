@@ -9,7 +9,7 @@ from pathlib import Path
 from crystal_mcp.sources.base import Message, Session
 from crystal_mcp.sources.editors import profile
 from crystal_mcp.sources.editors.chats import Chat, turns_of
-from crystal_mcp.sources.editors.cursor import forms
+from crystal_mcp.sources.editors.cursor.calls import TRANSCRIPT
 from crystal_mcp.sources.editors.cursor.dialogue import Dialogue
 from crystal_mcp.sources.reading.jsonl import all_records, first_records
 from crystal_mcp.sources.reading.records import DAMAGED, side_file
@@ -52,7 +52,7 @@ def read(id: str, path: Path) -> Chat:
     home = next((folder.parent for folder in path.parents if folder.name == FOLDER), None)
     if turns and home and not session.cwd:
         session.cwd = _project(home, session.parent_id or id, dialogue.thread.messages)
-    return Chat(path, session, turns, dialogue.skipped, forms.TRANSCRIPT, len(turns))
+    return Chat(path, session, turns, dialogue.skipped, TRANSCRIPT, len(turns))
 
 
 def _take_text(dialogue: Dialogue, text: str) -> None:
