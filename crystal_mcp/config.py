@@ -179,13 +179,15 @@ class Config:
         except (OSError, ValueError) as error:
             raise InvalidInput(f"Cannot read {file}: {error}. Save it as UTF-8.") from None
         # Skipping one could import a project that it was to exclude.
-        if bad := [line.original.line for line in lines if line.error]:
+        bad = [line.original.line for line in lines if line.error]
+        if bad:
             raise InvalidInput(f"Cannot read line {bad[0]} of {file}. Write it as NAME=value.")
         return {line.key: line.value for line in lines if line.key}
 
 
 def _default_folder(environ: Mapping[str, str]) -> Path:
-    if chosen := environ.get(PREFIX + "DATA_DIR"):
+    chosen = environ.get(PREFIX + "DATA_DIR")
+    if chosen:
         return Path(chosen)
     from platformdirs import user_data_path
 

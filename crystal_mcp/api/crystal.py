@@ -199,9 +199,10 @@ class Crystal:
         if not query.strip():
             raise InvalidInput("The query is empty. Give some words, a name or an error message.")
         limit = bounded("limit", limit, 1, MOST_HITS)
-        if found := await self.ask_leader(
+        found = await self.ask_leader(
             "search", Found, query=query, filters=filters, limit=limit, expand=expand
-        ):
+        )
+        if found:
             return found
         notices = await self.store.read(self.notices)
         if not await self.has_server():
@@ -350,7 +351,8 @@ class Crystal:
         """Rebuild a damaged store, and read the transcripts again. None if it is sound."""
         from crystal_mcp.maintenance.repair import rebuilding
 
-        if not (rebuilt := await asyncio.to_thread(rebuilding.run, self.config.folder)):
+        rebuilt = await asyncio.to_thread(rebuilding.run, self.config.folder)
+        if not rebuilt:
             return None
         await self.scrub()
         await self.import_conversations(progress=progress)

@@ -130,7 +130,8 @@ class Memories:
         """What solved an error before, from its message or a command's whole output."""
         from crystal_mcp.text.code.signatures import error_lines
 
-        if not (text := well_formed(output).strip()):
+        text = well_formed(output).strip()
+        if not text:
             raise InvalidInput("Give the error, or pipe in the output of the command that failed.")
         errors = error_lines(text) or [text[-LONGEST_ERROR:]]
         task = RecallTask(errors[0], "debug", project_dir=str(folder), error_signatures=errors)
@@ -229,7 +230,8 @@ class Memories:
 
     async def _folder(self, task: AgentTask) -> str | None:
         """Most clients start the server in the project, which will do if it is a known one."""
-        if folder := task.project_dir or task.cwd:
+        folder = task.project_dir or task.cwd
+        if folder:
             return _absolute(folder)
         if task.project_key or not caller.folder():
             return None

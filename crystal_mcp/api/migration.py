@@ -24,7 +24,8 @@ class Migration:
 async def run(crystal: "Crystal", folder: Path | None) -> Migration:
     named = caller.absolute(folder or find_folder(crystal.config.environ) or "~/.chatcrystal")
     places = (named, named / DATABASE, named / "data" / DATABASE)
-    if not (file := next((place for place in places if place.is_file()), None)):
+    file = next((place for place in places if place.is_file()), None)
+    if not file:
         raise InvalidInput(f"There is no {DATABASE} in {named}. Name ChatCrystal's data folder.")
     with reading.opened(file):  # refused before anything changes
         changes, notices = settings.carried_over(file.parent, crystal.config.draft({}).settings)

@@ -45,7 +45,8 @@ class _Consequences:
 
 def known_key(typed: str) -> str:
     keys = {key.lower(): key for key in VARIABLES}
-    if (plain := typed.strip().lower().replace("_", "")) not in keys:
+    plain = typed.strip().lower().replace("_", "")
+    if plain not in keys:
         raise InvalidInput(f"There is no setting {typed!r}. Use one of: {', '.join(VARIABLES)}.")
     return keys[plain]
 
@@ -80,7 +81,8 @@ def change(
 ) -> list[str]:
     """Returns what else the user should know."""
     changes = {known_key(key): value for key, value in typed.items()}
-    if names := changes.get("enabledSources"):
+    names = changes.get("enabledSources")
+    if names:
         changes["enabledSources"] = ",".join(map(known_name, names.replace(",", " ").split()))
     overrides, consequences = config.overrides(), _Consequences()
     try:

@@ -171,9 +171,8 @@ class Summaries:
         return await self._store.write(save)
 
     async def note_of(self, id: str) -> int:
-        if note := await self._store.read(
-            lambda db: state.note_of(db, conversations.whole(db, id))
-        ):
+        note = await self._store.read(lambda db: state.note_of(db, conversations.whole(db, id)))
+        if note:
             return note
         raise NotFound(f"Conversation {id} has no note. Summarize it first.")
 

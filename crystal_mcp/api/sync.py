@@ -111,7 +111,8 @@ class Sync:
             exchange.follow(self._config, saved, stop)
 
         while True:
-            if saved := address.saved(self._folder):
+            saved = address.saved(self._folder)
+            if saved:
                 await threads.detached(partial(follow, saved))
             await asyncio.sleep(LOOK_SECONDS)
 
@@ -119,7 +120,8 @@ class Sync:
         def run(stop: threading.Event) -> T:
             from crystal_mcp.sync.exchange import opened
 
-            if not (place := address.saved(self._folder) if url is None else Address(url)):
+            place = address.saved(self._folder) if url is None else Address(url)
+            if not place:
                 raise SyncError("This machine is not connected. Run `crystal sync connect URL`.")
             with opened(self._config, place, stop, is_saved=url is None) as link:
                 return work(link)

@@ -25,7 +25,8 @@ def are_rules_new(db: Connection) -> bool:
 
 def adopt_rules(db: Connection) -> None:
     """After an upgrade, every session is read again."""
-    if changed := _new_rules(db):
+    changed = _new_rules(db)
+    if changed:
         for name, value in changed.items():
             set_fact(db, name, value)
         db.execute(

@@ -138,7 +138,8 @@ def _replace(db: Connection, place: Column, values: dict[Any, Any]) -> None:
 
 
 def _reindex_session(db: Connection, session: int, position: int | None) -> None:
-    if (length := one(db, "SELECT length FROM documents WHERE id = ?", session)) is None:
+    length = one(db, "SELECT length FROM documents WHERE id = ?", session)
+    if length is None:
         return
     documents.mark_stale(db, session, length if position is None else position, length)
     families.link(db, session)

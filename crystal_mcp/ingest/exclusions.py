@@ -53,7 +53,8 @@ def keeps_out(
     if project and rule.covers_project(project.key, project.name, session.cwd):
         _leave_out(db, session, [session.cwd] if session.cwd else [])
         return True
-    if covered := [folder for folder in folders if rule.covers_visit(folder)]:
+    covered = [folder for folder in folders if rule.covers_visit(folder)]
+    if covered:
         _leave_out(db, session, covered)
         return True
     return any(tombstones.has(db, "excluded", uid) for uid in (session.id, session.parent_id))

@@ -220,7 +220,8 @@ class _Writer:
         )
 
     def _fail(self, changed: ChangedTranscript, problem: Problem) -> None:
-        self.result.problems.append(problem := self._mask.fields(problem))
+        problem = self._mask.fields(problem)
+        self.result.problems.append(problem)
         version = source_named(changed.source).version
         self.db.execute(
             """INSERT INTO transcripts (source, key, parser_version, problem)

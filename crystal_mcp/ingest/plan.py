@@ -121,7 +121,8 @@ def _compare(db: Connection, files: Iterable[tuple[Source, str]], plan: Plan) ->
                 *name, [SourceFile(name[1], path, "", 0)], problem=failure
             )
         for file in found:
-            seen.add(name := (source.name, file.key))
+            name = (source.name, file.key)
+            seen.add(name)
             stored = mask((*name, os.fsencode(file.path)))
             old_stamp, old_size = one(db, known, *stored) or ("", 0)
             if old_stamp != stamp(source, file):

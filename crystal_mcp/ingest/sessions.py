@@ -104,7 +104,8 @@ def save(db: Connection, excerpt: Prepared, reading: Reading) -> int | None:
         drift.excuse(db, reading.source)
         reading.barred = True
         return None
-    if mask := leaks.mask(db):
+    mask = leaks.mask(db)
+    if mask:
         excerpt, reading.path = excerpt.masked(mask), mask(reading.path)
         reading.barred |= excerpt.session != session
         session = excerpt.session

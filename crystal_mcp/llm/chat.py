@@ -35,8 +35,6 @@ SHRINK = 0.7
 
 
 class Window:
-    """How much text a model can read at once."""
-
     """A model's window in tokens, if it is known, and what prompts that did not fit have shown."""
 
     def __init__(self, size: int | None = None) -> None:

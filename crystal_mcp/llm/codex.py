@@ -104,7 +104,8 @@ async def _rehearse(command: Command, flags: list[str]) -> None:
     async def record(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with closing(writer), suppress(EOFError, OSError, ValueError):
             head = await reader.readuntil(b"\r\n\r\n")
-            if length := re.search(rb"content-length: *(\d+)", head, re.I):
+            length = re.search(rb"content-length: *(\d+)", head, re.I)
+            if length:
                 requests.append(json.loads(await reader.readexactly(int(length[1]))))
             writer.write(b"HTTP/1.1 400 Bad Request\r\ncontent-length: 0\r\n\r\n")
 
@@ -121,7 +122,8 @@ async def _rehearse(command: Command, flags: list[str]) -> None:
         raise command.refusal(outcome.errors or outcome.output)
     # Newer models are given their tools as an item of the input.
     places = [place for request in requests for place in (request, *request.get("input", []))]
-    if tools := [tool for place in places for tool in place.get("tools") or []]:
+    tools = [tool for place in places for tool in place.get("tools") or []]
+    if tools:
         names = ", ".join(tool.get("name") or tool.get("type", "") for tool in tools)
         raise command.refusal(f"it still offers {names}")
 

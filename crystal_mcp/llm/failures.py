@@ -189,7 +189,8 @@ def _blames_the_model(body: str, model: str, address: str) -> bool:
 
 
 def _wait(retry_after: str, body: str) -> float | None:
-    if date := parsedate_tz(retry_after):
+    date = parsedate_tz(retry_after)
+    if date:
         return max(0, mktime_tz(date) - time.time())
     # Google gives the delay in the body.
     delay = re.search(r'"retryDelay":\s*"([\d.]+)s"', body)

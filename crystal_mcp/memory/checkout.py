@@ -28,7 +28,8 @@ def locate(top: Path, recorded: str, cwd: str | None) -> str | None:
 def _locate(top: Path, recorded: str, cwd: str | None) -> str | None:
     folder = _portable(cwd or str(top))
     path = _portable(posixpath.join(folder, _portable(recorded)))
-    if (place := Path(cwd or top)).is_dir() and (root := repository_of(place)):
+    place = Path(cwd or top)
+    if place.is_dir() and (root := repository_of(place)):
         roots = [_portable(str(root)), _portable(str(top))]
         expected = roots
     else:

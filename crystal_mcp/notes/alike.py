@@ -21,7 +21,8 @@ def by_words(
     telling = """SELECT term FROM json_each(?) CROSS JOIN note_terms ON term = value
         WHERE doc >= ? ORDER BY doc LIMIT ?"""
     terms = json.encode(query_terms(text)[:100]).decode()
-    if not (rarest := column(db, telling, terms, least, TELLING_TERMS)):
+    rarest = column(db, telling, terms, least, TELLING_TERMS)
+    if not rarest:
         return []
     select = f"""SELECT n.id FROM note_index(?) CROSS JOIN notes n ON n.id = note_index.rowid
         WHERE {CURRENT} AND {condition} ORDER BY bm25(note_index) LIMIT ?"""

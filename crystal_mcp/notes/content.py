@@ -54,7 +54,8 @@ def cleaned(content: Content) -> Content:
         return {name: clean(item) for name, item in value.items()} if type(value) is dict else value
 
     values = msgspec.to_builtins(content)
-    if (size := len(str(values))) > LARGEST:
+    size = len(str(values))
+    if size > LARGEST:
         raise InvalidInput(f"A note may have {LARGEST:,} characters, not {size:,}. Split it.")
     content = msgspec.convert(clean(values), Content)
     title = " ".join((content.title or content.summary.strip().partition("\n")[0]).split())
@@ -69,7 +70,8 @@ def cleaned(content: Content) -> Content:
 
 def changed(content: Content, changes: Mapping[str, object]) -> Content:
     values = msgspec.to_builtins(content)
-    if unknown := changes.keys() - values.keys():
+    unknown = changes.keys() - values.keys()
+    if unknown:
         raise InvalidInput(f"A note has no {min(unknown)!r}. Use: {', '.join(values)}.")
     try:
         return msgspec.convert(values | dict(changes), Content, from_attributes=True)

@@ -55,11 +55,13 @@ def write(folder: Path, files: Mapping[str, str]) -> Export:
         regular = (file for file in folder.glob("*.md") if file.is_file() and not file.is_symlink())
         present = {file.name: _digest(file.read_bytes()) for file in regular}
         ours = {name for name, digest in present.items() if written.get(name) == digest}
-        for name in (outdated := ours - files.keys()):
+        outdated = ours - files.keys()
+        for name in outdated:
             (folder / name).unlink()
         left_alone, digests = [], {}
         for name, text in files.items():
-            digests[name] = _digest(data := text.encode())
+            data = text.encode()
+            digests[name] = _digest(data)
             if present.get(name) == digests[name]:
                 continue
             # The file system is asked, since it may take two spellings for one name.

@@ -103,7 +103,8 @@ def link(
     for id in source, target:
         reading.get(db, id)
     tombstones.remove(db, "relation", uid_of(db, source, target, type))
-    if not (added := add(db, source, target, type, confidence, description, by)):
+    added = add(db, source, target, type, confidence, description, by)
+    if not added:
         raise InvalidInput(f"Notes {source} and {target} are already linked by {type}.")
     return added
 

@@ -127,7 +127,8 @@ def rewrite_text(db: Connection, change: Callable[[str, str], str]) -> set[int]:
         if rewrite_history(db, id, lambda values: contents.map_text(values, change)) or new != old:
             changed.add(id)
     for id, text in rows(db, "SELECT id, description FROM relations WHERE description > ''"):
-        if (new := change(text, "description")) != text:
+        new = change(text, "description")
+        if new != text:
             db.execute("UPDATE relations SET description = ? WHERE id = ?", (new, id))
     drop_unused_tags(db)
     return changed

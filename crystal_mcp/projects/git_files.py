@@ -51,7 +51,8 @@ def head_at(top: Path, seconds: int) -> str | None:
 def shared_folders(top: Path) -> tuple[Path, Path]:
     """The git folder that all worktrees share, and the folder that stands for them."""
     git = _git_folder(top)
-    if common := _text(git / "commondir").strip():
+    common = _text(git / "commondir").strip()
+    if common:
         git = Path(realpath(git / common))
         # A bare repository is either hidden in the project's folder, or is that folder.
         top = git.parent if git.name.startswith(".") else git

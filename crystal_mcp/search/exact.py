@@ -84,7 +84,8 @@ def _places(db: Connection, lead: Lead, shown_as: Ids) -> Iterator[Place]:
             continue
         for row in rows[::-1][:effort].tolist():
             place = Place(name, row)
-            if (result := int(shown_as[place.document])) not in found and any(
+            result = int(shown_as[place.document])
+            if result not in found and any(
                 literal.pattern.search(folded(text)) for text in index.read(db, place).values()
             ):
                 found.add(result)

@@ -54,7 +54,8 @@ class Signs:
         newer = """SELECT max(id), group_concat(passage_id), CAST(group_concat(vector, '') AS BLOB)
             FROM (SELECT * FROM vectors WHERE id > ? ORDER BY id LIMIT ?)"""
         with self._lock:
-            if (epoch := fact(db, "vector_epoch")) != self._epoch:
+            epoch = fact(db, "vector_epoch")
+            if epoch != self._epoch:
                 self._epoch, self._last_id = epoch, 0
                 self._passages, self._blocks = self._passages[:0], []
             added, blocks, last_id = [], list(self._blocks), self._last_id

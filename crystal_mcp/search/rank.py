@@ -100,7 +100,8 @@ class Ranker:
 
         def match(document: int) -> Match:
             in_passage = prose.part[document] / prose.ceiling
-            if found := occurrences.get(document):
+            found = occurrences.get(document)
+            if found:
                 place = found.place
             elif output.part[document] / output.ceiling > 2 * in_passage + cosine[document]:
                 place = Place("output", int(output.part_row[document]))
@@ -191,7 +192,8 @@ def _completed(cosine: Scores, words: Scores, candidates: Ids, catalog: Catalog)
     predicted = (usual + COSINE_PER_KEYWORDS * words) * (words > 0)
     trust = catalog.zeros()
     for kind in catalog.is_note, ~catalog.is_note:
-        if (shown := kind & (catalog.shown_as > 0)).any():
+        shown = kind & (catalog.shown_as > 0)
+        if shown.any():
             trust[kind] = catalog.embedded[shown].mean()
     # One that has just grown lacks only its last vector, and keeps what it has.
     blended = predicted + trust * (cosine - predicted)
@@ -200,7 +202,8 @@ def _completed(cosine: Scores, words: Scores, candidates: Ids, catalog: Catalog)
 
 def _on_date(query: Query, catalog: Catalog) -> Scores:
     """1 for a document from the date that the query names, and a half for its month."""
-    if not (date := query.date):
+    date = query.date
+    if not date:
         return catalog.zeros()
     year, month, day = date
     days = catalog.started.astype("datetime64[ms]").astype("datetime64[D]")

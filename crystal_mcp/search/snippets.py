@@ -100,7 +100,8 @@ def _densest(lower: str, query: Query, occurrences: int) -> tuple[int, int, int]
     best = 0, 0, 0
     for index, (start, _) in enumerate(places):
         near = {n: s for s, n in places[index : index + 30] if s + len(n) - start < WIDTH * 0.8}
-        if (score := sum(map(len, near))) > best[0]:
+        score = sum(map(len, near))
+        if score > best[0]:
             best = score, start, max(s + len(n) for n, s in near.items())
     return best
 

@@ -80,7 +80,8 @@ def refusal_reason(tool: str | None, result: str, failed: bool) -> str:
 
 
 def _answers(result: str) -> list[str]:
-    if answers := dig(decoded(result), "answers"):
+    answers = dig(decoded(result), "answers")
+    if answers:
         each = answers.values() if isinstance(answers, dict) else answers
         listed = list(each) if isinstance(answers, dict | list) else [answers]
         typed = [
@@ -88,7 +89,8 @@ def _answers(result: str) -> list[str]:
             for answer in listed
         ]
         return list(_strings(typed))
-    if plain := _PLAIN_ANSWER.match(result):
+    plain = _PLAIN_ANSWER.match(result)
+    if plain:
         return [plain[1]]
     if result.startswith(_HEADED_ANSWERS):  # Qwen Code
         return _ANSWER_HEADING.split(result)[1:]

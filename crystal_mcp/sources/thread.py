@@ -49,12 +49,14 @@ class Thread(Struct, omit_defaults=True):
         self._add(Message(id, role, text.strip(), at))
 
     def say(self, id: str, role: Role, text: str, at: int | None) -> None:
-        if text := text.strip():
+        text = text.strip()
+        if text:
             self._add(Message(id, role, text, at))
 
     def summarise(self, id: str, text: str, at: int | None) -> None:
         """Add a compaction's summary, less the client's instructions round it."""
-        if text := _SUMMARY_FRAME.sub("", text).strip():
+        text = _SUMMARY_FRAME.sub("", text).strip()
+        if text:
             self._add(Message(id, "context", text, at, COMPACTION))
 
     def call(

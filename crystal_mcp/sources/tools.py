@@ -25,7 +25,8 @@ class Toolset:
 
     def arguments(self, given: object) -> object:
         """Under the common keys, and decoded if they were kept as a string of JSON."""
-        if not isinstance(arguments := decoded(given), dict):
+        arguments = decoded(given)
+        if not isinstance(arguments, dict):
             return arguments
         return {self._keys.get(key, key): value for key, value in arguments.items()}
 

@@ -68,7 +68,8 @@ def align(
     for index in unmatched:
         digest = incoming[index].digest
         hidden = by_text.get((digest, True)) if index in abandoned else None
-        if positions := hidden or by_text.get((digest, False)):
+        positions = hidden or by_text.get((digest, False))
+        if positions:
             result.same[index] = positions.popleft()
 
     taken = set(result.same.values())

@@ -194,8 +194,10 @@ def _migrate(db: Connection, path: Path) -> None:
 
     # Turning WAL on ignores the busy handler, so first starts must take turns.
     with FileLock(path.with_name("migration.lock"), mode=0o600):
-        if 0 < (version := _format(db)) < max(MIGRATIONS):
-            make_private_folder(backups := path.with_name(BACKUPS))
+        version = _format(db)
+        if 0 < version < max(MIGRATIONS):
+            backups = path.with_name(BACKUPS)
+            make_private_folder(backups)
             copy_to(db, backups / f"format-{version}-{fact(db, LAST_WRITE) or 0}.db")
         path.chmod(0o600)  # before the WAL exists, which takes the same mode
         db.pragma("page_size", PAGE_SIZE)

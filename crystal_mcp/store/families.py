@@ -26,7 +26,8 @@ def link(db: Connection, id: int) -> None:
         db.execute("UPDATE sessions SET repeated_in = NULL WHERE id = ?", (id,))
     pending, done = copies or [id], set()
     while pending:
-        if (session := pending.pop()) not in done:
+        session = pending.pop()
+        if session not in done:
             done.add(session)
             assign = "UPDATE sessions SET conversation_id = ? WHERE id = ?"
             db.execute(assign, (_conversation_of(db, session), session))

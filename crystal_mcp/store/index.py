@@ -67,7 +67,8 @@ def catch_up(db: Connection, documents: Iterable[int], stop: threading.Event) ->
         size = 0
         with transaction(db, write=False):
             while pending and size < BYTES_AT_ONCE:
-                if update := _analyse(db, pending.pop()):
+                update = _analyse(db, pending.pop())
+                if update:
                     updates.append(update)
                     size += update.size
         if updates:
@@ -112,7 +113,8 @@ def read(db: Connection, place: Place) -> dict[int, str]:
 
 def prose(db: Connection, document: int, first: int, last: int) -> dict[int, str]:
     """A document's prose by position, with its title if `first` reaches back that far."""
-    if note := _note(db, document):
+    note = _note(db, document)
+    if note:
         return {n: part for n, part in enumerate(searched_parts(note[1])) if first <= n <= last}
     title = first == TITLE and one(db, "SELECT title FROM sessions WHERE id = ?", document)
     select = f"SELECT position, body FROM messages WHERE id BETWEEN ? AND ? AND {PROSE}"
@@ -127,11 +129,13 @@ def _note(db: Connection, document: int) -> tuple[int, Content] | None:
 
 def _analyse(db: Connection, document: int) -> _Update | None:
     state = "SELECT revision, stale_from, length FROM documents WHERE id = ? AND stale_from >= 0"
-    if not (found := one(db, state, document)):
+    found = one(db, state, document)
+    if not found:
         return None
     revision, stale_from, length = found
     update = _Update(document, revision, stale_from)
-    if note := _note(db, document):
+    note = _note(db, document)
+    if note:
         id, content = note
         words = terms.index_terms(" ".join(searched_parts(content)).encode())
         update.note = id, words, content.error_signatures
@@ -156,7 +160,8 @@ def _analyse_output(db: Connection, update: _Update) -> None:
             cursor.close()
             break
         if body:
-            size = len(text := unpack_utf8(body))
+            text = unpack_utf8(body)
+            size = len(text)
             (abandoned if hidden else groups)[position // GROUP].append(
                 terms.without_line_numbers(text) if action == "read" else text
             )
@@ -177,7 +182,8 @@ def _analyse_prose(db: Connection, update: _Update, last: int) -> None:
     beginning = row_id(document, 1), 0, 0
     id, first, start = one(db, resume, *span(document, 1), update.stale_from) or beginning
     fresh = dict(enumerate(passages.cut(prose(db, document, first, last).items(), start), id))
-    if title := prose(db, document, TITLE, TITLE).get(TITLE):
+    title = prose(db, document, TITLE, TITLE).get(TITLE)
+    if title:
         fresh = {row_id(document, 0): (Passage(TITLE, 0, TITLE, len(title)), title)} | fresh
     stored = {
         row[0]: (Passage(*row[1:5]), row[5])
@@ -191,7 +197,8 @@ def _analyse_prose(db: Connection, update: _Update, last: int) -> None:
         )
     }
     for id, (passage, text) in fresh.items():
-        digest = fingerprint(utf8 := text.encode())
+        utf8 = text.encode()
+        digest = fingerprint(utf8)
         if stored.get(id) == (passage, digest):
             del stored[id]  # it stays, and so does its vector
         else:

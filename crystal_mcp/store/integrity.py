@@ -26,7 +26,8 @@ TESTS: dict[str, tuple[list[str], Callable[..., Any]]] = {
 
 def check(db: Connection) -> None:
     """Raises what SQLite itself would on meeting the damage."""
-    if (found := one(db, "PRAGMA integrity_check(1)")) != "ok":
+    found = one(db, "PRAGMA integrity_check(1)")
+    if found != "ok":
         raise CorruptError(found.splitlines()[-1])
     if rows(db, "PRAGMA foreign_key_check"):
         raise CorruptError("rows refer to others that are missing")

@@ -190,7 +190,8 @@ def mask(db: Connection, session: int, forgotten: Mask) -> int | None:
     merge = Merge(db, session, 0, 0, reparsed=False)
     select = f"SELECT position, {_COLUMNS} FROM messages WHERE id BETWEEN ? AND ?"
     for position, *stored in rows(db, select, *span(session)):
-        if (row := masked(Row(*stored), forgotten)) != tuple(stored):
+        row = masked(Row(*stored), forgotten)
+        if row != tuple(stored):
             merge._replace(position, row)
     return merge.changed_from
 

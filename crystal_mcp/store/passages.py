@@ -60,6 +60,7 @@ def _end_of_piece(text: str, start: int) -> int:
         return len(text)
     earliest, latest = start + SIZE // 2, start + SIZE
     for ending in ("\n", ". ", "。", " ", "，"):
-        if (found := text.rfind(ending, earliest, latest)) >= 0:
+        found = text.rfind(ending, earliest, latest)
+        if found >= 0:
             return found + len(ending)
     return latest

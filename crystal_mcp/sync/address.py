@@ -25,7 +25,8 @@ MALFORMED = (
 class Address:
     def __init__(self, url: str) -> None:
         self.url = url.strip()
-        if not (parts := _URL.fullmatch(self.url)) or _BAD_ESCAPE.search(self.url):
+        parts = _URL.fullmatch(self.url)
+        if not parts or _BAD_ESCAPE.search(self.url):
             raise InvalidInput(MALFORMED)
         self.shown = unquote("@".join(filter(None, parts.group("role", "place"))))
         typed = [parts["password"] or "", *re.findall(r"password=([^&]+)", parts["query"] or "")]

@@ -73,7 +73,8 @@ def unsent(db: Connection, uid: str, first: int, me: str) -> list[Entry]:
         s.parent_uid, s.lineage, s.title, ifnull(s.cwd, parent.cwd), s.branch
         FROM sync_sessions JOIN shown_sessions s USING (id)
         LEFT JOIN sessions parent ON parent.uid = s.parent_uid WHERE s.uid = ? AND conversations"""
-    if not (found := one(db, select, uid)):
+    found = one(db, select, uid)
+    if not found:
         return []
     id, project, *described = found
     select = """SELECT hidden, key, role, at, tool, action, call, failed, exit_code, files, body

@@ -97,7 +97,8 @@ class Exchange:
         for choice in choices.untold(self.db):
             self._tell(choice)
             self._write(partial(choices.keep, choice=choice, version="told"))
-        if not choices.are_current(self.db, shared := self.server.choices()):
+        shared = self.server.choices()
+        if not choices.are_current(self.db, shared):
             with self._progress():
                 choices.adopt(self.db, shared)
 
@@ -125,7 +126,8 @@ class Exchange:
         news = 0
         while not self._stop.is_set():
             index.catch_up(self.db, pulling.unindexed(self.db), self._stop)
-            if not (arrivals := self.server.after(fact(self.db, "sync_position") or 0)):
+            arrivals = self.server.after(fact(self.db, "sync_position") or 0)
+            if not arrivals:
                 break
             barred = leaks.needles_of(self.db)
             valid = pulling.checked(self._masked(arrivals), self._me)

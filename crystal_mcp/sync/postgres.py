@@ -196,7 +196,8 @@ def connected(address: Address) -> Iterator[Server]:
         raise InvalidInput(MALFORMED) from None
     try:
         settings["client_encoding"] = "utf8"
-        if needs_tls := _is_remote(settings) and not _names_a_mode(settings):
+        needs_tls = _is_remote(settings) and not _names_a_mode(settings)
+        if needs_tls:
             settings["sslmode"] = "require"  # libpq's default falls back to plain text
         with closing(psycopg.connect(autocommit=True, **settings)) as connection:
             # The schema's checks must see what committed while they waited for a lock.

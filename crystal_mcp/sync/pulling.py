@@ -93,7 +93,8 @@ def _forget_note(db: Connection, arrival: Arrival, uuid: str, _: str) -> bool:
     # Nobody named it, so its error may get a card again here too.
     if arrival.entry.body in (LAPSED, DROPPED) and not tombstones.has(db, "note", uuid):
         tombstones.add(db, LAPSED, uuid)
-    if ids := column(db, "SELECT id FROM notes WHERE uuid = ?", uuid):
+    ids = column(db, "SELECT id FROM notes WHERE uuid = ?", uuid)
+    if ids:
         # The machine that forgot it has retired what it superseded, and sends that revision.
         db.execute("UPDATE notes SET superseded_by = NULL WHERE superseded_by = ?", ids)
         erasing.erase(db, notes=ids)

@@ -44,7 +44,8 @@ class _Stored(NamedTuple):
 
 def unsent(db: Connection, uid: str, me: str) -> list[Entry]:
     *uuids, type = uid.split(" ")
-    if not (ends := _ends(db, *uuids)) or not all(choices.allows(db, end.id) for end in ends):
+    ends = _ends(db, *uuids)
+    if not ends or not all(choices.allows(db, end.id) for end in ends):
         return []
     clock, stored = _settle(db, *ends, type)
     source, target = reversed(ends) if stored and stored.source != ends[0].id else ends
@@ -83,7 +84,8 @@ def checked(entry: Entry, me: str) -> Received:
 def merge(db: Connection, _: Arrival, received: Received, __: str) -> bool:
     """Of two with the same clock, the later on the server stands."""
     link = received.link
-    if not (ends := _ends(db, received.source, received.target)):
+    ends = _ends(db, received.source, received.target)
+    if not ends:
         return False
     source, target = ends
     clock, stored = _settle(db, source, target, link.type)

@@ -14,7 +14,8 @@ LOCK_NAME = "sync.lock"
 def report(db: Connection, folder: Path) -> SyncStatus | None:
     """None if this machine is not connected."""
     try:
-        if not (saved := address.saved(folder)):
+        saved = address.saved(folder)
+        if not saved:
             return None
         shown, problem = saved.shown, fact(db, "sync_problem")
     except InvalidInput:

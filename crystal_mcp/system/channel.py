@@ -128,7 +128,8 @@ async def ask(
             )
             with closing(writer):
                 deadline.reschedule(asyncio.get_running_loop().time() + GREETING_SECONDS)
-                writer.write(nonce := os.urandom(16))
+                nonce = os.urandom(16)
+                writer.write(nonce)
                 expected = _proof(address.secret, b"leader", nonce)
                 if not hmac.compare_digest(await reader.readexactly(len(expected)), expected):
                     raise Unreachable

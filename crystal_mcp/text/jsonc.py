@@ -105,7 +105,8 @@ def _past(pattern: re.Pattern[str], text: str, at: int) -> int:
 
 def _parse(text: str) -> _Node:
     root = _node(text, _past(_GAP, text, 0))
-    if (end := _past(_GAP, text, root.end)) < len(text):
+    end = _past(_GAP, text, root.end)
+    if end < len(text):
         raise json.JSONDecodeError("Extra data", text, end)
     return root
 
@@ -120,7 +121,8 @@ def _node(text: str, start: int) -> _Node:
     while not text.startswith(closer, at):
         if members and not members[-1].comma:
             raise json.JSONDecodeError(f"Expecting ',' or '{closer}'", text, at)
-        members.append(member := _property(text, at) if closer == "}" else _node(text, at))
+        member = _property(text, at) if closer == "}" else _node(text, at)
+        members.append(member)
         if closer == "]":
             member.key = len(members) - 1
         at = _past(_GAP, text, member.end)
@@ -135,7 +137,8 @@ def _property(text: str, start: int) -> _Node:
     if not text.startswith('"', start):
         raise json.JSONDecodeError("Expecting a name in double quotes", text, start)
     key, end = _scalar(text, start)
-    if not text.startswith(":", colon := _past(_GAP, text, end)):
+    colon = _past(_GAP, text, end)
+    if not text.startswith(":", colon):
         raise json.JSONDecodeError("Expecting ':'", text, colon)
     node = _node(text, _past(_GAP, text, colon + 1))
     node.key, node.start = key, start

@@ -54,7 +54,8 @@ def period(text: str) -> tuple[int, int]:
     An exact time, or an age such as `3d`, is a period of one moment.
     """
     typed = text.strip().lower()
-    if age := _AGE.fullmatch(typed):
+    age = _AGE.fullmatch(typed)
+    if age:
         at = now() - int(age[1]) * _UNITS[age[2][0]]
         return at, at
     try:
@@ -72,7 +73,8 @@ def _calendar_period(typed: str) -> tuple[datetime, datetime]:
     if typed in ("today", "yesterday"):
         start = datetime.combine(datetime.now() - one_day * (typed != "today"), datetime.min.time())
         return start, start + one_day
-    if numbers := _PERIOD.fullmatch(typed):
+    numbers = _PERIOD.fullmatch(typed)
+    if numbers:
         year, month, day = numbers.groups()
         start = datetime(int(year), int(month or 1), int(day or 1))
         if day:

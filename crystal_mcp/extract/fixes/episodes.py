@@ -78,7 +78,8 @@ def episodes(runs: Sequence[Run], since: int) -> Iterator[Episode]:
     for index, run in enumerate(runs):
         if not (run.failed or run.command.hides_exit_code) or not run.command.steps:
             continue
-        if (found := _episode(run, runs[index + 1 : index + LONGEST_EPISODE])) is None:
+        found = _episode(run, runs[index + 1 : index + LONGEST_EPISODE])
+        if found is None:
             continue
         if by_end.setdefault(found.success.position, found) is not found:
             by_end[found.success.position].failures.append(run)

@@ -95,7 +95,8 @@ class JudgedDraft(Draft, _Verdict):
 
 
 def validated(note: Mapping[str, object]) -> Draft:
-    if unknown := note.keys() - Draft.model_fields.keys():
+    unknown = note.keys() - Draft.model_fields.keys()
+    if unknown:
         raise InvalidInput(f"A note has no {min(unknown)!r}. Use: {', '.join(Draft.model_fields)}.")
     try:
         return Draft.model_validate(note)

@@ -65,7 +65,8 @@ def add(db: Connection, kind: Kind, targets: Iterable[int]) -> int:
 
     Where a `keep` failed, the user's choice stands, or the model would be paid to filter it again.
     """
-    if not (targets := list(targets)):
+    targets = list(targets)
+    if not targets:
         return 0
     if not has_work(db):
         db.execute("DELETE FROM jobs WHERE status = 'completed'")

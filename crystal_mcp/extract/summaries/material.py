@@ -28,7 +28,8 @@ def gather(db: Connection, session: int) -> Material:
     """If a fork has since repeated the session, that is the conversation now."""
     select = """SELECT d.id, length FROM shown_sessions s
         JOIN documents d ON d.id = ifnull(repeated_in, s.id) WHERE s.id = ?"""
-    if not (found := one(db, select, session)):
+    found = one(db, select, session)
+    if not found:
         raise NotFound("The conversation has been forgotten or excluded.")
     session, length = found
     origin = origin_of(db, session, "imported-conversation")
@@ -74,7 +75,8 @@ def quotable(db: Connection, session: int) -> Iterator[str]:
     select = """SELECT body, action FROM messages WHERE id BETWEEN ? AND ? AND hidden IS NULL
         ORDER BY role = 'tool_result'"""
     for body, action in rows(db, select, *span(session)):
-        yield (text := unpack(body))
+        text = unpack(body)
+        yield text
         if action == "edit":  # the code as it was before and after, without the diff's signs
             for dropped in "-+":
                 yield "\n".join(line[1:] for line in text.split("\n") if line[:1] != dropped)

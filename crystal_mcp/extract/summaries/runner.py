@@ -31,7 +31,8 @@ async def drain(config: Config, store: Store) -> None:
         await store.write(jobs.recover)
         while config.load().llm.provider != "none" and await store.read(jobs.has_work):
             async with aclosing(Writer(config, store)) as writer:
-                await (shift := _Shift(config, store, writer)).run()
+                shift = _Shift(config, store, writer)
+                await shift.run()
             if shift.cap_reached:
                 await store.write(jobs.pause, shift.cap_reached, 0)
                 return

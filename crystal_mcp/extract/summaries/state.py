@@ -66,7 +66,8 @@ def note_of(db: Connection, session: int) -> int | None:
 
 def save(db: Connection, material: Material, content: Content) -> int:
     """One note for each conversation, however often this runs."""
-    if note := note_of(db, material.session):
+    note = note_of(db, material.session)
+    if note:
         writing.refresh(db, note, content, material.origin)
         db.execute("DELETE FROM summaries WHERE note_id = ?", (note,))
     else:
@@ -102,6 +103,7 @@ def set_aside(db: Connection, session: int) -> None:
 
 
 def reset_errors(db: Connection) -> int:
-    for session in (sessions := failed(db)):
+    sessions = failed(db)
+    for session in sessions:
         set_aside(db, session)
     return len(sessions)

@@ -70,7 +70,8 @@ def operation(work: Callable[..., Awaitable[None]]) -> Callable[..., None]:
 
 
 def _opened() -> AbstractAsyncContextManager[Crystal]:
-    if base_url := click.get_current_context().meta.get("base_url"):
+    base_url = click.get_current_context().meta.get("base_url")
+    if base_url:
         from crystal_mcp.interfaces.cli import remote
 
         return remote.connected(base_url, Config())

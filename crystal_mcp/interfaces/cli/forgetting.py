@@ -148,7 +148,8 @@ def _summary(plan: ForgetPlan) -> str:
         parts[0] += f" (project {plan.project})" if plan.project else ""
     if plan.echoes:
         parts += [f"the notes' own text from {plan.echoes:,} call(s) to crystal or result(s)"]
-    if leak := plan.leak:
+    leak = plan.leak
+    if leak:
         parts += [
             f"the string from {leak.messages:,} message(s) in {leak.conversations:,} "
             f"conversation(s), {leak.notes:,} note(s) and {leak.labels:,} title(s) or path(s)"

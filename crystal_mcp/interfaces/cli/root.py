@@ -88,7 +88,8 @@ def run() -> None:
     try:
         sys.exit(crystal.main(prog_name="crystal", standalone_mode=False))
     except click.ClickException as error:
-        error.show(said := io.StringIO())
+        said = io.StringIO()
+        error.show(said)
         click.echo(harmless(said.getvalue()), err=True, nl=False)
     except click.Abort:
         click.echo("Stopped. What was finished is kept.", err=True)

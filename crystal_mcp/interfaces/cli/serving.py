@@ -70,7 +70,8 @@ def stop() -> None:
     """Stop `crystal serve`. Agents' own servers end with their clients."""
     config = Config()
     click.echo("Stopped." if asyncio.run(daemon.stop(config)) else "It was not running.")
-    if pid := asyncio.run(channel.pid_behind(config.folder / channel.LEADER)):
+    pid = asyncio.run(channel.pid_behind(config.folder / channel.LEADER))
+    if pid:
         click.echo(f"An agent's server ({pid}) is running, and ends when you close that agent.")
 
 
@@ -78,7 +79,8 @@ def stop() -> None:
 def status() -> None:
     """Say whether a server is running."""
     config = Config()
-    if pid := asyncio.run(daemon.pid(config)):
+    pid = asyncio.run(daemon.pid(config))
+    if pid:
         click.echo(f"crystal is serving as process {pid}.")
     elif pid := asyncio.run(channel.pid_behind(config.folder / channel.LEADER)):
         click.echo(f"`crystal serve` is not running, but an agent's server ({pid}) is watching.")

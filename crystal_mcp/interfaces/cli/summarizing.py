@@ -151,7 +151,8 @@ async def see_through(crystal: Crystal, queued: Queued, *, wait: bool) -> bool:
             following.cancel()
     report = await crystal.summaries.queue()
     present(Queued(queued.queued, report.total, report), lambda views: views.notes.queue(report))
-    if errors := [task.error for task in report.tasks if task.status == "failed"]:
+    errors = [task.error for task in report.tasks if task.status == "failed"]
+    if errors:
         raise CrystalError(f"{errors[0]} Then run `crystal summarize --retry-errors`.")
     if report.paused:
         raise CrystalError(report.paused)

@@ -59,10 +59,12 @@ async def start_detached(config: Config) -> int:
     """In place of a server of another version, if one is running."""
     if not channel.is_this_version(config.folder / channel.SERVE):
         await stop(config)
-    if running := await pid(config):
+    running = await pid(config)
+    if running:
         return running
     make_private_folder(config.folder)
-    (log := config.folder / LOG_FILE).touch(0o600)
+    log = config.folder / LOG_FILE
+    log.touch(0o600)
     detached = 0
     if sys.platform == "win32":
         detached = subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP
@@ -79,7 +81,8 @@ async def start_detached(config: Config) -> int:
             creationflags=detached,
         )
     for _ in range(WAIT_SECONDS * 20):
-        if running := await pid(config):
+        running = await pid(config)
+        if running:
             return running
         if process.poll() is not None:
             break

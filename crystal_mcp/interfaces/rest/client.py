@@ -93,7 +93,8 @@ async def _call(http: httpx2.AsyncClient, route: Route, /, *args: Any, **kwargs:
 def _said(route: Route, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
     """The inverse of `Route.arguments`."""
     named = route.named(args, kwargs)
-    if filters := named.pop("filters", None):
+    filters = named.pop("filters", None)
+    if filters:
         named |= _words(filters)
     spread = named.pop(route.operation.spread[0], None) if route.operation.spread else None
     given = {

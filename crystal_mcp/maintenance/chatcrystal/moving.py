@@ -69,7 +69,8 @@ class _Mover:
 
     def conversation(self, row: Row) -> str:
         db, uid = self._db, as_text(row["id"])
-        if reason := self._left_out(row):
+        reason = self._left_out(row)
+        if reason:
             return reason
         if one(db, "SELECT 1 FROM sessions WHERE uid = ? AND message_count", uid):
             return HERE
@@ -93,14 +94,16 @@ class _Mover:
         db, uuid = self._db, reading.uuid_of(row)
         orphan: Row = defaultdict(type(None), id=None)
         conversation = self.conversations.get(row["conversation_id"], orphan)
-        if id := one(db, "SELECT id FROM notes WHERE uuid = ?", uuid):
+        id = one(db, "SELECT id FROM notes WHERE uuid = ?", uuid)
+        if id:
             self._notes[row["id"]] = id
             return HERE
         if reading.is_demo(row["conversation_id"]):
             return DEMO
         if tombstones.has(self._db, "note", uuid):
             return FORGOTTEN
-        if reason := self._left_out(conversation):
+        reason = self._left_out(conversation)
+        if reason:
             return reason
         content = reading.content_of(row, self._tags[row["id"]])
         origin = reading.origin_of(row, conversation)
@@ -108,7 +111,8 @@ class _Mover:
         edited = [name for name, value in vars(content).items() if value and row["is_edited"]]
         writing.mark_edited(db, id, edited)
         for column in "created_at", "updated_at":
-            if recorded := times.recorded(row[column]):
+            recorded = times.recorded(row[column])
+            if recorded:
                 writing.set_columns(db, id, {column: recorded})
         session = holding(db, origin.conversation_uid)
         if session and not state.note_of(db, session):

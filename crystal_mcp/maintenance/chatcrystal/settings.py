@@ -25,7 +25,8 @@ def carried_over(folder: Path, ours: Settings) -> tuple[dict[str, str | None], l
     provider, values, stays_here = _service(theirs, "llm")
     if provider and ours.llm == Llm():
         changes |= values | ({"llm.provider": provider} if stays_here else {})
-        if isinstance(limit := dig(theirs, "llm", "maxInputChars"), int) and limit >= 1000:
+        limit = dig(theirs, "llm", "maxInputChars")
+        if isinstance(limit, int) and limit >= 1000:
             changes["llm.maxInputChars"] = str(limit)
         if not stays_here:
             notices.append(

@@ -32,7 +32,8 @@ class Pages:
 
     def format(self) -> int | None:
         with suppress(ValueError):
-            if (first := self._page(1)).startswith(MAGIC):
+            first = self._page(1)
+            if first.startswith(MAGIC):
                 return int.from_bytes(first[60:64])
         return None
 
@@ -49,7 +50,8 @@ class Pages:
         """A table's rows, with None for each page or row that cannot be read."""
         pending, seen = [root], set()
         while pending:
-            if (number := pending.pop()) in seen:
+            number = pending.pop()
+            if number in seen:
                 yield None
             else:
                 seen.add(number)
@@ -79,7 +81,8 @@ class Pages:
         with suppress(*_UNREADABLE):
             trunk = int.from_bytes(self._page(1)[32:36])
             while trunk not in free:
-                following, count = struct.unpack_from(">II", page := self._page(trunk))
+                page = self._page(trunk)
+                following, count = struct.unpack_from(">II", page)
                 free.update([trunk, *struct.unpack_from(f">{count}I", page, 8)])
                 trunk = following
         return free

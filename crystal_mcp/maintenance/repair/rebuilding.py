@@ -66,7 +66,8 @@ def run(folder: Path) -> Rebuilt | None:
             db.pragma("foreign_keys", False)
             db.config(apsw.SQLITE_DBCONFIG_ENABLE_TRIGGER, 0)
             with transaction(db, write=True):
-                used = salvage.fill(db, copies := _copies(folder, files))
+                copies = _copies(folder, files)
+                used = salvage.fill(db, copies)
                 lengths = dict(rows(db, "SELECT id, length FROM documents"))
                 mending.reconcile(db)
                 if any(Path(name).name != FILE_NAME for name in used):

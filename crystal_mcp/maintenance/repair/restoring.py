@@ -66,7 +66,8 @@ def restore(folder: Path, source: Path) -> Restored:
             raise StoreError(
                 f"{source} is damaged, or is not crystal's: {cause}. Nothing was changed."
             ) from error
-        if buried := _tombstones(store):
+        buried = _tombstones(store)
+        if buried:
             with closing(connect(scratch)) as db, transaction(db, write=True):
                 erasing.inherit(db, buried)
             scrubbing.run(scratch, threading.Event())
@@ -129,7 +130,8 @@ def _overwrite(folder: Path, staged: Path, kept: Path) -> bool:
 def _move_in(store: Path, staged: Path, kept: Path) -> None:
     """The old log goes with the old store, or SQLite would replay it into the new one."""
     for suffix in "", "-wal":
-        if (file := Path(f"{store}{suffix}")).exists():
+        file = Path(f"{store}{suffix}")
+        if file.exists():
             with draft_of(Path(f"{kept}{suffix}")) as draft:
                 shutil.copyfile(file, draft)
     for suffix in "-wal", "-shm":

@@ -79,7 +79,8 @@ class _Table:
     def strays(self, copy: Copy) -> Iterable[Row]:
         for record in copy.pages.leaves(TABLE_LEAF if self._has_rowid else INDEX_LEAF):
             # An index on a folder and a project has a tombstone's shape too.
-            if (row := self.row(record)) and str(row.get("kind", "any")).isalpha():
+            row = self.row(record)
+            if row and str(row.get("kind", "any")).isalpha():
                 yield row
 
     def add(self, row: Row) -> bool:

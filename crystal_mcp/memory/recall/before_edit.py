@@ -112,7 +112,8 @@ def _functions(text: str, changed: str) -> Iterator[str]:
     depth = _indentation(first) + 1
     for line in [first, *reversed(above)]:
         if line.strip() and _indentation(line) < depth:
-            if name := _defined(line):
+            name = _defined(line)
+            if name:
                 yield name
                 break
             if not line.lstrip().startswith(")"):  # the end of a signature on several lines

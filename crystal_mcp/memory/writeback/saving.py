@@ -91,7 +91,8 @@ def write(db: Connection, request: Request, where: ProjectLocation, session: str
             db.execute(
                 "INSERT INTO receipts VALUES (?, ?, ?, ?, ?, ?, ?)", (*key, *outcome, times.now())
             )
-        if note := outcome[2]:
+        note = outcome[2]
+        if note:
             provenance.note_authors(db, note, session, _label(request.run_key or ""))
     return _receipt(db, request, *outcome)
 

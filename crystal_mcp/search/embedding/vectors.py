@@ -70,11 +70,13 @@ def has_work(db: Connection, plan: Plan) -> bool:
 def pending(db: Connection, plan: Plan, limit: int) -> Batch:
     batch = Batch([], [])
     for document in unembedded(db, plan, limit) if model(db) == plan.name else ():
-        if not (room := limit - len(batch.passages)):
+        room = limit - len(batch.passages)
+        if not room:
             break
         batch.documents.append(document)
         missing = {(id, digest): Passage(*at) for id, digest, *at in _missing(db, document, room)}
-        if places := list(missing.values()):
+        places = list(missing.values())
+        if places:
             messages = index.prose(db, document, places[0].first, places[-1].last)
             batch.passages.extend(
                 Pending(*identity, "\n".join(passage.pieces(messages).values()))

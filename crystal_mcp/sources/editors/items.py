@@ -79,7 +79,8 @@ class ItemChats:
         for value in values:
             chats = value.get(self._list_key) if isinstance(value, dict) else value
             for entry in objects(chats, skipped):
-                if id := string(entry.get(self._id_key)):
+                id = string(entry.get(self._id_key))
+                if id:
                     entries.setdefault(id, []).append(entry)
                 else:
                     skipped[DAMAGED] += 1

@@ -50,7 +50,8 @@ def global_state(user: Path) -> list[Path]:
 def project_of(window: Path) -> str | None:
     """The folder that was open in a window, given the window's storage folder."""
     described = side_file(window / "workspace.json")
-    if folder := path_of(dig(described, "folder")):
+    folder = path_of(dig(described, "folder"))
+    if folder:
         return folder
     return project_at(dig(described, "workspace") or dig(described, "configuration"))
 
@@ -61,7 +62,8 @@ def project_at(uri: object) -> str | None:
     if not path or not path.endswith((".code-workspace", "/workspace.json")):
         return path
     first = next(iter(listed(dig(_commented_json(Path(path)), "folders"))), None)
-    if folder := well_formed(string(dig(first, "path"))).replace("\\", "/"):
+    folder = well_formed(string(dig(first, "path"))).replace("\\", "/")
+    if folder:
         absolute = folder if ntpath.isabs(folder) else f"{posixpath.dirname(path)}/{folder}"
         return path_of(posixpath.normpath(absolute))
     saved = path.endswith(".code-workspace")
@@ -78,7 +80,8 @@ def path_of(uri: object) -> str | None:
         scheme, host, path = "", "", string(uri)
     if scheme == "file" and host:
         return f"//{host}{path}"
-    if drive := _DRIVE.match(path):
+    drive = _DRIVE.match(path)
+    if drive:
         return f"{drive[1].lower()}:{path[drive.end() :]}"
     return path or None
 

@@ -65,9 +65,11 @@ class ChatGpt(Export):
     version = 2
 
     def read_conversation(self, value: Any, skipped: Counter[str]) -> Thread | None:
-        if not (conversation := checked(value, _Conversation, skipped)):
+        conversation = checked(value, _Conversation, skipped)
+        if not conversation:
             return None
-        if not (id := conversation.conversation_id or conversation.id):
+        id = conversation.conversation_id or conversation.id
+        if not id:
             skipped[DAMAGED] += 1
             return None
         thread = Thread(Session(id, as_of=times.recorded(conversation.update_time)))
@@ -80,7 +82,8 @@ class ChatGpt(Export):
         def take(id: str) -> None:
             nonlocal at
             at = created[id] or at
-            if (node := checked(nodes[id], _Node, skipped)) and node.message:
+            node = checked(nodes[id], _Node, skipped)
+            if node and node.message:
                 _take(thread, id, node.message, at, skipped)
 
         parents = _parents(nodes, skipped)
@@ -95,7 +98,8 @@ def _parents(nodes: dict[str, Any], skipped: Counter[str]) -> dict[str, str | No
     for id, node in nodes.items():
         parent = as_text(dig(node, "parent"))
         parents[id] = parent if parent in nodes else None
-    if (broken_links := list(parents.values()).count(None) - 1) > 0:
+    broken_links = list(parents.values()).count(None) - 1
+    if broken_links > 0:
         skipped[DAMAGED] += broken_links
         for id, node in nodes.items():  # older exports also link the other way
             for child in map(as_text, listed(dig(node, "children"))):

@@ -74,9 +74,11 @@ class ClaudeAi(Export):
                 yield from super().scan(str(file))
 
     def parse(self, key: str, paths: Sequence[Path], cursor: bytes | None) -> Iterator[Batch]:
-        if not (parts := _parts_named_by(paths[0])):
+        parts = _parts_named_by(paths[0])
+        if not parts:
             return super().parse(key, paths, cursor)
-        if missing := [part.name for part in parts if not part.exists()]:
+        missing = [part.name for part in parts if not part.exists()]
+        if missing:
             raise InvalidInput(
                 f"This file only lists the export. Download {', '.join(missing)} from the links "
                 "in it, into the same folder, and import it again."
@@ -84,7 +86,8 @@ class ClaudeAi(Export):
         return iter([Batch([])])
 
     def read_conversation(self, value: Any, skipped: Counter[str]) -> Thread | None:
-        if not (conversation := checked(value, _Conversation, skipped)):
+        conversation = checked(value, _Conversation, skipped)
+        if not conversation:
             return None
         if not conversation.uuid:
             skipped[DAMAGED] += 1
@@ -104,7 +107,8 @@ class ClaudeAi(Export):
         def take(id: str) -> None:
             nonlocal at
             at = created[id] or at
-            if message := checked(messages[id], _Message, skipped):
+            message = checked(messages[id], _Message, skipped)
+            if message:
                 _take(thread, id, message, at, skipped)
 
         take_tree(thread, {} if skipped else parents, branch, take)

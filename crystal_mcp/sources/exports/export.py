@@ -41,7 +41,8 @@ class Export(Source):
         with closing(archive.documents(path)) as documents:
             for _, open_document in documents:
                 with archive.readable(), open_document() as file:
-                    if vendor := _VENDOR.search(file.read(stream.CHUNK)):
+                    vendor = _VENDOR.search(file.read(stream.CHUNK))
+                    if vendor:
                         return vendor.lastgroup == self.name.replace("-", "_")
         return False
 
@@ -53,7 +54,8 @@ class Export(Source):
                 with archive.readable(), open_document() as file:
                     for value, length in stream.conversations(file):
                         self._add(value, batch)
-                        if (size := size + length) > BATCH_CHARACTERS:
+                        size = size + length
+                        if size > BATCH_CHARACTERS:
                             yield batch
                             batch, size = Batch([], from_start=False), 0
             except InvalidInput as failure:  # the other files of a split export may be whole
@@ -98,7 +100,8 @@ def take_tree(
         start = len(thread.messages)
         pending = children[parents[id]][::-1] if id in parents else []
         while pending:
-            if (other := pending.pop()) not in met:
+            other = pending.pop()
+            if other not in met:
                 met.add(other)
                 take(other)
                 pending += reversed(children[other])

@@ -29,7 +29,8 @@ def conversations(file: IO[bytes]) -> Iterator[tuple[Any, int]]:
     """Each value in the file's list, with its length in characters."""
     with io.TextIOWrapper(file, "utf-8-sig", "replace", newline="") as text:
         window = _Window(text)
-        if opening := _LIST.match(window.text):
+        opening = _LIST.match(window.text)
+        if opening:
             window.position = opening.end()
             while window.next_character() != "]":
                 yield window.next_value()

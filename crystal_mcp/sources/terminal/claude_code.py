@@ -60,7 +60,8 @@ class ClaudeCode(Source):
     def scan(self, path: str) -> Iterator[SourceFile]:
         if not path.endswith(".jsonl"):
             return
-        if subagent := "subagents" in path and _SUBAGENT_FILE.search(path):  # a slow pattern
+        subagent = "subagents" in path and _SUBAGENT_FILE.search(path)
+        if subagent:  # a slow pattern
             yield stamped(well_formed(f"{subagent[1]}/{subagent[2]}"), path)
         elif not _SIDE_FOLDER.search(path):
             # Copies of a session in two project folders are read apart, into one session.
@@ -329,9 +330,11 @@ class Parser(LogParser[_Line, _State]):
 
     def _saved_output(self, preview: str) -> str | None:
         # Looked for beside the transcript only: the path is text that a tool could have printed.
-        if place := _SAVED_OUTPUT.search(preview[:2000]):
+        place = _SAVED_OUTPUT.search(preview[:2000])
+        if place:
             for folder in self.path.parents[:5]:
-                if (file := folder / place[1] / "tool-results" / place[2]).is_file():
+                file = folder / place[1] / "tool-results" / place[2]
+                if file.is_file():
                     return read_saved_output(file)
         self.skipped["saved output that is gone (its preview is kept)"] += 1
         return None

@@ -214,10 +214,12 @@ class RolloutParser(LogParser[Line, _State]):
             session.cwd = header.cwd
             is_program = string(header.originator).startswith(("codex_exec", "codex_sdk"))
             session.scripted = is_program or header.source in ("exec", "mcp")
-            if git := header.git:
+            git = header.git
+            if git:
                 session.branch = git.branch
                 session.remote = git.repository_url and remote_identity(git.repository_url)
-            if (subagent := dig(header.source, "subagent")) is not None:
+            subagent = dig(header.source, "subagent")
+            if subagent is not None:
                 state.is_subagent, session.lineage = True, None
                 state.is_reviewer = dig(subagent, "other") == "guardian"
                 state.first_own_ordinal = header.subagent_history_start_ordinal
@@ -228,7 +230,8 @@ class RolloutParser(LogParser[Line, _State]):
             session.lineage = None if state.is_subagent else header.id
             return
         state.paginated = header.history_mode == "paginated"
-        if (base := header.history_base) and base.thread_id == session.id:
+        base = header.history_base
+        if base and base.thread_id == session.id:
             self._rewind(bisect_left(state.turn_ordinals, base.end_ordinal_exclusive))
 
     def _ends_replay(self, record: Line, payload: Line) -> bool:
@@ -305,7 +308,8 @@ class RolloutParser(LogParser[Line, _State]):
         if item.type == "message" and item.role == "user":
             if not thread.session.cwd and (folder := _FOLDER.search(text_of_parts(item.content))):
                 thread.session.cwd = (folder[1] or folder[2]).strip()
-            if text := _prompt(item.content):
+            text = _prompt(item.content)
+            if text:
                 self._release("reply")
                 state.pairing.add(Item(id, True, text, at, ordinal))
         elif item.type == "message" and item.role == "assistant":

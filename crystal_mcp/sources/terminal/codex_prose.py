@@ -48,7 +48,8 @@ class Pairing(Struct, omit_defaults=True):
         self.has_prompt_event = self.is_working = False
         if self._was_released(text):
             return False
-        if replies := [item for item in self.waiting if not item.is_prompt]:
+        replies = [item for item in self.waiting if not item.is_prompt]
+        if replies:
             self.waiting.remove(replies[0])
         else:
             self.spare_reply_events += 1

@@ -18,7 +18,8 @@ _NOT_RUN = re.compile(
 def output(recorded: object) -> tuple[str, object, bool]:
     """A tool's text, its exit code, and whether it failed to run."""
     wrapped = decoded(recorded)
-    if isinstance(text := dig(wrapped, "output"), str):
+    text = dig(wrapped, "output")
+    if isinstance(text, str):
         return text, dig(wrapped, "metadata", "exit_code"), False
     is_parts = isinstance(wrapped, list) and all(dig(part, "type") for part in wrapped)
     text = text_of_parts(wrapped) if is_parts else as_text(recorded)

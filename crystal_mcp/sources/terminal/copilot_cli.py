@@ -211,7 +211,8 @@ class _Parser(LogParser[_Event, _State]):
         return self.state.subagents.setdefault(event.agent_id, Thread(session))
 
     def _take_context(self, event: _Event) -> None:
-        if start := checked(event.data, _Start, self.skipped):
+        start = checked(event.data, _Start, self.skipped)
+        if start:
             main, context = self.state.main, start.context or start
             if main.session.id == self.key and not main.last_id:  # a copy, under another name
                 main.session.id = start.session_id or self.key
@@ -219,7 +220,8 @@ class _Parser(LogParser[_Event, _State]):
             main.session.branch = cleaned(context.branch or "") or main.session.branch
 
     def _take_prompt(self, event: _Event, id: str, at: int | None) -> None:
-        if prompt := checked(event.data, _Prompt, self.skipped):
+        prompt = checked(event.data, _Prompt, self.skipped)
+        if prompt:
             thread = self._thread_of(event)
             text = prompts.unwrapped(prompt.content) or (IMAGE_ONLY if prompt.attachments else "")
             sender = prompt.source or "user"
@@ -232,7 +234,8 @@ class _Parser(LogParser[_Event, _State]):
                 thread.say(id, "user", text, at)
 
     def _take_reply(self, event: _Event, id: str, at: int | None) -> None:
-        if reply := checked(event.data, _Reply, self.skipped):
+        reply = checked(event.data, _Reply, self.skipped)
+        if reply:
             thread = self._thread_of(event)
             thread.say(f"{id}:reasoning", "thinking", reply.reasoning_text or "", at)
             thread.say(id, "assistant", reply.content or "", at)
@@ -244,7 +247,8 @@ class _Parser(LogParser[_Event, _State]):
                 thread.call(call.tool_call_id, call.name, arguments, at, action)
 
     def _take_result(self, event: _Event, at: int | None) -> None:
-        if done := checked(event.data, _Completion, self.skipped):
+        done = checked(event.data, _Completion, self.skipped)
+        if done:
             thread = self._thread_of(event)
             text = dig(done.result, "content") or dig(done.error, "message") or done.error
             code = done.shell_execution.exit_code if done.shell_execution else None

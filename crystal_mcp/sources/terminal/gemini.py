@@ -148,7 +148,8 @@ class _Parser(LogParser[dict[str, Any], _State]):
     def read_document(self, path: Path) -> Iterator[Batch]:
         """The old form is the log's header with all the messages in it."""
         self.path = path
-        if (document := checked(json_file(path), dict[str, Any], self.skipped)) is not None:
+        document = checked(json_file(path), dict[str, Any], self.skipped)
+        if document is not None:
             self._take_header(document)
         yield Batch(self.drain(), skipped=self.skipped)
 
@@ -202,14 +203,17 @@ class _Parser(LogParser[dict[str, Any], _State]):
             elif message.type not in _NOTICES:
                 self.skipped[unknown("message type", message.type)] += 1
             seen = self.state.seen.setdefault(message.id, _Seen(message.type, at))
-            if made := thread.messages[start:]:
+            made = thread.messages[start:]
+            if made:
                 seen.made = seen.made[0] if seen.made else made[0].id, made[-1].id
 
     def _take_user(self, message: _Message, at: int | None) -> None:
         thread, parts = self.state.thread, _parts(message.content)
-        if responses := [part.function_response for part in parts if part.function_response]:
+        responses = [part.function_response for part in parts if part.function_response]
+        if responses:
             for response in responses:
-                if thread.action_of(call := as_text(dig(response, "id"))):  # not answered yet
+                call = as_text(dig(response, "id"))
+                if thread.action_of(call):  # not answered yet
                     self._take_result(call, [response], at, failed=False)
             return
         shown = _parts(message.display_content or message.content)
@@ -291,7 +295,8 @@ def spoken(parts: list[Part]) -> str:
 
 
 def output_of(response: object) -> str:
-    if (body := dig(response, "response")) is None:  # a plain part, such as a file's text
+    body = dig(response, "response")
+    if body is None:  # a plain part, such as a file's text
         return text_of_parts([response])
     return as_text(dig(body, "error") or dig(body, "output") or body)
 

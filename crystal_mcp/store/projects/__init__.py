@@ -127,7 +127,8 @@ def has_history(db: Connection, keys: list[str]) -> bool:
 
 def _matches(db: Connection, typed: str) -> list[list[str]]:
     """The keys of each project."""
-    if folder := folder_meant(typed):
+    folder = folder_meant(typed)
+    if folder:
         keys = keys_of_folder(db, projects.identify(folder))
         if not projects.inode_of(folder):  # it may have been a worktree, a link or a subfolder
             keys = list(dict.fromkeys(keys_of(db, *_keys_worked_under(db, folder)) or keys))
@@ -148,7 +149,8 @@ def _matches(db: Connection, typed: str) -> list[list[str]]:
     for field in 1, 2, 3:  # a present name or label wins over a former name
         named = [row[0] for row in names if (row[field] or "").casefold() == wanted != ""]
         found = {frozenset(keys): keys for keys in (keys_of(db, key) for key in named)}
-        if matches := [keys for keys in found.values() if in_use.intersection(keys)]:
+        matches = [keys for keys in found.values() if in_use.intersection(keys)]
+        if matches:
             return matches
     return []
 

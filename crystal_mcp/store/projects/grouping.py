@@ -135,7 +135,8 @@ def _join_deleted_worktrees(db: Connection) -> None:
     """Only the name of their repository is left, which will do if just one project has it."""
     worktrees: dict[str, list[str]] = defaultdict(list)
     for seen in folders.sightings(db, "inode IS NULL AND folder IS NOT NULL AND key GLOB 'cwd:*'"):
-        if owner := projects.worktree_owner(seen.folder or ""):
+        owner = projects.worktree_owner(seen.folder or "")
+        if owner:
             worktrees[owner].append(seen.key)
     has_changed = False
     for name, keys in worktrees.items():

@@ -47,7 +47,8 @@ def hunks(diff: str, path: str = "") -> list[Hunk]:
             if before != after:
                 found.append(Hunk(path, "\n".join(before), "\n".join(after)))
             before, after = [], []
-            if header := _HEADER.match(line):
+            header = _HEADER.match(line)
+            if header:
                 path = header[1].strip()
             continue
         if line[:1] in ("-", " ", ""):

@@ -189,7 +189,8 @@ def status(report: Status) -> None:
             if s.folder or s.conversations
         ),
     )
-    if absent := [s.display_name for s in report.sources if not (s.folder or s.conversations)]:
+    absent = [s.display_name for s in report.sources if not (s.folder or s.conversations)]
+    if absent:
         console.print(f"No history found from {', '.join(absent)}.", style="dim")
     for source in report.sources:
         for reason, count in source.skipped_records.items():

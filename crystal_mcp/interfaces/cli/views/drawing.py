@@ -53,7 +53,8 @@ def facts(*items: str | None) -> Text:
 
 
 def paging(page: Page[Any], option: str) -> None:
-    if (end := page.offset + len(page.items)) < page.total:
+    end = page.offset + len(page.items)
+    if end < page.total:
         console.print(f"{page.offset + 1} to {end} of {page.total:,}. More: {option}", style="dim")
 
 

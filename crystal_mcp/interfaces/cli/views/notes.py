@@ -143,5 +143,6 @@ def queue(report: Queue) -> None:
             f"{report.retryable - report.failed:,} failed earlier. "
             "`crystal summarize --retry-errors` tries them again."
         )
-    if notable := [task for task in report.tasks if task.status in ("processing", "failed")][:10]:
+    notable = [task for task in report.tasks if task.status in ("processing", "failed")][:10]
+    if notable:
         table("Status", "Title", "Error", rows=((t.status, t.title[:60], t.error) for t in notable))

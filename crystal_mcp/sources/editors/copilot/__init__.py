@@ -33,7 +33,8 @@ class Copilot(Source):
         apps = [folder / edition for folder in settings for edition in EDITIONS]
         apps += [home / server / "data" for server in SERVERS]
         apps += [home / ".var/app" / flatpak for flatpak in FLATPAKS]
-        if portable := environ.get("VSCODE_PORTABLE"):
+        portable = environ.get("VSCODE_PORTABLE")
+        if portable:
             apps.append(Path(portable, "user-data"))
         stores = (f"User/{profile.WINDOWS}", f"User/{profile.GLOBAL}/emptyWindowChatSessions")
         return [app / store for app in apps for store in stores]

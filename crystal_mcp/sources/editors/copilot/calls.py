@@ -92,10 +92,12 @@ def _command(specific: object) -> Record | None:
 
 
 def _shown_arguments(part: Record) -> object:
-    if given := dig(part, "toolSpecificData", "rawInput") or dig(part, "resultDetails", "input"):
+    given = dig(part, "toolSpecificData", "rawInput") or dig(part, "resultDetails", "input")
+    if given:
         return given
     message = part.get("invocationMessage")
-    if paths := [*filter(None, map(path_of, mapping(dig(message, "uris")).values()))]:
+    paths = [*filter(None, map(path_of, mapping(dig(message, "uris")).values()))]
+    if paths:
         return {"file_path": paths[0]}
     description = string(message) or string(dig(message, "value"))
     return {"description": description} if description else {}

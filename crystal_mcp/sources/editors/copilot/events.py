@@ -28,7 +28,8 @@ def read(id: str, path: Path) -> Chat:
     at = None
     for event in all_records(path, '{"type":', skipped):
         at = times.recorded(event.get("timestamp")) or at
-        if isinstance(kind := event.get("type"), str) and isinstance(event.get("data"), dict):
+        kind = event.get("type")
+        if isinstance(kind, str) and isinstance(event.get("data"), dict):
             _take(thread, kind, event["data"], at, skipped)
         else:
             skipped[DAMAGED] += 1
@@ -40,7 +41,8 @@ def _take(thread: Thread, kind: str, data: Record, at: int | None, skipped: Coun
     if kind == "session.start":
         thread.session.cwd = thread.session.cwd or path_of(dig(data, "context", "cwd"))
     elif kind == "user.message":
-        if text := prompts.unwrapped(prose(data, "content", skipped)):
+        text = prompts.unwrapped(prose(data, "content", skipped))
+        if text:
             thread.open_turn(text_id(text), "user", text, at)
     elif kind == "assistant.message":
         thread.say(id, "thinking", string(data.get("reasoningText")), at)

@@ -43,7 +43,8 @@ def read(data: Record, session: Session, place: Path) -> Chat:
 def opening(data: Record) -> str | None:
     """What tells the first request from that of any other session."""
     first = next(iter(listed(data.get("requests"))), None)
-    if id := string(dig(first, "requestId")):
+    id = string(dig(first, "requestId"))
+    if id:
         return id
     return text_id(str(first)) if first else None
 
@@ -109,7 +110,8 @@ class _Reply:
         text = _EMPTY_FENCE.sub("", "".join(self._text))
         self._thread.say(self._id, "assistant", text, self._at)
         for edit in self._edits:
-            if path := path_of(edit.get("uri")):
+            path = path_of(edit.get("uri"))
+            if path:
                 if not self._editing:  # in edit mode, no tool makes them
                     self._thread.call(self._id, "edit", {}, self._at)
                     self._editing = self._thread.messages[-1]
@@ -119,7 +121,8 @@ class _Reply:
 
 def _reference(part: Record) -> str:
     target = part.get("inlineReference")
-    if name := string(part.get("name")) or string(dig(target, "name")):
+    name = string(part.get("name")) or string(dig(target, "name"))
+    if name:
         return name
     uri = dig(target, "uri") or dig(target, "location", "uri") or target
     return (path_of(uri) or "").rstrip("/").rpartition("/")[2]

@@ -45,7 +45,8 @@ def read(id: str, path: Path) -> Chat:
                 meta.get("createdAt") or beside.get("createdAtMs")
             )
             for blob in _message_ids(_blob(db, string(meta.get("latestRootBlobId"))) or b""):
-                if isinstance(message := loaded(_blob(db, blob)), dict):
+                message = loaded(_blob(db, blob))
+                if isinstance(message, dict):
                     dialogue.take(message.get("role"), message.get("content"))
                 else:
                     dialogue.skipped[UNREADABLE] += 1
@@ -74,7 +75,8 @@ def _meta(db: apsw.Connection) -> Record:
     select = "SELECT unhex(value) FROM meta WHERE key = '0'"
     if not _has_tables(db) or not (rows := database.rows(db, select)):
         return {}  # just created
-    if not isinstance(meta := loaded(rows[0][0]), dict):
+    meta = loaded(rows[0][0])
+    if not isinstance(meta, dict):
         raise _Damaged
     return meta
 

@@ -64,9 +64,11 @@ def output(result: object) -> str:
     if isinstance(result, list):
         return text_of_parts(result) or as_text(result)
     for key in ("output", "contents", "clientVisibleErrorMessage"):
-        if isinstance(text := dig(result, key), str):
+        text = dig(result, key)
+        if isinstance(text, str):
             return text
-    if chunks := listed(dig(result, "diff", "chunks")):
+    chunks = listed(dig(result, "diff", "chunks"))
+    if chunks:
         return "\n".join(string(dig(chunk, "diffString")) for chunk in chunks)
     # An edit's result may only point at other rows.
     return "" if not result or "afterContentId" in mapping(result) else as_text(result)

@@ -108,7 +108,8 @@ class _Reader:
         opening = (at for entry in entries[:3] if (at := _time(self._fetch(entry))))
         self._at = next(opening, None) or (self._updated_at if last else None) or self._at
         for entry in entries:
-            if (bubble := self._fetch(entry)) is None:
+            bubble = self._fetch(entry)
+            if bubble is None:
                 self._skipped[MISSING] += 1
             else:
                 self._at = _time(bubble) or self._at
@@ -153,6 +154,7 @@ def _time(bubble: Record | None) -> int | None:
 def _branch(composer: Record) -> str | None:
     for repository in listed(composer.get("trackedGitRepos")):
         for branch in reversed(listed(dig(repository, "branches"))):
-            if name := string(dig(branch, "branchName")):
+            name = string(dig(branch, "branchName"))
+            if name:
                 return name
     return None

@@ -86,7 +86,8 @@ class Dialogue:
 
 def _time(text: str) -> int | None:
     """Not by `strptime`, whose names of months follow the user's locale."""
-    if not (found := _TIMESTAMP.search(text)):
+    found = _TIMESTAMP.search(text)
+    if not found:
         return None
     month, day, year, hour, minute, half, sign, hours, minutes = found.groups()
     try:

@@ -27,7 +27,8 @@ def header(id: str, path: Path, db: apsw.Connection) -> Record:
         window, subagent, value = (name if name in present else "NULL" for name in _COLUMNS)
         select = f"""SELECT {window}, {subagent}, CAST({value} AS BLOB)
             FROM composerHeaders WHERE composerId = ?"""
-        if rows := database.rows(db, select, id):
+        rows = database.rows(db, select, id)
+        if rows:
             window, subagent, value = rows[0]
             return {"workspaceId": window, "isSubagent": subagent} | mapping(loaded(value))
     return _global_list(path, database.revision(path)).get(id, {})

@@ -88,15 +88,18 @@ def _sections(heading: re.Pattern[str], text: str) -> Iterator[tuple[str, str]]:
 
 def _project(slugged: Path, id: str, messages: list[Message]) -> str | None:
     """The folder's name cannot be turned back into a path, only compared with known ones."""
-    if trusted := string(dig(side_file(slugged / ".workspace-trusted"), "workspacePath")):
+    trusted = string(dig(side_file(slugged / ".workspace-trusted"), "workspacePath"))
+    if trusted:
         return profile.path_of(trusted)
     root, slug = slugged.parent.parent, _slug(slugged.name)
     for meta in root.glob(f"chats/*/{escape(id)}/meta.json"):
-        if folder := string(dig(side_file(meta), "cwd")):
+        folder = string(dig(side_file(meta), "cwd"))
+        if folder:
             return profile.path_of(folder)
     for path in _known_paths(root.parent, messages):
         ends = [separator.start() for separator in re.finditer(r"[/\\]|$", path[:1000])]
-        if folder := next((path[:end] for end in ends if _slug(path[:end]) == slug), ""):
+        folder = next((path[:end] for end in ends if _slug(path[:end]) == slug), "")
+        if folder:
             return profile.path_of(folder)
     return None
 

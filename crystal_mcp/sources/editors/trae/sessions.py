@@ -60,7 +60,8 @@ def _take_reply(
 
     def say(reasoning: object, words: object) -> None:
         thread.say(id, "thinking", string(reasoning), at)
-        if (words := string(words).strip()) not in said:  # the answer may be in two places
+        words = string(words).strip()
+        if words not in said:  # the answer may be in two places
             said.add(words)
             thread.say(id, "assistant", words, at)
 

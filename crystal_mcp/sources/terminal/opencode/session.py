@@ -84,7 +84,8 @@ class SessionReader:
     def describe(self, parent: object, directory: object, title: object, updated: object) -> None:
         session = self._thread.session
         session.as_of = times.recorded(updated)
-        if header := checked([parent, directory, title], _Header, self._skipped):
+        header = checked([parent, directory, title], _Header, self._skipped)
+        if header:
             session.parent_id, session.cwd = header.parent_id or None, header.directory or None
             if not _PLACEHOLDER_TITLE.match(header.title or ""):
                 self._thread.retitle(header.title)
@@ -110,10 +111,12 @@ class SessionReader:
     def take_v2(self, id: str, kind: str, created: object, data: object) -> None:
         at = times.recorded(created)
         if kind == "user":
-            if prompt := checked(data, _PromptV2, self._skipped):
+            prompt = checked(data, _PromptV2, self._skipped)
+            if prompt:
                 self._take_prompt(id, prompt.text, bool(prompt.files), at)
         elif kind == "assistant":
-            if reply := checked(data, _ReplyV2, self._skipped):
+            reply = checked(data, _ReplyV2, self._skipped)
+            if reply:
                 parts = ((f"{id}:{index}", part) for index, part in enumerate(reply.content))
                 changed = reply.snapshot.files if reply.snapshot else None
                 self._take_reply(id, self._checked_parts(parts), changed or (), at)
@@ -131,7 +134,8 @@ class SessionReader:
     def _checked_parts(self, parts: Iterable[tuple[str, object]]) -> list[tuple[str, _Part]]:
         kept = []
         for id, value in parts:
-            if not (part := checked(value, _Part, self._skipped)):
+            part = checked(value, _Part, self._skipped)
+            if not part:
                 continue
             if part.type in ("text", "reasoning") and part.text is None:
                 self._skipped[DAMAGED] += 1
@@ -149,7 +153,8 @@ class SessionReader:
             session.scripted = bool(quoted)
         if quoted:
             text = quoted[1].replace('\\"', '"')
-        if not (text := text or (IMAGE_ONLY if attached else "")):
+        text = text or (IMAGE_ONLY if attached else "")
+        if not text:
             return
         if session.parent_id:
             thread.open_turn(id, "context", text.removeprefix(_SUBAGENT_PREAMBLE), at)
@@ -170,7 +175,8 @@ class SessionReader:
                 )
         # Only the snapshot tells of the files that a command changed.
         named = [file for message in thread.messages[start:] for file in message.files]
-        if others := [a for a in changed if not any(a.endswith(b) or b.endswith(a) for b in named)]:
+        others = [a for a in changed if not any(a.endswith(b) or b.endswith(a) for b in named)]
+        if others:
             text = "\n".join(others)
             thread.messages.append(
                 Message(f"{id}:files", "tool_call", text, at, "snapshot", "edit", files=others)

@@ -24,7 +24,8 @@ class Scanner:
         self._session_of_message: dict[str, str] = {}
 
     def scan(self, path: str) -> Iterator[SourceFile]:
-        if not (found := _FILE.search(path)):
+        found = _FILE.search(path)
+        if not found:
             return
         kind, folder, name = found.groups()
         if kind == "session":
@@ -45,7 +46,8 @@ def recognises(path: Path) -> bool:
 
 def read(root: Path, id: str) -> Batch:
     reader = SessionReader(id)
-    if file := next(root.glob(f"session/*/{id}.json"), None):
+    file = next(root.glob(f"session/*/{id}.json"), None)
+    if file:
         header = json_file(file)
         parent, folder, title = (dig(header, key) for key in ("parentID", "directory", "title"))
         reader.describe(parent, folder, title, dig(header, "time", "updated"))

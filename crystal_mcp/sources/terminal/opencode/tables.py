@@ -48,7 +48,8 @@ def _sessions(path: Path) -> list[SourceFile]:
         return []
     found = {}
     with reading(path) as db:
-        if not (tables := _session_tables(db)):
+        tables = _session_tables(db)
+        if not tables:
             raise InvalidInput("It has no table of sessions that this version of crystal knows.")
         for table in tables:
             # A session's own time does not move while a reply streams in.
@@ -73,7 +74,8 @@ def read(path: Path, id: str) -> Batch:
         for table in reversed(_session_tables(db)):
             select = f"""SELECT parent_id, directory, CAST(title AS BLOB), time_updated
                 FROM {table} WHERE id = ?"""
-            if header := db.execute(select, (id,)).fetchone():
+            header = db.execute(select, (id,)).fetchone()
+            if header:
                 parent, folder, title, updated = header
                 reader.describe(parent, folder, (title or b"").decode(errors="replace"), updated)
                 (_read_v1 if table == "session" else _read_v2)(db, id, reader)
