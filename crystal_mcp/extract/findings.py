@@ -284,9 +284,7 @@ def withdraw(db: Connection, sessions: Collection[int]) -> list[int]:
     """Take sessions out of the notes that outlive them, history included. Returns those notes."""
     kept = {id: uuid for id, uuid in _drawn_from(db, sessions) if _survives(db, uuid, sessions)}
     db.execute(f"DELETE FROM findings WHERE session_id {_AMONG}", (_listed(sessions),))
-    extractors = {
-        each.kind: each for each in map(load, EXTRACTORS) if isinstance(each, NoteExtractor)
-    }
+    extractors = _extractors()
     for id, uuid in kept.items():
         kind = one(db, "SELECT kind FROM findings WHERE uuid = ? LIMIT 1", uuid)
         if kind not in extractors or not extractors[kind].update_note(db, uuid, force=True):
@@ -297,6 +295,30 @@ def withdraw(db: Connection, sessions: Collection[int]) -> list[int]:
             (id,),
         )
     return list(kept)
+
+
+def release_unseen(db: Connection, note: int, since: int) -> None:
+    """Another machine has retired a note, not knowing of a later and different fix found here.
+
+    That fix's session is read again, and it gets a note of its own.
+    """
+    select = """SELECT f.rowid, session_id, kind, f.content, n.content
+        FROM notes n JOIN findings f USING (uuid)
+        WHERE n.id = ? AND f.at >= ? AND f.content IS NOT NULL AND NOT EXISTS (
+            SELECT 1 FROM json_each(edited) WHERE value IN ('resolution', 'code_snippets'))"""
+    for row, session, kind, found, retired in rows(db, select, note, since):
+        variant = _extractors()[kind].variant
+        if variant(decode(found)) != variant(decode(retired)):
+            db.execute(
+                """DELETE FROM findings WHERE rowid = :row;
+                INSERT INTO unextracted (session_id) VALUES (:session)
+                ON CONFLICT DO UPDATE SET position = 0, changes = changes + 1""",
+                {"row": row, "session": session},
+            )
+
+
+def _extractors() -> dict[str, NoteExtractor]:
+    return {each.kind: each for each in map(load, EXTRACTORS) if isinstance(each, NoteExtractor)}
 
 
 def _drawn_from(db: Connection, sessions: Collection[int]) -> list[tuple[int, str]]:

@@ -4,10 +4,12 @@ Each arrival becomes a revision, as its writer had it. If the copy here has chan
 writer had not seen, the two are merged by field into one more revision, which is sent back.
 """
 
+from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar
 
 from msgspec import json
 
+from crystal_mcp.extract import findings
 from crystal_mcp.memory import provenance
 from crystal_mcp.models.notes import FIELDS, WRITTEN_KINDS
 from crystal_mcp.models.sync import GLOBAL
@@ -122,6 +124,8 @@ def _update(db: Connection, note: int, arrival: Arrival, received: Received, me:
         has_a_part = has_unsent or any(earlier.author == me for earlier in unseen)
         if me != arrival.entry.owner and not has_a_part:  # those who have will send the same
             revisions.stamp_latest(db, note, to_send=False)
+    if merged.retired and not ours.retired:
+        findings.release_unseen(db, note, since=state.at)
 
 
 def _merged(
@@ -132,7 +136,11 @@ def _merged(
     their_standing: tuple[frozenset[str], int],
 ) -> Copy:
     """A side's standing is which fields a person edited there, and when the note was learnt."""
-    versions = Version(ours.values, *our_standing), Version(theirs.values, *their_standing)
+    versions = [Version(ours.values, *our_standing), Version(theirs.values, *their_standing)]
+    if ours.retired != theirs.retired and not base.retired:
+        # What is retired is what the person saw, so no later refresh takes its place.
+        side = 0 if ours.retired else 1
+        versions[side] = replace(versions[side], at=max(each.at for each in versions) + 1)
     return Copy(
         merging.merge(base.values, *versions),
         _either(base.retired, ours.retired, theirs.retired),

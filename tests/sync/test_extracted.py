@@ -73,3 +73,30 @@ async def test_a_card_that_the_rules_drop_goes_everywhere_unless_someone_edited_
     await machines[0].import_conversations()
     await settle(*machines)
     assert list(map(titles, machines)) == [["Mine"] if editor else []] * 3
+
+
+@pytest.mark.parametrize("is_retirement_first", [True, False])
+@pytest.mark.parametrize("remedy", ["docker compose up db", "brew services start postgresql"])
+async def test_a_card_retired_elsewhere_does_not_swallow_another_fix(
+    machine, home, shop, is_retirement_first, remedy
+):
+    async def solve(crystal, remedy, start):
+        session = ClaudeSession(home, cwd=shop, start=start).user("Run the tests.")
+        session.shell("npm test", "Error: connect ECONNREFUSED 127.0.0.1:5432", 1)
+        session.shell(remedy, "up").shell("npm test", "ok")
+        await crystal.import_conversations()
+        session.path.unlink()
+
+    laptop, desktop = await machine("dev1"), await machine("dev1")
+    await solve(laptop, "docker compose up db", "2026-03-01T09:00:00")
+    await share(laptop, shop, "private")
+    await settle(desktop)
+    await laptop.notes.update((await shown(laptop))[0].id, retired=True)
+    await solve(desktop, remedy, "2026-03-02T09:00:00")
+
+    await settle(*((laptop, desktop) if is_retirement_first else (desktop, laptop)))
+    await desktop.extract()
+    await settle(desktop, laptop)
+    expected = [f"Ran `{remedy}`."] if remedy.startswith("brew") else []
+    for crystal in laptop, desktop:
+        assert [card.resolution for card in await shown(crystal)] == expected
