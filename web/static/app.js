@@ -54,9 +54,11 @@ document.addEventListener(
     const { form, name, type, value } = event.target;
     if (!form?.matches(".filters")) return;
     if (type === "date" && value && value < "1971") return event.stopPropagation(); // half a year
-    if (name !== "since") return;
-    const others = all(type === "date" ? "select[name=since]" : "[type=date]", form);
-    for (const other of others) other.value = "";
+    const [age, first, last] = all("select[name=since], .period input", form);
+    if (event.target === age) first.value = last.value = "";
+    else if (type === "date" && (name === "since" || !age.value)) {
+      age.selectedIndex = first.value || last.value ? age.length - 1 : 0; // "These days"
+    }
   },
   { capture: true },
 );

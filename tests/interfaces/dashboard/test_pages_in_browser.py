@@ -218,6 +218,7 @@ def test_a_date_range_and_an_age_replace_each_other(page, long_conversation):
     page.get_by_label("Until").fill("2026-03-14")
     expect(page).to_have_url(re.compile(r"airfield&since=2026-03-14&until=2026-03-14$"))
     expect(page.locator(".row")).to_have_count(1)
+    expect(page.locator("[name=since] :checked")).to_have_text("These days")
     page.get_by_label("Any time").select_option("1d")
     expect(page).to_have_url(re.compile(r"airfield&since=1d$"))
 
