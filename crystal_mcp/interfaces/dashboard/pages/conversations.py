@@ -1,13 +1,14 @@
 """The list of conversations, the viewer, and summarizing."""
 
 import asyncio
+from typing import Any
 
 from starlette.responses import PlainTextResponse, Response
 
 from crystal_mcp.api import Crystal
 from crystal_mcp.errors import NotFound
 from crystal_mcp.interfaces.dashboard.pages import transcript
-from crystal_mcp.interfaces.dashboard.pages.transcript import ANCHORS, READ_AROUND
+from crystal_mcp.interfaces.dashboard.pages.transcript import ANCHORS, READ_AROUND, Anchor
 from crystal_mcp.interfaces.dashboard.pages.visit import PAGE_LENGTH, Visit
 from crystal_mcp.models import Conversation
 from crystal_mcp.search.query import Query
@@ -29,7 +30,7 @@ async def listing(visit: Visit) -> Response:
 async def show(visit: Visit) -> Response:
     """The messages round `at` or `near` a position, or `from` one on, or `before` one."""
     crystal, id = visit.crystal, visit.text("id")
-    anchor = next((name for name in ANCHORS if visit.text(name)), "from")
+    anchor: Anchor = next((name for name in ANCHORS if visit.text(name)), "from")
     position = visit.number(anchor)
     conversation = await crystal.conversation(
         id,
@@ -41,13 +42,15 @@ async def show(visit: Visit) -> Response:
     window = await asyncio.to_thread(
         transcript.window, conversation, anchor, position, target, query
     )
-    shown = {
+    shown: dict[str, Any] = {
         "conversation": conversation,
         "entries": window.entries,
         "subagents": await crystal.work.subagents_by_call(id),
     }
     if visit.by_htmx:  # these join the messages on the page, so they are open at one end only
-        ends = {"earlier": window.earlier} if anchor == "before" else {"later": window.later}
+        ends: dict[str, Any] = (
+            {"earlier": window.earlier} if anchor == "before" else {"later": window.later}
+        )
         return await visit.show("conversation_messages.html", **shown, **ends)
     outline = await crystal.conversation(id, position=0, view="outline")
     return await visit.show(
@@ -95,7 +98,7 @@ async def summarize_all(visit: Visit) -> Response:
     return visit.done("queued", (await visit.crystal.summaries.request_all()).queued, to="/")
 
 
-async def _summary_state(crystal: Crystal, conversation: Conversation) -> dict[str, object]:
+async def _summary_state(crystal: Crystal, conversation: Conversation) -> dict[str, Any]:
     summaries, id, status = crystal.summaries, conversation.id, conversation.status
     has_failed_keep = status == "error" and await summaries.has_failed_keep(id)
     can_start = summaries.has_model and status in ("imported", "filtered", "error")
