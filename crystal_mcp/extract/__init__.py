@@ -16,7 +16,7 @@ class Registration(NamedTuple):
     path: str
     """The class, named and not imported, so that an import with nothing new loads none."""
     version: int
-    """Raise it when the rules change, and every stored session is read again."""
+    """Raise it when what it finds changes, and every stored session is read again."""
 
 
 # They read and save in this order.

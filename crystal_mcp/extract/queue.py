@@ -19,13 +19,13 @@ def waiting(db: Connection) -> list[Waiting]:
     return [Waiting(*row) for row in rows(db, select)]
 
 
-def are_rules_new(db: Connection) -> bool:
-    return bool(_new_rules(db))
+def has_newer_extractors(db: Connection) -> bool:
+    return bool(_newer_versions(db))
 
 
-def adopt_rules(db: Connection) -> None:
+def requeue_after_upgrade(db: Connection) -> None:
     """After an upgrade, every session is read again."""
-    changed = _new_rules(db)
+    changed = _newer_versions(db)
     if changed:
         for name, value in changed.items():
             set_fact(db, name, value)
@@ -35,7 +35,7 @@ def adopt_rules(db: Connection) -> None:
         )
 
 
-def _new_rules(db: Connection) -> dict[str, int]:
+def _newer_versions(db: Connection) -> dict[str, int]:
     # Only a higher version counts, or two installations would undo each other's work for ever.
     return {
         f"extractor:{name}": version

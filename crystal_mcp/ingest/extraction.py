@@ -39,8 +39,8 @@ async def catch_up(store: Store, *, in_server: bool) -> None:
 
 
 async def _waiting(store: Store) -> list[Waiting]:
-    if await store.read(queue.are_rules_new):
-        await store.write(queue.adopt_rules)
+    if await store.read(queue.has_newer_extractors):
+        await store.write(queue.requeue_after_upgrade)
     return await store.read(queue.waiting)
 
 

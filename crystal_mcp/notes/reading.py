@@ -151,7 +151,8 @@ def awaiting_vectors(db: Connection) -> int:
 
 
 def _found(db: Connection, select: str, id: int) -> Any:
-    if not (0 < id < 2**63 and (row := one(db, select, id))):
+    row = one(db, select, id) if 0 < id < 2**63 else None
+    if not row:
         raise NotFound(f"There is no note {id}. Take an id from a search or the list of notes.")
     return row
 

@@ -163,7 +163,8 @@ def set_similar(db: Connection, found: Mapping[int, Mapping[int, float]]) -> Non
 def remove(db: Connection, id: int) -> None:
     """For good: neither a model nor the vectors will draw this link again."""
     delete = "DELETE FROM relations WHERE id = ? RETURNING source_id, target_id, type"
-    if not (0 < id < 2**63 and (ends := one(db, delete, id))):
+    ends = one(db, delete, id) if 0 < id < 2**63 else None
+    if not ends:
         raise NotFound(f"There is no relation {id}. Take an id from a note's relations.")
     tombstones.add(db, "relation", uid_of(db, *ends))
 

@@ -148,11 +148,17 @@ def rewrite_history(
     for number, saved in rows(
         db, "SELECT number, content FROM note_revisions WHERE note_id = ?", id
     ):
-        if number in numbers and (new := change(json.decode(saved))) != json.decode(saved):
+        if number not in numbers:
+            continue
+        new = change(json.decode(saved))
+        if new != json.decode(saved):
             update = "UPDATE note_revisions SET content = ? WHERE note_id = ? AND number = ?"
             db.execute(update, (contents.encode(new), id, number))
             has_changed = True
-    if last in numbers and (new := change(json.decode(present))) != json.decode(present):
+    if last not in numbers:
+        return has_changed
+    new = change(json.decode(present))
+    if new != json.decode(present):
         set_columns(db, id, {"content": contents.encode(new)})
         mark_changed(db, id, document, contents.of(new))
         documents.drop_centre(db, document)
@@ -181,6 +187,20 @@ def insert(db: Connection, columns: Mapping[str, object]) -> int:
 def set_columns(db: Connection, id: int, columns: Mapping[str, object]) -> None:
     assignments = ", ".join(f"{name} = ?" for name in columns)
     db.execute(f"UPDATE notes SET {assignments} WHERE id = ?", (*columns.values(), id))
+
+
+def set_author(db: Connection, id: int, author: str | None) -> None:
+    db.execute("UPDATE notes SET author = ?1 WHERE id = ?2 AND author IS NOT ?1", (author, id))
+
+
+def set_successor(db: Connection, old: int, new: int) -> None:
+    """For `old` and the notes that it superseded. Unlike `supersede`, this makes no revision."""
+    update = "UPDATE notes SET superseded_by = nullif(?1, id) WHERE id = ?2 OR superseded_by = ?2"
+    db.execute(update, (new, old))
+
+
+def detach_predecessors(db: Connection, id: int) -> None:
+    db.execute("UPDATE notes SET superseded_by = NULL WHERE superseded_by = ?", (id,))
 
 
 def mark_edited(db: Connection, id: int, names: Iterable[str]) -> None:

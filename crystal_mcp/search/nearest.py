@@ -45,7 +45,8 @@ class Signs:
         passages, blocks = self._current(db)
         distances, start, asked = np.zeros(len(passages), np.uint16), 0, _signs(query, 1)
         for block in blocks:
-            sums = distances[start : (start := start + block.shape[1])]
+            sums = distances[start : start + block.shape[1]]
+            start += block.shape[1]
             for stored, wanted in zip(block, asked, strict=False):
                 sums += np.bitwise_count(stored ^ wanted)
         return Rough(query, passages, distances)

@@ -29,8 +29,8 @@ MIGRATIONS = {
 """A folder of scripts for each format. The first makes a new store, and each later one upgrades."""
 LAST_THINKABLE_FORMAT = 999
 CLEANING_VERSION = 1
-"""Of the rules that text passes on its way in. Raise it when they change, and every store takes
-its text through them again."""
+"""Raise it when redaction or other cleaning of incoming text changes, and every store cleans its
+text again."""
 CLEANED_BY = "cleaning_version"
 SECRETS_FOUND_BY = "secrets_found_by"
 """The fact that holds the last cleaning version that found a secret in text already stored."""
@@ -162,7 +162,7 @@ def set_fact(db: Connection, name: str, value: str | int | None) -> None:
 
 
 def is_cleaned(db: Connection) -> bool:
-    """Whether all stored text has passed today's rules."""
+    """Whether all stored text has been cleaned as this version would clean it."""
     return bool(fact(db, CLEANED_BY) == CLEANING_VERSION)
 
 

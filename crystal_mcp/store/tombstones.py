@@ -8,7 +8,7 @@ from crystal_mcp.text import times
 LAPSED = "lapsed"
 """Beside a note's tombstone, if nobody named the note. Its subject may get a note again."""
 DROPPED = "dropped"
-"""Beside both of those, if the note only went because the rules no longer find it."""
+"""Beside both of those, if the note only went because its extractor no longer finds it."""
 
 
 def has(db: Connection, kind: str, uid: str | None) -> bool:

@@ -7,7 +7,7 @@ from uuid import NAMESPACE_URL, uuid5
 
 from crystal_mcp.errors import CrystalError
 from crystal_mcp.forgetting import choosing, continuing, erasing
-from crystal_mcp.notes import removal
+from crystal_mcp.notes import removal, writing
 from crystal_mcp.store import projects, tombstones, unscrubbed
 from crystal_mcp.store.conversations import holding
 from crystal_mcp.store.db import Connection, column, fact, one, rows, set_fact
@@ -96,13 +96,13 @@ def _forget_note(db: Connection, arrival: Arrival, uuid: str, _: str) -> bool:
     ids = column(db, "SELECT id FROM notes WHERE uuid = ?", uuid)
     if ids:
         # The machine that forgot it has retired what it superseded, and sends that revision.
-        db.execute("UPDATE notes SET superseded_by = NULL WHERE superseded_by = ?", ids)
+        writing.detach_predecessors(db, ids[0])
         erasing.erase(db, notes=ids)
     return tombstones.add(db, "note", uuid) or bool(ids)
 
 
 def _keep_if_wanted(db: Connection, uuid: str, me: str) -> None:
-    """A note that another machine's rules dropped stays if it was found or worked on here."""
+    """A note that another machine's extractor dropped stays if it was found or worked on here."""
     select = """SELECT id, edited != '[]' OR retired,
         EXISTS (SELECT 1 FROM findings WHERE uuid = ?1) FROM notes WHERE uuid = ?1"""
     found = one(db, select, uuid)
@@ -117,7 +117,7 @@ def _keep_if_wanted(db: Connection, uuid: str, me: str) -> None:
     if (is_worked_on or is_found) and not one(db, "SELECT 1 FROM notes WHERE uuid = ?", new):
         tombstones.add(db, DROPPED, uuid)
         erasing.change_uuid(db, note, uuid, new)
-        db.execute("UPDATE notes SET author = NULL WHERE id = ?", (note,))
+        writing.set_author(db, note, None)
 
 
 def _notes_that_go_with(db: Connection, uid: str) -> list[Pending]:

@@ -123,7 +123,7 @@ def _between(db: Connection, source: _End, target: _End, type: str) -> list[list
 
 
 def _stored(db: Connection, source: _End, target: _End, type: str) -> _Stored | None:
-    """What this machine's vectors or rules drew is not shared."""
+    """What this machine's vectors or extractors drew is not shared."""
     drawn = _between(db, source, target, type)
     return next((_Stored(*row) for row in drawn if row[-1] not in ("vectors", "rules")), None)
 

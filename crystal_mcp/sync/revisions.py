@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from msgspec import json
 
+from crystal_mcp.notes import writing
 from crystal_mcp.store.db import Connection, column, one, rows
 
 
@@ -117,12 +118,11 @@ def set_successor(db: Connection, note: int, uuid: str | None) -> None:
 
 
 def join_successors(db: Connection, note: int, new_uuid: str | None) -> None:
-    """Point the note at its successor and, if it is new here, the notes that waited for it at it.
+    """Link a note to its successor. If it is new here, also link the notes that it supersedes.
 
     As in `writing.supersede`, a note points to the end of its chain.
     """
     select = """SELECT note_id, ifnull(superseded_by, id) FROM sync_successors s
         JOIN notes USING (uuid) WHERE note_id = ? OR s.uuid = ? ORDER BY note_id != ?1"""
-    point = "UPDATE notes SET superseded_by = nullif(?1, id) WHERE id = ?2 OR superseded_by = ?2"
     for old, new in rows(db, select, note, new_uuid):
-        db.execute(point, (new, old))
+        writing.set_successor(db, old, new)

@@ -100,6 +100,8 @@ def _episode(failure: Run, later: Sequence[Run]) -> Episode | None:
             continue
         if failure.passed is not False:
             break
-        if run.passed and not (waiting := [goal for goal in waiting if goal not in met]):
-            return Episode([failure], run, bool(amended))
+        if run.passed:
+            waiting = [goal for goal in waiting if goal not in met]
+            if not waiting:
+                return Episode([failure], run, bool(amended))
     return None

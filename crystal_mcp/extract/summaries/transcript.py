@@ -48,7 +48,10 @@ class Turn:
             ("User: ", self.instruction),
             ("Assistant: ", first if last else ""),
             *(("Failed: ", text) for text in list(dict.fromkeys(self.failures))[-MOST_FAILURES:]),
-            ("Edited: ", ", ".join(files[:MOST_FILES]) + ", …" * (len(files) > MOST_FILES)),
+            (
+                "Edited: ",
+                ", ".join(files[:MOST_FILES]) + (", …" if len(files) > MOST_FILES else ""),
+            ),
             *(("Assistant: ", reply) for reply in last or [first]),
         ]
         lines = [f"## Turn {self.number}", *(label + text for label, text in parts if text)]
@@ -106,7 +109,9 @@ def prepare(turns: list[Turn], budget: int) -> str:
 
     result, previous = [], 0
     for number in sorted(lines):
-        result += [_gap(previous + 1, number - 1)] * (number > previous + 1) + [lines[number]]
+        if number > previous + 1:
+            result.append(_gap(previous + 1, number - 1))
+        result.append(lines[number])
         previous = number
     return "\n".join(result)[:budget]
 

@@ -178,5 +178,7 @@ def _remains(plan: ForgetPlan, removed: list[str]) -> list[str]:
 
 def _listed(heading: str, items: list[str]) -> list[str]:
     more = len(items) - MOST_LISTED
-    shown = items[:MOST_LISTED] + [f"and {more:,} more, which --json lists"] * (more > 0)
+    shown = items[:MOST_LISTED]
+    if more > 0:
+        shown.append(f"and {more:,} more, which --json lists")
     return [heading, *(f"  {item}" for item in shown)] if items else []

@@ -81,9 +81,8 @@ class _Mover:
         )
         size = row["file_size"] if isinstance(row["file_size"], int) else 0
         file = sessions.Reading(as_text(row["source"]), as_text(row["file_path"]), size, modified)
-        if not (
-            excerpt.messages and (id := sessions.save(db, sessions.Prepared.of(excerpt), file))
-        ):
+        id = sessions.save(db, sessions.Prepared.of(excerpt), file) if excerpt.messages else None
+        if not id:
             return DAMAGED
         if row["status"] == "filtered":
             reason = f"ChatCrystal filtered it ({as_text(row['experience_gate_reason'])})."

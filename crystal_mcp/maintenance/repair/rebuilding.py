@@ -115,11 +115,11 @@ def _copies(folder: Path, files: ExitStack) -> list[Copy]:
     with suppress(FileNotFoundError):
         file = files.enter_context(store.open("rb"))
         own = [Copy(str(store), Pages(file, each)) for each in dict.fromkeys([log, b""])]
-    saved = [
-        Copy(str(path), pages)
-        for path in backups.restorable(folder)
-        if ((pages := Pages(files.enter_context(path.open("rb")))).format() or 0) <= max(MIGRATIONS)
-    ]
+    saved = []
+    for path in backups.restorable(folder):
+        pages = Pages(files.enter_context(path.open("rb")))
+        if (pages.format() or 0) <= max(MIGRATIONS):
+            saved.append(Copy(str(path), pages))
     latest = (own and own[0].last_write()) or inf
     ahead = [copy for copy in saved if (copy.last_write() or 0) > latest]
     return ahead + own + [copy for copy in saved if copy not in ahead]

@@ -110,7 +110,8 @@ def fill(db: Connection, copies: Sequence[Copy]) -> list[str]:
                 owners = set(column(db, f"SELECT id FROM {owner}")) if known else None
                 if _take(tables[name], copy, owners):
                     wanted.remove(name)
-            used += [copy.name] * (db.total_changes() > before)
+            if db.total_changes() > before:
+                used.append(copy.name)
     _reserve_ids(db, copies)
     return used
 

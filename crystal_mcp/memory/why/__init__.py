@@ -343,7 +343,7 @@ def _lines(numbers: list[int], listing: Listing) -> str:
         else:
             ranges.append([number, number])
     shown = ", ".join(_range(first, last) for first, last in ranges[:8])
-    return f"line{'s' * (len(numbers) > 1)} {shown}{' and more' * (len(ranges) > 8)}"
+    return f"line{'s' if len(numbers) > 1 else ''} {shown}{' and more' if len(ranges) > 8 else ''}"
 
 
 def _range(first: int, last: int) -> str:

@@ -15,7 +15,7 @@ from crystal_mcp.text.terms import CJK_RUN, query_terms
 from crystal_mcp.text.wording.differences import without_trivia
 
 SHORTEST_SUMMARY = 24
-SHORTEST_LESSON = 8
+SHORTEST_FIELD = 8
 
 ADVICE = {
     "summary": "Say in a full sentence what happened and what was learnt (summary).",
@@ -56,7 +56,7 @@ def lacks(memory: Content) -> list[str]:
 
 def _says_something(texts: list[str] | list[str | None]) -> bool:
     """More than "fixed", "done" or "n/a"."""
-    return any(_length(text or "") >= SHORTEST_LESSON for text in texts)
+    return any(_length(text or "") >= SHORTEST_FIELD for text in texts)
 
 
 def _length(text: str) -> float:

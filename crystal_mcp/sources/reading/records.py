@@ -34,9 +34,10 @@ def all_checked(values: Iterable[object], shape: type[Shape], skipped: Counter[s
 def objects(value: object, skipped: Counter[str]) -> list[Record]:
     """The objects of what should be a list of them. Anything else is counted."""
     found = [item for item in listed(value) if isinstance(item, dict)]
-    damaged = len(value) - len(found) if isinstance(value, list) else value is not None
-    if damaged:
-        skipped[DAMAGED] += damaged
+    if isinstance(value, list) and len(value) > len(found):
+        skipped[DAMAGED] += len(value) - len(found)
+    elif not isinstance(value, list | None):
+        skipped[DAMAGED] += 1
     return found
 
 

@@ -60,8 +60,8 @@ class ClaudeCode(Source):
     def scan(self, path: str) -> Iterator[SourceFile]:
         if not path.endswith(".jsonl"):
             return
-        subagent = "subagents" in path and _SUBAGENT_FILE.search(path)
-        if subagent:  # a slow pattern
+        subagent = "subagents" in path and _SUBAGENT_FILE.search(path)  # a slow pattern
+        if subagent:
             yield stamped(well_formed(f"{subagent[1]}/{subagent[2]}"), path)
         elif not _SIDE_FOLDER.search(path):
             # Copies of a session in two project folders are read apart, into one session.

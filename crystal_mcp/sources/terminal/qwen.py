@@ -35,7 +35,7 @@ class _Body(Struct, gc=False):
     parts: list[gemini.Part] = field(default_factory=list)
 
 
-class _Outcome(Struct, rename="camel", gc=False):
+class _ToolResult(Struct, rename="camel", gc=False):
     call_id: str | None = None
     status: str | None = None
 
@@ -58,7 +58,7 @@ class _Line(Struct, rename="camel", gc=False):
     cwd: str | None = None
     git_branch: str | None = None
     message: _Body | None = None
-    tool_call_result: _Outcome | None = None
+    tool_call_result: _ToolResult | None = None
     system_payload: _Payload | None = None
 
 
@@ -93,7 +93,7 @@ class _Parser(LogParser[_Line, _State]):
         elif record.type == "assistant":
             self._take_reply(parts, id, at)
         elif record.type == "tool_result":
-            self._take_results(record.tool_call_result or _Outcome(), parts, id, at)
+            self._take_results(record.tool_call_result or _ToolResult(), parts, id, at)
         elif record.type == "system":
             self._take_system(record.system_payload or _Payload(), id, at)
         else:
@@ -136,7 +136,7 @@ class _Parser(LogParser[_Line, _State]):
             thread.call(call.id or f"{id}:{index}", name, arguments, at, tools=gemini.TOOLS)
 
     def _take_results(
-        self, outcome: _Outcome, parts: list[gemini.Part], id: str, at: int | None
+        self, outcome: _ToolResult, parts: list[gemini.Part], id: str, at: int | None
     ) -> None:
         thread = self.state.thread
         for response in (part.function_response for part in parts if part.function_response):

@@ -90,7 +90,7 @@ def how(found: How) -> None:
 def _usage(usage: Usage, style: str) -> None:
     console.print(plain(usage.command, style), soft_wrap=True)  # unbroken, to copy
     record = f"passed {usage.passed} of {usage.passed + usage.failed}"
-    where = f"{usage.conversations} conversation{'s' * (usage.conversations > 1)}"
+    where = f"{usage.conversations} conversation{'s' if usage.conversations > 1 else ''}"
     _indented(facts(record, where, usage.date and f"last on {day(usage.date)}"))
     for caution in usage.cautions:
         _indented(plain(caution, "yellow"))

@@ -55,7 +55,8 @@ def _project_listing(id: str, storage: Path) -> str | None:
         for state in sorted(storage.glob(f"*/{profile.STATE}")):
             # A damaged window is reported by its own scan. A locked one is worth waiting for.
             with suppress(apsw.Error, FileNotFoundError):
-                if _revisions_read.get(state) != (revision := database.revision(state)):
+                revision = database.revision(state)
+                if _revisions_read.get(state) != revision:
                     windows |= dict.fromkeys(_listed(state, "composer.composerData"), state.parent)
                     _revisions_read[state] = revision
     return profile.project_of(windows[id]) if id in windows else None
