@@ -68,19 +68,18 @@ def trust_hooks(codex):
     """As a user does in /hooks: Codex names each hook and its digest, and these are saved."""
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen([codex.binary, "app-server"], env=codex.env, **pipes) as server:
-        for id, (method, params) in enumerate(
-            [
-                ("initialize", {"clientInfo": {"name": "trial", "version": "1"}}),
-                ("hooks/list", {"cwds": [str(codex.project)]}),
-            ]
-        ):
-            request = {"id": id, "method": method, "params": params}
+
+        def ask(method, **params):
+            request = {"id": method, "method": method, "params": params}
             print(json.dumps(request), file=server.stdin, flush=True)
-            reply = next(r for r in map(json.loads, server.stdout) if r.get("id") == id)
-    with (codex.home / ".codex/config.toml").open("a") as settings:
-        for hook in reply["result"]["data"][0]["hooks"]:
-            settings.write(f"\n[hooks.state.{json.dumps(hook['key'])}]\n")
-            settings.write(f"trusted_hash = {json.dumps(hook['currentHash'])}\n")
+            replies = map(json.loads, server.stdout)
+            return next(reply for reply in replies if reply.get("id") == method)["result"]
+
+        ask("initialize", clientInfo={"name": "trial", "version": "1"})
+        hooks = ask("hooks/list", cwds=[str(codex.project)])["data"][0]["hooks"]
+        trust = {hook["key"]: {"trusted_hash": hook["currentHash"]} for hook in hooks}
+        edit = {"keyPath": "hooks.state", "value": trust, "mergeStrategy": "upsert"}
+        ask("config/batchWrite", edits=[edit])
 
 
 def main(tools, programs, home):

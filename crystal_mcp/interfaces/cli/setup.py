@@ -15,16 +15,15 @@ from crystal_mcp.interfaces.cli.base import (
     present,
 )
 from crystal_mcp.interfaces.cli.importing import fill_store
-from crystal_mcp.interfaces.clients import plan, suggestions, table
-from crystal_mcp.interfaces.clients.outcome import Outcome, summarized
-from crystal_mcp.interfaces.clients.plan import Step
+from crystal_mcp.interfaces.clients import plan, plugins, suggestions, table
+from crystal_mcp.interfaces.clients.plan import SetupReport, Step, summarized
 from crystal_mcp.interfaces.clients.table import Client
 from crystal_mcp.maintenance import chatcrystal
 from crystal_mcp.text.terminal import harmless
 
 HOOKS_OFFER = (
     "Add the hooks? They give an agent a short brief at the start of a session,\n"
-    "and past work that strongly matches a prompt or a failed command."
+    "and past work that strongly matches a prompt, a failed command or an edit."
 )
 
 
@@ -61,19 +60,19 @@ async def setup(
     def planned() -> list[Step]:
         if remove:
             return plan.to_remove(clients, everyone)
-        return plan.to_install(clients, config.folder, with_hooks=with_hooks)
+        return plan.to_install(clients, config.folder, with_hooks=with_hooks, everyone=everyone)
 
     folders = {} if remove else suggestions.source_folders(config)
     ollama = {} if remove or no_ollama else await suggestions.ollama(config)
     predecessor = None if remove or no_import else chatcrystal.find_folder(config.environ)
     steps = planned()
     if dry_run:
-        _finish(Outcome(summarized(steps), folders | ollama, dry_run=True, remove=remove))
+        _finish(SetupReport(summarized(steps), folders | ollama, dry_run=True, remove=remove))
         if predecessor:
             notify(f"It would also offer to take over ChatCrystal's data in {predecessor}.")
         return
     if proposed := not yes and (bool(folders) or any(step.changes for step in steps)):
-        _propose(Outcome(summarized(steps), folders, dry_run=True, remove=remove))
+        _propose(SetupReport(summarized(steps), folders, dry_run=True, remove=remove))
         confirm("Make these changes?")
         if not remove and any(step.changes and "hooks" in step.parts for step in steps):
             with_hooks = _accepts(HOOKS_OFFER, yes)
@@ -85,19 +84,19 @@ async def setup(
         for notice in await crystal.change_settings(settings):
             notify(notice)
     plan.apply(steps := planned())  # afresh: a running client may have saved its file meanwhile
-    outcome = Outcome(summarized(steps), settings, dry_run=False, remove=remove)
+    report = SetupReport(summarized(steps), settings, dry_run=False, remove=remove)
     if not remove:
-        outcome.next_steps = _next_steps(clients, steps)
+        report.next_steps = _next_steps(clients, steps)
         if not no_import:
-            outcome.imported = await fill_store(crystal)
+            report.imported = await fill_store(crystal)
         if predecessor and _accepts(f"Take over ChatCrystal's data in {predecessor}?", yes):
             moved = await crystal.migrate(predecessor)
             taken = moved.counts["notes"].get("taken over", 0)
-            outcome.next_steps += [
+            report.next_steps += [
                 f"{taken:,} notes were taken over from ChatCrystal.",
                 *moved.notices,
             ]
-    _finish(outcome, proposed=proposed)
+    _finish(report, proposed=proposed)
 
 
 @click.command()
@@ -118,20 +117,25 @@ async def doctor(crystal: Crystal) -> None:
 def _next_steps(clients: list[Client], steps: list[Step]) -> list[str]:
     if not clients:
         return ["No coding client was found. Name one with `crystal setup --client NAME`."]
+    notices = [
+        f"{client.display_name} has crystal as a plug-in, so it needs no entries of its own."
+        for client in clients
+        if plugins.is_active(client)
+    ]
     changed = {step.path for step in steps if step.changes}
     if not changed:
-        return []
+        return notices
     hooks = [c.hooks.next_step for c in clients if c.hooks and c.hooks.file in changed]
     restart = "Restart any client that is open."
-    return [restart, *filter(None, hooks), "`crystal doctor` checks that it all works."]
+    return [*notices, restart, *filter(None, hooks), "`crystal doctor` checks that it all works."]
 
 
-def _propose(outcome: Outcome) -> None:
+def _propose(report: SetupReport) -> None:
     """With JSON asked for, the plan would spoil it. `--dry-run` gives that."""
     if for_people():
         from crystal_mcp.interfaces.cli import views
 
-        views.setup.proposal(outcome)
+        views.setup.proposal(report)
 
 
 @interruptible()
@@ -139,9 +143,9 @@ def _accepts(offer: str, yes: bool) -> bool:
     return yes or (can_ask() and click.confirm(harmless(offer), default=True, err=True))
 
 
-def _finish(outcome: Outcome, *, proposed: bool = False) -> None:
-    present(outcome, lambda views: views.setup.outcome(outcome, proposed=proposed))
-    if refusals := [place.refusal for place in outcome.places if place.refusal]:
+def _finish(report: SetupReport, *, proposed: bool = False) -> None:
+    present(report, lambda views: views.setup.outcome(report, proposed=proposed))
+    if refusals := [place.refusal for place in report.places if place.refusal]:
         raise click.ClickException(
             harmless("\n".join([*refusals, "Mend that, and run this again."]))
         )

@@ -8,16 +8,19 @@ from pathlib import Path
 
 from crystal_mcp import __version__
 from crystal_mcp.api import Crystal
+from crystal_mcp.config import PREFIX, Config
 from crystal_mcp.errors import CrystalError
-from crystal_mcp.interfaces.clients import codex_trust, files, hooks, servers, skills, table
+from crystal_mcp.interfaces.clients import files, hooks, plan, plugins, servers, skills, table
 from crystal_mcp.interfaces.clients.findings import Finding, State
 from crystal_mcp.interfaces.clients.servers import Registered
 from crystal_mcp.interfaces.clients.table import Client, Hooks
+from crystal_mcp.text.values import dig, mapping
 
 
 async def clients(crystal: Crystal) -> AsyncIterator[Finding]:
     environ, folder = crystal.config.environ, crystal.config.folder
-    found = [c for c in table.known(Path.home(), environ) if c.is_installed(environ)]
+    everyone = table.known(Path.home(), environ)
+    found = [client for client in everyone if client.is_installed(environ)]
     if not found:
         remedy = "Install one, or name it with `crystal setup --client NAME`."
         yield Finding("Clients", "warning", "No coding client was found.", remedy)
@@ -25,6 +28,9 @@ async def clients(crystal: Crystal) -> AsyncIterator[Finding]:
     for client in found:
         name, file = client.display_name, client.servers.file
         try:
+            if plugins.is_active(client):
+                yield _plugin(client, everyone, crystal.config)
+                continue
             server = servers.registered(client.servers, files.read(file))
             if not server:
                 yield Finding(name, "warning", "crystal is not registered.", _set_up(client))
@@ -58,6 +64,30 @@ async def _try(server: Registered, folder: Path) -> tuple[State, str, bool]:
     return "ok", f"The server starts and offers {answer.tools} tools.", False
 
 
+def _plugin(client: Client, everyone: list[Client], config: Config) -> Finding:
+    """It is not started, since that could begin a long download."""
+    finding = partial(Finding, client.display_name)
+    if not shutil.which("uvx", path=config.environ.get("PATH", "")):
+        return finding("fault", "Its plug-in runs uvx, which is not on PATH.", "Install uv.")
+    steps = plan.to_install([client], config.folder, with_hooks=True, everyone=everyone)
+    doubled = [part for step in steps for part in step.parts if part != "plug-in"]
+    if doubled:
+        detail = f"It has the plug-in, and also what setup gave it: {', '.join(doubled)}."
+        return finding("warning", detail, _set_up(client))
+    pinned = plugins.pinned_folder()
+    if pinned and files.real(pinned) != files.real(config.folder):
+        return finding("fault", f"Its plug-in uses another store, in {pinned}.", _set_up(client))
+    if not pinned and any(config.environ.get(v) for v in (PREFIX + "DATA_DIR", "XDG_DATA_HOME")):
+        detail = "A variable decides the data folder, and its plug-in may not be given that."
+        return finding("warning", detail, _set_up(client))
+    if client.name == "codex" and client.hooks:
+        trusted = mapping(dig(files.read(client.servers.file), "hooks", "state"))
+        if not any(key.startswith(f"{servers.NAME}@") for key in trusted):
+            detail = "Its plug-in's hooks are not trusted yet."
+            return finding("warning", detail, client.hooks.next_step)
+    return finding("ok", "It has the plug-in, which brings the server, the skills and the hooks.")
+
+
 def _skills(client: Client) -> Finding:
     finding = partial(Finding, f"{client.display_name} skills")
     if client.skills is None:
@@ -77,13 +107,20 @@ def _skills(client: Client) -> Finding:
 
 def _hooks(client: Client, place: Hooks, folder: Path) -> Finding:
     finding = partial(Finding, f"{client.display_name} hooks")
-    values = files.read(place.file)
-    if not (present := list(hooks.installed(place, values))):
+    values = {} if place.is_script else files.read(place.file)
+    present = list(hooks.installed(place, values))
+    if place.is_script and place.file.exists():
+        if hooks.script_change(place.file, folder):
+            detail = "They are out of date, or run another crystal or data folder."
+            return finding("warning", detail, _set_up(client))
+        return finding("ok", f"On {', '.join(place.events)}.")
+    if not present:
         return finding("off", "Not installed. `crystal setup` offers them.")
     for program in (hook.words[0] for hook in present):
         if Path(program).is_absolute() and not shutil.which(program):
             return finding("fault", f"They run {program}, which is gone.", _set_up(client))
-    hooks.install(place, folder, wanted := deepcopy(values))
+    wanted = deepcopy(values)
+    hooks.install(place, folder, wanted)
     if wanted != values:
         detail = "One is missing, or runs another crystal or data folder."
         return finding("warning", detail, _set_up(client))
@@ -92,7 +129,7 @@ def _hooks(client: Client, place: Hooks, folder: Path) -> Finding:
         return finding("warning", "All hooks are turned off.", remedy)
     if client.name == "codex":
         settings = files.read(client.servers.file)
-        if not all(codex_trust.is_trusted(hook, place.file, settings) for hook in present):
+        if not all(hooks.is_trusted_by_codex(hook, place.file, settings) for hook in present):
             return finding("warning", "They are not trusted yet.", place.next_step)
     return finding("ok", f"On {', '.join(hook.event for hook in present)}.")
 

@@ -25,7 +25,7 @@ class Refused(CrystalError):
 
 
 @dataclass(frozen=True)
-class Change:
+class FileChange:
     path: Path
     before: bytes | None
     after: bytes | None
@@ -52,7 +52,7 @@ def read(path: Path) -> Values:
     return _parsed(path, _text(path, content(path)))
 
 
-def change(path: Path, *alterations: Callable[[Values], None]) -> Change | None:
+def change(path: Path, *alterations: Callable[[Values], None]) -> FileChange | None:
     """The file as it would be once its values are altered. None if it is so already."""
     before = content(path)
     text = _text(path, before)
@@ -80,7 +80,7 @@ def change(path: Path, *alterations: Callable[[Values], None]) -> Change | None:
     mark = codecs.BOM_UTF8 if (before or b"").startswith(codecs.BOM_UTF8) else b""
     is_empty = text.strip() in ("", "{}") and not path.is_symlink()
     after = None if is_empty else mark + text.replace("\n", newline).encode()
-    return Change(path, before, after, tuple(map(_described, steps)))
+    return FileChange(path, before, after, tuple(map(_described, steps)))
 
 
 def section(values: Values, key: str, kind: type[Any] = dict) -> Any:
@@ -92,7 +92,7 @@ def section(values: Values, key: str, kind: type[Any] = dict) -> Any:
     return values[key]
 
 
-def apply(change: Change) -> None:
+def apply(change: FileChange) -> None:
     if content(change.path) != change.before:
         raise Refused(f"{change.path} was changed meanwhile. Run this again.")
     try:

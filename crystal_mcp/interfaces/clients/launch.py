@@ -11,7 +11,7 @@ from pathlib import Path, PureWindowsPath
 from crystal_mcp.interfaces.clients.table import Shell
 from crystal_mcp.text import powershell
 
-_PLAIN = re.compile(r"[\w./:-]+")
+_PLAIN = re.compile(r"[\w./:-]+", re.ASCII)
 
 
 def program() -> list[str]:
@@ -31,19 +31,34 @@ def runs_crystal(words: Sequence[object], command: str) -> bool:
     )
 
 
-def hook_line(data_folder: Path, shell: Shell) -> str:
+def hook_words(data_folder: Path) -> list[str]:
     """The folder is an argument, since each shell has its own way to set a variable."""
     words = [*program(), "hook", "--data-dir", str(data_folder)]
     if sys.platform == "win32":  # every shell there takes forward slashes
-        words = [word.replace("\\", "/") for word in words]
-    if shell == "posix" or all(map(_PLAIN.fullmatch, words)):
+        return [word.replace("\\", "/") for word in words]
+    return words
+
+
+def needs_quoting(words: Sequence[str]) -> bool:
+    return not all(map(_PLAIN.fullmatch, words))
+
+
+def hook_line(data_folder: Path, shell: Shell) -> str:
+    words = hook_words(data_folder)
+    if shell == "posix":
         return shlex.join(words)
-    return "& " + " ".join(map(powershell.quoted, words))
+    if needs_quoting(words):  # without the `&`, PowerShell takes a quoted program for a string
+        return "& " + " ".join(map(powershell.quoted, words))
+    return " ".join(words)
 
 
 def words_of(line: object) -> list[str]:
-    """Of a hook's command line. None of a line that no shell would take."""
+    """The words of a hook's command line. A line that no shell would take has none."""
+    if not isinstance(line, str):
+        return []
+    if line.startswith("& '"):
+        return powershell.words(line.removeprefix("& "))
     try:
-        return shlex.split(line.removeprefix("& ")) if isinstance(line, str) else []
+        return shlex.split(line.removeprefix("& "))
     except ValueError:
         return []

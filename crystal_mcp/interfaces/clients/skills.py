@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from crystal_mcp.interfaces import assets
-from crystal_mcp.interfaces.clients.files import Change, content
+from crystal_mcp.interfaces.clients.files import FileChange, content
 
 STAMP = ".crystal-installed"
 """The digest of each file as we wrote it. Without it, an older skill would look edited."""
@@ -28,14 +28,14 @@ def is_users(folder: Path) -> bool:
     return folder.is_symlink()
 
 
-def changes(folder: Path, *, remove: bool) -> Iterator[Change]:
+def changes(folder: Path, *, remove: bool) -> Iterator[FileChange]:
     wanted = {} if remove else _packaged(folder)
     if wanted:
         digests = {name: _digest(text) for name, text in wanted.items()}
         wanted[STAMP] = json.dumps(digests, indent=2).encode() + b"\n"
     for name in dict.fromkeys([*_stamped(folder), *wanted, STAMP]):
         if (before := content(folder / name)) != (after := wanted.get(name)):
-            yield Change(folder / name, before, after)
+            yield FileChange(folder / name, before, after)
 
 
 def remove_empty_folders(root: Path) -> None:

@@ -11,7 +11,8 @@ from crystal_mcp.errors import InvalidInput
 from crystal_mcp.sources.editors.profile import settings_folders
 from crystal_mcp.sources.on_demand import CLINE_EXTENSION, ROO_EXTENSION, cline_data_folder
 
-Shell = Literal["posix", "powershell"]
+Shell = Literal["posix", "powershell", "none"]
+"""With none, a hook may be a program and its arguments."""
 
 _STARTS = {
     "claude-code": ("claude",),
@@ -58,6 +59,10 @@ class Hooks:
     windows_shell: Shell = "powershell"
     keyed_by_shell: bool = False
     """Whether the command goes under `bash` or `powershell`."""
+    fails_closed: bool = False
+    """Whether a hook that cannot run makes the client refuse the tool call."""
+    is_script: bool = False
+    """Whether the file is a JavaScript plug-in, and wholly ours."""
     next_step: str = ""
 
 
@@ -102,8 +107,11 @@ def known(home: Path, environ: Mapping[str, str]) -> list[Client]:
 
     def copilot_hooks(folder: Path) -> Hooks:
         events = dict.fromkeys(["sessionStart", "userPromptSubmitted"])
+        events |= {"preToolUse": "edit|create|apply_patch", "postToolUse": "bash|powershell"}
         file = folder / "hooks/crystal.json"
-        return Hooks(file, events, grouped=False, versioned=True, keyed_by_shell=True)
+        return Hooks(
+            file, events, grouped=False, versioned=True, keyed_by_shell=True, fails_closed=True
+        )
 
     def vscode(name: str, display_name: str, program: str, app: str) -> Client:
         servers = Servers(apps / app / "User/mcp.json", "servers", {"type": "stdio"})
@@ -113,16 +121,17 @@ def known(home: Path, environ: Mapping[str, str]) -> list[Client]:
     def trae(name: str, app: str) -> Client:
         servers = Servers(apps / app / "User/mcp.json", splits_command=True)
         step = f"In {app}, turn hooks on under Settings > Hooks."
-        hooks = Hooks(
-            home / f".{name}/hooks.json", start_and_prompt, versioned=True, next_step=step
-        )
+        events = start_and_prompt | {"PreToolUse": "Edit|Write", "PostToolUse": "RunCommand"}
+        hooks = Hooks(home / f".{name}/hooks.json", events, versioned=True, next_step=step)
         return Client(name, app, name, (apps / app,), servers, home / f".{name}/skills", hooks)
 
     def like_opencode(name: str, display_name: str) -> Client:
         folder = moved("XDG_CONFIG_HOME", home / ".config") / name
         file = next(folder.glob(f"{name}.jsonc"), folder / f"{name}.json")
         servers = Servers(file, "mcp", {"type": "local"}, variables="environment", has_args=False)
-        return Client(name, display_name, name, (folder,), servers, shared_skills)
+        events = dict.fromkeys(["chat.message", "tool.execute.before", "tool.execute.after"])
+        hooks = Hooks(folder / "plugins/crystal.js", events, is_script=True)
+        return Client(name, display_name, name, (folder,), servers, shared_skills, hooks)
 
     def plain(name: str, display_name: str, program: str, folder: Path, file: str) -> Client:
         return Client(name, display_name, program, (folder,), Servers(folder / file), shared_skills)
@@ -142,8 +151,9 @@ def known(home: Path, environ: Mapping[str, str]) -> list[Client]:
             Hooks(
                 claude / "settings.json",
                 start_and_prompt
-                | {"PostToolUseFailure": "Bash", "PreToolUse": "Edit|MultiEdit|Write|NotebookEdit"},
-                windows_shell="posix",
+                | {"PostToolUseFailure": "Bash|PowerShell"}
+                | {"PreToolUse": "Edit|MultiEdit|Write|NotebookEdit"},
+                windows_shell="none",
             ),
         ),
         Client(
@@ -155,7 +165,7 @@ def known(home: Path, environ: Mapping[str, str]) -> list[Client]:
             shared_skills,
             Hooks(
                 codex / "hooks.json",
-                start_and_prompt | {"PreToolUse": "apply_patch"},
+                start_and_prompt | {"PreToolUse": "apply_patch", "PostToolUse": "Bash"},
                 next_step="In Codex, type /hooks and trust crystal's. It skips them until then.",
             ),
         ),
@@ -166,10 +176,10 @@ def known(home: Path, environ: Mapping[str, str]) -> list[Client]:
             (home / ".cursor", apps / "Cursor"),
             Servers(home / ".cursor/mcp.json"),
             shared_skills,
-            # Its event for a prompt cannot add context.
             Hooks(
                 home / ".cursor/hooks.json",
-                {"sessionStart": None},
+                dict.fromkeys(["sessionStart", "beforeSubmitPrompt"])
+                | {"postToolUse": "Shell|Write", "postToolUseFailure": "Shell"},
                 grouped=False,
                 versioned=True,
                 typed=False,
@@ -187,7 +197,11 @@ def known(home: Path, environ: Mapping[str, str]) -> list[Client]:
             (gemini.parent,),
             Servers(gemini),
             gemini_home / ".agents/skills",
-            Hooks(gemini, dict.fromkeys(["SessionStart", "BeforeAgent"])),
+            Hooks(
+                gemini,
+                dict.fromkeys(["SessionStart", "BeforeAgent"])
+                | {"AfterTool": "run_shell_command|replace|write_file"},
+            ),
         ),
         like_opencode("opencode", "OpenCode"),
         Client(

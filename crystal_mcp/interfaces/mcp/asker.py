@@ -1,15 +1,42 @@
-"""Who is calling a tool: which coding agent, and in which of its sessions."""
+"""Who is calling a tool: which coding agent, in which of its sessions, and in which folder."""
 
 import json
 import os
 from pathlib import Path
+from typing import Any
 
 from fastmcp.server.dependencies import get_context
+from fastmcp.server.middleware import CallNext, Middleware, MiddlewareContext
 
+from crystal_mcp.interfaces import assets
+from crystal_mcp.sources.editors.profile import path_of
 from crystal_mcp.system import caller
 from crystal_mcp.text.values import dig, string
 
 AGENTS = ("claude", "codex", "cursor", "trae", "copilot", "gemini", "opencode")
+CODEX_STATE = "codex/sandbox-state-meta"
+"""To a server that names this capability, Codex tells the session's folder with each call."""
+
+
+class InAskersFolder(Middleware):
+    """Most clients start a plug-in's server in the plug-in's folder, which is nobody's project."""
+
+    async def on_call_tool(
+        self, context: MiddlewareContext[Any], call_next: CallNext[Any, Any]
+    ) -> Any:
+        request = get_context().request_context
+        folder = path_of(dig(request and request.meta, CODEX_STATE, "sandboxCwd"))
+        if caller.is_elsewhere() or not (folder or _is_in_plugin_folder()):
+            return await call_next(context)
+        # A client that was started from a shell has passed on where that was.
+        with caller.elsewhere(folder or os.environ.get("PWD")):
+            return await call_next(context)
+
+
+def _is_in_plugin_folder() -> bool:
+    """A clone in which the user is at work does not count."""
+    folder = caller.folder()
+    return folder == assets.folder("skills").parent and os.environ.get("PWD") != str(folder)
 
 
 class Asker:

@@ -22,6 +22,8 @@ from crystal_mcp.system.files import write_private
 OPENINGS = ("initialize", "server/discover")
 LISTS = ("tools/list", "prompts/list", "resources/list", "resources/templates/list")
 VERSION_KEY = "io.modelcontextprotocol/protocolVersion"
+MOST_COPIES = 5
+"""Of crystal whose replies are kept. Each client installs its own copy of a plug-in."""
 SHAPING_FILES = (
     "interfaces/mcp/app.py",
     "interfaces/mcp/tools.py",
@@ -40,14 +42,22 @@ class Replies:
         files = [file.stat() for file in (*ours, *(Path(str(spec.origin)) for spec in libraries))]
         self._stamp = f"{__version__} {[(file.st_size, file.st_mtime_ns) for file in files]}"
         self.results: dict[str, Any] = {}
-        with suppress(OSError, ValueError, KeyError, TypeError):
-            self.results = dict(json.loads(self._file.read_bytes())[self._stamp])
+        with suppress(ValueError, KeyError, TypeError):
+            self.results = dict(self._saved()[self._stamp])
 
     def learn(self, request: str, result: object) -> None:
         if self.results.get(request) != result:
             self.results[request] = result
+            others = [item for item in self._saved().items() if item[0] != self._stamp]
+            kept = dict([*others, (self._stamp, self.results)][-MOST_COPIES:])
             with suppress(OSError, CrystalError):  # only the next start is slower for it
-                write_private(self._file, json.dumps({self._stamp: self.results}).encode())
+                write_private(self._file, json.dumps(kept).encode())
+
+    def _saved(self) -> dict[str, Any]:
+        try:
+            return dict(json.loads(self._file.read_bytes()))
+        except (OSError, ValueError, TypeError):
+            return {}
 
 
 class Front(io.BufferedIOBase):

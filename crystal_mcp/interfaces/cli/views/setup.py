@@ -14,18 +14,18 @@ from crystal_mcp.interfaces.cli.views.drawing import console, counted, plain, ta
 
 if TYPE_CHECKING:
     from crystal_mcp.interfaces.clients.findings import Finding
-    from crystal_mcp.interfaces.clients.outcome import Outcome, Place
+    from crystal_mcp.interfaces.clients.plan import SetupReport, StepSummary
 
 _STYLES = {"ok": "green", "off": "dim", "warning": "yellow", "fault": "bold red"}
 
 
-def proposal(shown: "Outcome") -> None:
+def proposal(shown: "SetupReport") -> None:
     _places(shown)
     _settings(shown)
     console.print()
 
 
-def outcome(shown: "Outcome", *, proposed: bool) -> None:
+def outcome(shown: "SetupReport", *, proposed: bool) -> None:
     """After a `proposal`, the same table is not drawn twice."""
     changed = [place for place in shown.places if place.changes]
     if shown.dry_run:
@@ -66,7 +66,7 @@ def findings(found: "list[Finding]") -> None:
     console.print(f"\n{' and '.join(trouble) or 'All is well'}.", style="bold")
 
 
-def _places(shown: "Outcome") -> None:
+def _places(shown: "SetupReport") -> None:
     rows = [
         (", ".join(place.clients), ", ".join(place.parts), _short(place.path), _state(place, shown))
         for place in shown.places
@@ -78,7 +78,7 @@ def _places(shown: "Outcome") -> None:
     _kept(shown)
 
 
-def _state(place: "Place", shown: "Outcome") -> Text:
+def _state(place: "StepSummary", shown: "SetupReport") -> Text:
     if place.refusal:
         return plain("refused", "bold red")
     if not place.changes:
@@ -87,7 +87,7 @@ def _state(place: "Place", shown: "Outcome") -> Text:
     return plain(to_do, "yellow") if shown.dry_run else plain(done, "green")
 
 
-def _details(place: "Place") -> None:
+def _details(place: "StepSummary") -> None:
     console.print(plain(f"{', '.join(place.clients)}: {', '.join(place.parts)}", "bold"))
     for change in place.changes:
         console.print(plain(f"  {change.action} {_short(change.path)}"), soft_wrap=True)
@@ -95,13 +95,13 @@ def _details(place: "Place") -> None:
             console.print(Padding(plain(step, "dim"), (0, 0, 0, 4), expand=False))
 
 
-def _kept(shown: "Outcome") -> None:
+def _kept(shown: "SetupReport") -> None:
     for skill in (skill for place in shown.places for skill in place.kept):
         advice = "" if shown.remove else " Delete it to get crystal's."
         console.print(plain(f"Kept your own version of {_short(skill)}.{advice}", "yellow"))
 
 
-def _settings(shown: "Outcome") -> None:
+def _settings(shown: "SetupReport") -> None:
     for key, value in shown.settings.items():
         console.print(plain(f"{'Save' if shown.dry_run else 'Saved'} {key} = {_short(value)}"))
 

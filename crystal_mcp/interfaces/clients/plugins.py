@@ -1,0 +1,77 @@
+"""Tells whether a client already has crystal as a plug-in, which brings all that setup would."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from crystal_mcp.interfaces.clients import files
+from crystal_mcp.interfaces.clients.files import Values
+from crystal_mcp.interfaces.clients.servers import NAME
+from crystal_mcp.interfaces.clients.table import Client
+from crystal_mcp.text.values import dig, listed, mapping
+
+LAUNCHER = ".plugin/launch.py"
+"""Every format has it, which tells our plug-in from another that is called crystal."""
+
+
+def is_active(client: Client) -> bool:
+    """Whether it is installed for all projects, and turned on."""
+    folder = client.servers.file.parent
+    with suppress(files.Refused):  # whoever goes on to use that file reports it
+        match client.name:
+            case "claude-code" if client.hooks:
+                switches = mapping(files.read(client.hooks.file).get("enabledPlugins"))
+                return _is_switched_on(switches, client.hooks.file.parent / "plugins/cache")
+            case "codex":
+                entries = mapping(files.read(client.servers.file).get("plugins"))
+                switches = {id: dig(entry, "enabled") is not False for id, entry in entries.items()}
+                return _is_switched_on(switches, folder / "plugins/cache")
+            case "copilot-cli":
+                switches = mapping(files.read(folder / "settings.json").get("enabledPlugins"))
+                copies = folder / "installed-plugins"
+                return _is_switched_on(switches, copies) or _has_launcher(copies, "_direct/*")
+            case "gemini":
+                return _is_gemini_extension_on(folder / "extensions")
+            case "cursor":
+                return _has_launcher(folder / "plugins", "local/*", f"cache/*/{NAME}/*")
+            case "claude-desktop":
+                return _has_launcher(folder / "Claude Extensions", "*")
+    return False
+
+
+def pin_file() -> Path:
+    """A plug-in's manifest cannot name the user's data folder, so its launcher reads it here."""
+    return Path.home() / ".config/crystal/plugin.json"
+
+
+def pin(data_folder: Path, values: Values) -> None:
+    values["dataFolder"] = str(data_folder)
+
+
+def pinned_folder() -> Path | None:
+    folder = files.read(pin_file()).get("dataFolder")
+    return Path(folder) if isinstance(folder, str) else None
+
+
+def _is_switched_on(switches: Values, copies: Path) -> bool:
+    """The keys are `plugin@catalogue`. From our own catalogue, a clone may be run with no copy."""
+    for id, is_on in switches.items():
+        plugin, _, catalogue = id.partition("@")
+        if not is_on or plugin != NAME:
+            continue
+        if catalogue == NAME or _has_launcher(copies / catalogue, NAME, f"{NAME}/*"):
+            return True
+    return False
+
+
+def _is_gemini_extension_on(extensions: Path) -> bool:
+    """It is turned off by a rule such as `!/home/name/*`."""
+    rules = listed(dig(files.read(extensions / "extension-enablement.json"), NAME, "overrides"))
+    is_off = any(r.startswith("!") and r.endswith(f"{Path.home().name}/*") for r in map(str, rules))
+    linked = files.read(extensions / NAME / ".gemini-extension-install.json")
+    folder = Path(linked["source"]) if linked.get("type") == "link" else extensions / NAME
+    return (folder / LAUNCHER).exists() and not is_off
+
+
+def _has_launcher(folder: Path, *patterns: str) -> bool:
+    plugins = (plugin for pattern in patterns for plugin in folder.glob(pattern))
+    return any((path / LAUNCHER).exists() and (path / "crystal_mcp").exists() for path in plugins)

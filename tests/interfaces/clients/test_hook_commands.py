@@ -1,0 +1,136 @@
+"""What setup writes for a client to run, on each platform, and how it replaces older entries."""
+
+import json
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from crystal_mcp.interfaces.clients import hooks, launch, manifests, plan, table
+from tests.conftest import MACHINE
+from tests.helpers.machine import install
+
+USERS = ["José", "张伟", "Ann Lee", "O'Neil", "D’Arcy $HOME", "plain"]
+
+
+def hooks_of(home, name):
+    return table.named(table.known(home, {}), name).hooks
+
+
+def on_windows(patch, program):
+    patch.setattr(launch, "program", lambda: [str(program)])
+    patch.setattr(sys, "platform", "win32")
+
+
+def echoing_program(folder):
+    """Stands in for crystal, and prints its last argument and its input."""
+    folder.mkdir(parents=True)
+    (folder / "crystal").write_text(
+        '#!/bin/sh\nfor last; do :; done\necho "$last"\nexec /bin/cat\n'
+    )
+    (folder / "crystal").chmod(0o755)
+    return folder / "crystal"
+
+
+@pytest.mark.posix
+def test_powershell_runs_the_hook_whatever_the_user_is_called(home, monkeypatch):
+    pwsh = MACHINE.get("CRYSTAL_TEST_PWSH") or shutil.which("pwsh", path=MACHINE["PATH"])
+    if not pwsh:
+        pytest.skip("needs PowerShell: pwsh on PATH, or named by CRYSTAL_TEST_PWSH")
+    lines = []
+    for user in USERS:
+        with monkeypatch.context() as patch:
+            on_windows(patch, echoing_program(home / user))
+            # As Cursor runs it.
+            lines.append(
+                f"'event' | & {{ $input | {launch.hook_line(home / user, 'powershell')} }}"
+            )
+    [of_plugin] = manifests.of_repository()[".plugin/hooks.json"]["hooks"]["preToolUse"]
+    script = "\n".join([*lines, of_plugin["command"]])  # which has no uvx to run
+    env = {"HOME": str(home), "PATH": "/usr/bin:/bin", "POWERSHELL_TELEMETRY_OPTOUT": "1"}
+    said = subprocess.check_output([pwsh, "-NoProfile", "-Command", script], env=env).decode()
+    assert said.splitlines() == [line for user in USERS for line in (str(home / user), "event")]
+
+
+@pytest.mark.parametrize("name", ["claude-code", "codex", "cursor", "copilot-cli"])
+@pytest.mark.parametrize("user", USERS)
+def test_on_windows_older_hooks_are_replaced_and_not_doubled(home, monkeypatch, name, user):
+    place, program = hooks_of(home, name), f"C:/Users/{user}/crystal.exe"
+    words = [program, "hook", "--data-dir", f"C:/Users/{user}/data"]
+    on_windows(monkeypatch, program)
+    key = "powershell" if place.keyed_by_shell else "command"
+    values = hooks.document(place, {key: shlex.join(words)})
+    for _ in range(2):
+        hooks.install(place, Path(words[-1]), values)
+        found = list(hooks.installed(place, values))
+        assert [hook.event for hook in found] == list(place.events)
+        assert all(hook.words[:4] == words for hook in found)
+    needs_no_shell = name == "claude-code" and user != "plain"
+    assert ("args" in found[0].handler) == needs_no_shell
+
+
+@pytest.mark.parametrize("theirs", [[], [{"type": "command", "command": "date"}]])
+def test_an_older_failure_hook_gains_powershell_and_the_user_s_does_not(home, theirs):
+    claude = hooks_of(home, "claude-code")
+    ours = {"type": "command", "command": "/old/crystal hook --data-dir /old"}
+    values = {"hooks": {"PostToolUseFailure": [{"matcher": "Bash", "hooks": [ours, *theirs]}]}}
+    hooks.install(claude, Path("/data"), values)
+    *others, group = values["hooks"]["PostToolUseFailure"]
+    assert group["matcher"] == "Bash|PowerShell" and len(group["hooks"]) == 1
+    assert others == ([{"matcher": "Bash", "hooks": theirs}] if theirs else [])
+
+
+@pytest.mark.posix
+def test_a_crystal_that_is_gone_does_not_make_copilot_refuse_edits(home, monkeypatch):
+    monkeypatch.setattr(launch, "program", lambda: [str(home / "gone/crystal")])
+    values = {}
+    hooks.install(hooks_of(home, "copilot-cli"), home, values)
+    subprocess.run(values["hooks"]["preToolUse"][0]["bash"], shell=True, check=True)
+
+
+def test_another_script_of_that_name_in_opencode_is_left_alone(home):
+    [opencode] = install(home, "opencode")
+    opencode.hooks.file.parent.mkdir()
+    opencode.hooks.file.write_text("// mine")
+    assert "did not write it" in plan.to_install([opencode], home, with_hooks=True)[1].refusal
+    assert not any(step.changes for step in plan.to_remove([opencode], [opencode]))
+
+
+OPENCODE_SESSION = """
+import { crystal } from "./crystal.mjs";
+const plugin = await crystal({ directory: "/shop" });
+const said = [];
+for (const _ of [1, 2]) {
+  const parts = [{ id: "prt_1", type: "text", text: "Fix it" }];
+  await plugin["chat.message"]({ sessionID: "s" }, { message: { id: "m" }, parts });
+  said.push(parts[1].text);
+}
+for (const [tool, exit] of [["edit"], ["bash", 1], ["bash", 0]]) {
+  const call = { tool, sessionID: "s", callID: "c" };
+  const result = { output: "Ran", metadata: { exit } };
+  await plugin["tool.execute.before"](call, { args: {} });
+  await plugin["tool.execute.after"](call, result);
+  said.push(result.output);
+}
+console.log(JSON.stringify(said));
+"""
+NAMES_THE_EVENT = """import json
+name = json.loads(input())["hook_event_name"]
+print(json.dumps({"hookSpecificOutput": {"additionalContext": name}}))"""
+
+
+def test_opencode_s_script_asks_at_each_moment(home, monkeypatch):
+    node = shutil.which("node", path=MACHINE["PATH"]) or pytest.skip("needs Node.js")
+    monkeypatch.setattr(launch, "program", lambda: [sys.executable, "-c", NAMES_THE_EVENT])
+    (home / "crystal.mjs").write_bytes(hooks.script_change(home / "crystal.mjs", home).after)
+    (home / "session.mjs").write_text(OPENCODE_SESSION)
+    assert json.loads(subprocess.check_output([node, home / "session.mjs"])) == [
+        "SessionStart\n\nUserPromptSubmit",
+        "UserPromptSubmit",
+        "Ran\n\nPreToolUse",
+        "Ran\n\nPostToolUse",
+        "Ran",
+    ]
