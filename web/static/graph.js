@@ -21,7 +21,6 @@ function colour(name) {
 }
 
 const radius = (node) => NODE_SIZE * Math.sqrt(node.val);
-const withNeighbours = (nodes) => [...new Set(nodes.flatMap((node) => [node, ...node.near]))];
 const touches = ({ source, target }) => source === focus || target === focus;
 
 // One path for each colour: a path for each shape is what makes a large graph slow.
@@ -75,9 +74,11 @@ function* places(node, width, scale, rows) {
   }
 }
 
-// The first to ask for a place gets it, and the best connected come first.
-function drawLabels(context, scale, nodes, rows) {
-  const placed = [];
+// The first to ask for a place gets it. The nodes of a group, such as the two ends of a link, are
+// labelled together or not at all. No label covers one of `obstacles`.
+function drawLabels(context, scale, groups, { rows = 1, obstacles = [] }) {
+  const placed = new Map();
+  const dots = obstacles.map(({ x, y }) => ({ x: x * scale, y: y * scale }));
   const [left, right] = [0, graph.width()].map((x) => graph.screen2GraphCoords(x, 0).x * scale);
   Object.assign(context, {
     font: `${12 / scale}px ${getComputedStyle(stage).fontFamily}`,
@@ -95,14 +96,19 @@ function drawLabels(context, scale, nodes, rows) {
       const x = Math.max(left + 8, Math.min(place.x, right - width - 8));
       const isTaken = (other) =>
         x < other.x + other.width + 10 && other.x < x + width + 10 && Math.abs(place.y - other.y) < LINE;
-      if (!placed.some(isTaken)) return { text, width, x, y: place.y };
+      const isCovered = (dot) => dot.x > x && dot.x < x + width && dot.y > place.y && dot.y < place.y + LINE;
+      if (![...placed.values()].some(isTaken) && !dots.some(isCovered)) return { text, width, x, y: place.y };
     }
   };
-  for (const node of nodes) {
-    const label = placeFor(node);
-    if (label) placed.push(label);
+  for (const group of groups) {
+    const unlabelled = group.filter((node) => !placed.has(node));
+    const allFit = unlabelled.every((node) => {
+      const label = placeFor(node);
+      return label && placed.set(node, label);
+    });
+    if (!allFit) for (const node of unlabelled) placed.delete(node);
   }
-  for (const { text, x, y } of placed) {
+  for (const { text, x, y } of placed.values()) {
     context.strokeText(text, x / scale, (y + LINE / 2) / scale);
     context.fillText(text, x / scale, (y + LINE / 2) / scale);
   }
@@ -130,12 +136,17 @@ function draw(context, scale) {
   context.globalAlpha = 1;
   if (focus) {
     const edges = links.filter(touches);
-    const near = withNeighbours([focus]);
+    const near = [...new Set([focus, ...focus.near])];
     drawEdges(context, scale, edges);
     drawNodes(context, scale, near);
-    drawLabels(context, scale, near, 6);
-  } else if (visible.length <= FEW_NODES) drawLabels(context, scale, visible, 3);
-  else if (visible.length < 300) drawLabels(context, scale, withNeighbours(visible.slice(0, FEW_NODES / 2)), 1);
+    drawLabels(context, scale, near.map((node) => [node]), { rows: 6 });
+  } else if (visible.length <= FEW_NODES) {
+    drawLabels(context, scale, visible.map((node) => [node]), { rows: 3 });
+  } else if (visible.length < 300) {
+    const ends = visible.flatMap((node) => node.near.map((other) => [node, other]));
+    const groups = ends.length ? ends : visible.map((node) => [node]);
+    drawLabels(context, scale, groups, { obstacles: visible });
+  }
 }
 
 // Keeps notes with no links from drifting away.

@@ -6,8 +6,9 @@ from html import unescape
 
 import pytest
 
+from crystal_mcp.interfaces.dashboard.pages import markup
 from crystal_mcp.interfaces.demo.transcripts import ClaudeSession
-from crystal_mcp.models.notes import Evidence
+from crystal_mcp.models.notes import Content, Evidence
 from crystal_mcp.notes import relations
 
 BY_HTMX = {"hx-request": "true"}
@@ -164,3 +165,16 @@ async def test_the_graph_finds_a_note_and_hides_those_that_a_filter_leaves_unlin
     assert await drawn(site, "type=EXTENDS") == [("Index", False), ("Cache", False)]
     assert await drawn(site, "q=pools") == [("Pool", True), ("Lock", False)]
     assert await drawn(site, "q=alo") == [("Alone", True)]
+
+
+@pytest.mark.parametrize(
+    ("title", "summary", "shown"),
+    [
+        ("Pool", "It is too small.", ("Pool", "It is too small.")),
+        ("Pool", "Pool size is two. Raise it.", ("Pool", "Pool size is two. Raise it.")),
+        ("Use a.py for…", "Use a.py for b.py too. Why not.", ("Use a.py for b.py too", "Why not.")),
+        ("Let's test it", "yeah let's test it", ("Let's test it", "")),
+    ],
+)
+def test_a_row_ends_its_headline_and_does_not_repeat_it(title, summary, shown):
+    assert markup.gist(Content(title=title, summary=summary)) == shown

@@ -128,8 +128,14 @@ def test_a_walk_through_every_page(first_run, server, page, fake_models):
     go(page, "Projects")
     check_accessible(page)
     go(page, "shop")
-    expect(page.locator("#proposals")).to_contain_text("Show dismissed")
+    expect(page.locator(".proposal textarea")).to_have_value("Never push to main")
     check_accessible(page)
+    press(page, "Dismiss")
+    expect(page.locator(".proposal")).to_have_count(0)
+    press(page, "Show dismissed")
+    page.locator(".proposal textarea").fill("Open a pull request")
+    submit(page, "Accept")
+    expect(page.locator("#rules .title")).to_have_text("Open a pull request")
 
     go(page, "Graph")
     expect(page.locator("#canvas canvas")).to_be_visible()
@@ -287,3 +293,25 @@ def test_a_new_note_keeps_each_of_its_items_when_the_theme_changes(page):
     expect(pitfalls.nth(1)).to_be_visible()
     submit(page, "Save")
     expect(page.locator(".prose li")).to_have_text(["Wind at the mast", "Static"])
+
+
+def test_the_graph_labels_both_ends_of_a_link(page):
+    page.add_init_script(
+        """const {fillText, clearRect} = CanvasRenderingContext2D.prototype;
+        Object.assign(CanvasRenderingContext2D.prototype, {
+            clearRect(...area) { this.canvas.labels = []; clearRect.apply(this, area); },
+            fillText(...label) { this.canvas.labels.push(label[0]); fillText.apply(this, label); },
+        });"""
+    )
+    for title in "The airship drifts from its mast", "The airship has one weak anchor":
+        page.goto("/notes/new")
+        page.get_by_label("Title").fill(title)
+        submit(page, "Save")
+    go(page, "Link a note")
+    submit(page, "Link")
+    page.set_viewport_size({"width": 390, "height": 700})
+
+    page.goto("/graph?q=anchor")
+
+    expect(page.locator(".found")).to_contain_text("weak anchor")
+    expect(page.locator("#canvas canvas")).to_have_js_property("labels.length", 2)

@@ -97,7 +97,7 @@ async def test_a_suggested_merge_is_made_renamed_and_undone(site, crystal, talk)
         talk(folder, f"Work on the cart in {folder}", "cart").reply("Done.")
     await crystal.import_conversations()
     (suggested,) = await crystal.projects.suggestions()
-    assert "both have the branch cart" in part((await site.get("/projects")).text, "merges")
+    assert "both have the branch cart" in (await site.get("/projects")).text
 
     await site.post(
         "/projects/merge", data={"project": suggested.project_id, "into": suggested.into_id}

@@ -16,6 +16,7 @@ from pygments.formatters import HtmlFormatter
 from pygments.lexers import get_all_lexers, get_lexer_by_name
 
 from crystal_mcp.interfaces.dashboard.pages import diffs
+from crystal_mcp.models.notes import Content
 from crystal_mcp.search.query import Query
 from crystal_mcp.search.snippets import highlights, marks
 
@@ -23,7 +24,9 @@ from crystal_mcp.search.snippets import highlights, marks
 LONGEST_HIGHLIGHTED = 3000
 # Each may open a link, and 8,000 of them take 0.4 s. So many mean pasted data, not prose.
 MOST_BRACKETS = 300
+LONGEST_PREAMBLE = 30
 
+_END_OF_SENTENCE = re.compile(r"(.{0,120}?)(?:[.!?](?=\s)|[。！？\n]|\.?$)")
 _FORMATTER = HtmlFormatter(nowrap=True)
 _WEB_LINK = re.compile("https?://", re.I)
 _TAG = re.compile("(<[^>]*>)")
@@ -99,6 +102,20 @@ def marked(text: str, query: Query) -> Markup:
 def ticked(text: str) -> Markup:
     """A title or an excerpt, of whose Markdown only `code` is worth showing."""
     return Markup(_BACKTICKS.sub(r"<code>\1</code>", str(escape(text))))
+
+
+def gist(note: Content) -> tuple[str, str]:
+    """A headline for a row, and what to say under it without repeating it.
+
+    The title of a quoted lesson is the start of its text, and may stop within a sentence.
+    """
+    opening, text = note.title.removesuffix("…"), note.summary
+    start = text.lower().find(opening.lower(), 0, len(opening) + LONGEST_PREAMBLE)
+    ending = _END_OF_SENTENCE.match(text, start + len(opening))
+    # A title that is whole stays as it is, even if the text happens to begin with it.
+    if start < 0 or not ending or (ending[1] and opening == note.title):
+        return note.title, text or note.resolution or ""
+    return opening + ending[1], text[ending.end() :].strip() or note.resolution or ""
 
 
 def with_field_names(message: str, labels: Mapping[str, str], instruction: str) -> str:

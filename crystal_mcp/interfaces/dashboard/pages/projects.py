@@ -60,7 +60,10 @@ async def rename(visit: Visit) -> Response:
 
 
 async def merge(visit: Visit) -> Response:
-    merged = await visit.crystal.projects.merge([visit.text("project")], visit.text("into"))
+    chosen = visit.fields.getlist("project")
+    if not chosen:
+        raise InvalidInput("Tick the projects to merge.")
+    merged = await visit.crystal.projects.merge(chosen, visit.text("into"))
     return visit.done("merged", to=project_url(merged.name))
 
 

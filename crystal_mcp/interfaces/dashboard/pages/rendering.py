@@ -77,6 +77,7 @@ def _environment(language: str) -> Environment:
         diff_lines=markup.diff_lines,
         with_field_names=markup.with_field_names,
         with_marks=markup.with_marks,
+        gist=markup.gist,
         marked=markup.marked,
         ticked=markup.ticked,
         translated=_translator(language),
