@@ -74,8 +74,8 @@ def test_every_setting_is_documented():
 
 def test_the_architecture_lists_the_layers_that_are_checked():
     page = (CHECKOUT / "docs/architecture.md").read_text("utf-8")
-    listed = re.findall(r"^\| (\d+) \| `(\w+)`", page, re.M)
-    parts = {part: depth for part, depth in test_layers.DEPTH.items() if part[0] != "_"}
+    listed = re.findall(r"\| (\d+) \| `(\w+)`", page, re.M)
+    parts = {part: depth for part, depth in test_layers.PARTS.items() if part[0] != "_"}
 
     assert {part: int(layer) + 1 for layer, part in listed} == parts
 
