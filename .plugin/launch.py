@@ -32,7 +32,7 @@ def main(command: str) -> None:
         install(environment)
         finished.touch()
 
-    os.environ["PYTHONPATH"] = str(ROOT)
+    os.environ["PYTHONPATH"] = os.environ["CRYSTAL_PLUGIN_ROOT"] = str(ROOT)
     os.environ["PYTHONPYCACHEPREFIX"] = str(environment / "bytecode")
     if PINNED_SETTINGS.exists():
         pinned = json.loads(PINNED_SETTINGS.read_bytes())

@@ -100,7 +100,11 @@ def of_bundle() -> Documents:
     server = {
         "type": "uv",
         "entry_point": "crystal_mcp/__main__.py",
-        "mcp_config": {"command": "uv", "args": [*run, "--python", PYTHON, "crystal", "mcp"]},
+        "mcp_config": {
+            "command": "uv",
+            "args": [*run, "--python", PYTHON, "crystal", "mcp"],
+            "env": {"CRYSTAL_PLUGIN_ROOT": "${__dirname}"},
+        },
     }
     runs_on = {"platforms": ["darwin", "linux", "win32"], "runtimes": {"python": ">=3.11 <3.15"}}
     more = {"server": server, "tools_generated": True, "compatibility": runs_on}

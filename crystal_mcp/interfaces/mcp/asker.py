@@ -8,7 +8,6 @@ from typing import Any
 from fastmcp.server.dependencies import get_context
 from fastmcp.server.middleware import CallNext, Middleware, MiddlewareContext
 
-from crystal_mcp.interfaces import assets
 from crystal_mcp.sources.editors.profile import path_of
 from crystal_mcp.system import caller
 from crystal_mcp.text.values import dig, string
@@ -35,8 +34,8 @@ class InAskersFolder(Middleware):
 
 def _is_in_plugin_folder() -> bool:
     """A clone in which the user is at work does not count."""
-    folder = caller.folder()
-    return folder == assets.folder("skills").parent and os.environ.get("PWD") != str(folder)
+    root, folder = os.environ.get("CRYSTAL_PLUGIN_ROOT"), caller.folder()
+    return bool(root and Path(root).resolve() == folder and os.environ.get("PWD") != str(folder))
 
 
 class Asker:

@@ -1,0 +1,25 @@
+"""A plug-in's server may be started in the plug-in's folder, and must not take it for a project."""
+
+import json
+
+import pytest
+from fastmcp import Client
+
+from crystal_mcp import projects
+from crystal_mcp.interfaces.mcp import app, asker
+
+
+@pytest.mark.parametrize("told_by", ["codex", "the shell", None])
+async def test_the_project_is_the_session_s_or_unknown(crystal, home, monkeypatch, told_by):
+    plugin, shop = home / "plugin", home / "my shop"
+    plugin.mkdir()
+    shop.mkdir()
+    monkeypatch.chdir(plugin)
+    monkeypatch.setenv("CRYSTAL_PLUGIN_ROOT", str(plugin))
+    if told_by == "the shell":
+        monkeypatch.setenv("PWD", str(shop))
+    meta = {asker.CODEX_STATE: {"sandboxCwd": shop.as_uri()}} if told_by == "codex" else None
+    async with Client(app.create(crystal)) as client:
+        result = await client.call_tool("recall_for_task", {"task": {"goal": "Fix it"}}, meta=meta)
+    key = json.loads(result.content[0].text).get("project_key")
+    assert key == (projects.identify(str(shop)).key if told_by else None)
