@@ -7,6 +7,7 @@ from fastmcp import Client
 
 from crystal_mcp import projects
 from crystal_mcp.interfaces.mcp import app, asker
+from tests.helpers.repositories import git
 
 
 @pytest.mark.parametrize("told_by", ["codex", "the shell", None])
@@ -14,6 +15,8 @@ async def test_the_project_is_the_session_s_or_unknown(crystal, home, monkeypatc
     plugin, shop = home / "plugin", home / "my shop"
     plugin.mkdir()
     shop.mkdir()
+    for folder in plugin, shop:
+        git(folder, "init")
     monkeypatch.chdir(plugin)
     monkeypatch.setenv("CRYSTAL_PLUGIN_ROOT", str(plugin))
     if told_by == "the shell":
