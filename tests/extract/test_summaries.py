@@ -6,6 +6,7 @@ from crystal_mcp.errors import InvalidInput
 from crystal_mcp.interfaces.demo.transcripts import ClaudeSession, CodexSession
 from crystal_mcp.store.filters import Filters
 from crystal_mcp.text import times
+from tests.helpers.related import fork
 from tests.helpers.stdio import Server, wait_until
 from tests.helpers.stored import found
 from tests.helpers.summarizing import (
@@ -17,7 +18,6 @@ from tests.helpers.summarizing import (
     summarize_all,
     write_note,
 )
-from tests.ingest.test_copies import fork
 
 
 @pytest.fixture(autouse=True)

@@ -9,27 +9,13 @@ from crystal_mcp.errors import InvalidInput, NotFound
 from crystal_mcp.interfaces.demo.transcripts import ClaudeSession, CodexSession
 from crystal_mcp.notes import writing
 from crystal_mcp.store.db import column
+from tests.helpers.forgetting import delegate, forget
+from tests.helpers.related import fork
 from tests.helpers.stdio import wait_until
 from tests.helpers.stored import archived, found, listed
 from tests.helpers.summarizing import NOTE, create, debugging, notes_of, summarize_all
-from tests.ingest.test_copies import fork
-from tests.sources.test_claude_code import subagent_of
-from tests.sources.test_codex import spawned_by
 
 either_tool = pytest.mark.parametrize("writer", [ClaudeSession, CodexSession])
-
-
-async def forget(crystal, **what):
-    await crystal.import_conversations()
-    await crystal.forget(await crystal.would_forget(**what))
-
-
-def delegate(session, home):
-    if isinstance(session, CodexSession):
-        agent = CodexSession(home, source=spawned_by(session))
-    else:
-        agent = subagent_of(session, home, f"{session.id}/subagents/agent-a1.jsonl")
-    return agent.user("Profile checkout").reply("It is slow.")
 
 
 @either_tool

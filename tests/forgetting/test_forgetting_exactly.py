@@ -10,12 +10,12 @@ from crystal_mcp.forgetting.quotations import Passages
 from crystal_mcp.interfaces.demo.transcripts import ClaudeSession, CodexSession
 from crystal_mcp.sources import source_named
 from crystal_mcp.store.leaks import MARKER
-from tests.forgetting.test_forgetting import delegate, forget
+from tests.helpers.forgetting import delegate, forget
+from tests.helpers.related import fork
 from tests.helpers.remembered import fixed
 from tests.helpers.stored import archived, listed, texts
 from tests.helpers.summarizing import create, debugging, notes_of
 from tests.helpers.traces import traces
-from tests.ingest.test_copies import fork
 
 SHARED = "The deploy failed because the cache"
 GONE = f"{SHARED} held Zoë's quokkas ledger, and nobody had cleared it since the spring"

@@ -22,17 +22,14 @@ from crystal_mcp.sources import source_named
 from crystal_mcp.store import unscrubbed
 from crystal_mcp.store.db import connect, one, transaction
 from crystal_mcp.store.leaks import MARKER
-from tests.forgetting.test_forgetting import forget
+from tests.helpers.forgetting import PADDING, WORDS, forget, telling
+from tests.helpers.related import fork
 from tests.helpers.remembered import fixed
 from tests.helpers.served import served
 from tests.helpers.stdio import Server, wait_until
 from tests.helpers.stored import found, listed, texts
 from tests.helpers.summarizing import NOTE, create
 from tests.helpers.traces import readable, traces
-from tests.ingest.test_copies import fork
-
-PADDING = "compiling module\n" * 30
-WORDS = "Quokkas", "wombatLedger", "numbats", "platypus_feeder"
 
 # Dies as SQLite starts a statement, or some way into a VACUUM.
 DYING = """
@@ -49,11 +46,6 @@ fatal = sys.argv.pop(1)
 apsw.connection_hooks.append(watch)
 main()
 """
-
-
-def telling(home, **options):
-    session = ClaudeSession(home, **options).user(f"What do {WORDS[0]} eat?").title(WORDS[1])
-    return session.shell("make", PADDING + WORDS[2]).edit(f"/srv/{WORDS[3]}.py", "a", "b")
 
 
 async def test_deleting_rows_leaves_traces_and_the_scrub_takes_them(crystal, home):

@@ -8,8 +8,7 @@ from crystal_mcp.errors import InvalidInput
 from crystal_mcp.interfaces.demo.transcripts import ClaudeSession
 from crystal_mcp.store.db import fact
 from crystal_mcp.store.leaks import MARKER
-from tests.forgetting.test_forgetting_files import WORDS, telling
-from tests.forgetting.test_forgetting_text import SECRET, leaking
+from tests.helpers.forgetting import SECRET, WORDS, leaking, telling
 from tests.helpers.postgres import (
     MEMBERS,
     id_of,

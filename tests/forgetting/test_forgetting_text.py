@@ -19,29 +19,15 @@ from crystal_mcp.store.db import one
 from crystal_mcp.store.filters import Filters
 from crystal_mcp.store.leaks import MARKER, Mask
 from crystal_mcp.text import needles
-from tests.forgetting.test_forgetting import forget
-from tests.forgetting.test_forgetting_files import PADDING
 from tests.helpers import chat_exports
+from tests.helpers.chatcrystal import old_folder
+from tests.helpers.forgetting import PADDING, SECRET, forget, leaking
+from tests.helpers.related import fork
 from tests.helpers.remembered import fixed, write
 from tests.helpers.stdio import CRYSTAL
 from tests.helpers.stored import archived, contents, found, fresh_import, listed, texts
 from tests.helpers.summarizing import create, debugging, notes_of, summarize_all
 from tests.helpers.traces import traces
-from tests.ingest.test_copies import fork
-from tests.maintenance.test_migrate import old  # noqa: F401
-
-SECRET = "Quokkas-wombatLedger_77"
-
-
-def leaking(home, secret=SECRET, **options):
-    session = ClaudeSession(home, **options).user(f"Log in with {secret} please").title(secret)
-    session.block({"type": "thinking", "thinking": f"Try {secret}."})
-    session.shell(f"login {secret}", f"{PADDING}got {secret}!").edit(
-        f"/srv/{secret}/a.py", "a", "b"
-    )
-    session.tool(f"mcp__{secret}__ask", {"query": secret}, "ok")
-    session.line("user", message={"role": "user", "content": "Go on"}, gitBranch=secret)
-    return session.write({"type": "queue-operation", "operation": "enqueue", "content": secret})
 
 
 async def noting(crystal, secret=SECRET):
@@ -106,7 +92,8 @@ async def test_it_is_masked_on_every_way_in(crystal, home, tmp_path, model):
     assert "quokkas" not in str(model.requests).lower()
 
 
-async def test_chatcrystal_does_not_bring_it_back(crystal, old):  # noqa: F811
+async def test_chatcrystal_does_not_bring_it_back(crystal, home):
+    old_folder(home)
     for text in "the okapi", "Alembic":
         await forget(crystal, text=text)
     await crystal.migrate()

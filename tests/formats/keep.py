@@ -20,10 +20,9 @@ from crystal_mcp.interfaces import wire
 from crystal_mcp.interfaces.demo.transcripts import ClaudeSession, CodexSession
 from crystal_mcp.search.embedding import local
 from crystal_mcp.store.db import FILE_NAME, MIGRATIONS, connect, rows
+from tests.helpers.related import fork, subagent_of
 from tests.helpers.remembered import DATES, SHOP, fixed, write
 from tests.helpers.summarizing import NOTE, debugging
-from tests.ingest.test_copies import fork
-from tests.sources.test_claude_code import subagent_of
 
 KEPT = Path(__file__).parent
 FORGOTTEN, LEAKED = "00000000-0000-4000-8000-00000000dead", "Quokkas-wombatLedger_77"

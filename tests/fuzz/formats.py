@@ -6,12 +6,9 @@ from typing import NamedTuple
 
 import zstandard
 
-from tests.helpers import chat_exports, editors, recorded
+from tests.helpers import chat_exports, copilot_cli, editors, gemini, opencode, recorded
 from tests.helpers.editors import AT, bubble, put, window
 from tests.helpers.histories import append, contents, write
-from tests.sources import test_copilot_cli as copilot_cli
-from tests.sources import test_gemini as gemini
-from tests.sources import test_opencode as opencode
 
 ID = "0b5e7a52-1111-4222-8333-444455556666"
 TIME = "2026-05-01T10:00:00Z"

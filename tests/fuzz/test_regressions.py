@@ -16,9 +16,9 @@ from crystal_mcp.text import times, toml
 from crystal_mcp.text.edits import Edit
 from tests.fuzz.caps import time_cap
 from tests.fuzz.formats import FORMATS, Words
+from tests.helpers import opencode
 from tests.helpers.histories import write
 from tests.helpers.served import served
-from tests.sources import test_opencode as opencode
 
 NO_USER = "~nobody-of-this-name/a"
 

@@ -1,23 +1,13 @@
 """Forks and resumed sessions that repeat another."""
 
 import json
-from copy import copy
 from itertools import permutations
-from uuid import uuid4
 
 import pytest
 
 from crystal_mcp.interfaces.demo.transcripts import ClaudeSession, CodexSession
+from tests.helpers.related import fork
 from tests.helpers.stored import found, fresh_import, listed, texts
-
-
-def fork(session, home):
-    if isinstance(session, CodexSession):
-        return CodexSession(home).append(session.path.read_bytes())
-    twin = copy(session)
-    twin.id = str(uuid4())
-    twin.path = session.path.with_stem(twin.id)
-    return twin.append(session.path.read_bytes())
 
 
 @pytest.fixture(params=[ClaudeSession, CodexSession])

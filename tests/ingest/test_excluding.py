@@ -9,8 +9,8 @@ from crystal_mcp.config import Config
 from crystal_mcp.ingest import job
 from crystal_mcp.interfaces.demo.transcripts import ClaudeSession, CodexSession
 from crystal_mcp.store.exclusion_rule import ExclusionRule
+from tests.helpers.related import subagent_of
 from tests.helpers.stored import archived, found, listed, texts
-from tests.sources.test_claude_code import subagent_of
 
 
 def git(folder, *arguments):

@@ -15,8 +15,8 @@ from crystal_mcp.store import documents, passages
 from crystal_mcp.store.db import column, connect
 from crystal_mcp.store.messages import Merge
 from crystal_mcp.store.rows import to_row
+from tests.helpers.related import item, parts
 from tests.helpers.stored import contents, fresh_import, texts
-from tests.sources.test_codex import item, parts
 
 WORDS = st.sampled_from(["yes", "flushBacklog", "舍入规则", "A longer sentence. " * 20, "a.py\n"])
 TEXT = st.lists(WORDS, min_size=1, max_size=4).map(" ".join)

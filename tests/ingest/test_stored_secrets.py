@@ -1,15 +1,9 @@
 """Wherever a transcript holds a secret, no file of the data folder does."""
 
-from base64 import b64encode
-from hashlib import sha512
-
 from crystal_mcp.interfaces.demo.transcripts import ClaudeSession, CodexSession, Log
+from tests.helpers.generated_secrets import RANDOM, SECRET, TOKEN
 from tests.helpers.stored import archived
 
-# Made here, so that no scanner takes this file for a leak.
-RANDOM = b64encode(sha512(b"crystal").digest(), b"Xy").decode()
-SECRET = RANDOM[:36]
-TOKEN = f"ghp_{SECRET}"
 KEY = "-----BEGIN {0}-----\n{1}\n{1}\n-----END {0}-----".format("RSA PRIVATE KEY", RANDOM[:64])
 
 

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from crystal_mcp.errors import InvalidInput, NotFound
 from crystal_mcp.models.notes import Content
 from crystal_mcp.notes import content, editing, writing
+from tests.helpers.generated_secrets import SECRET, TOKEN
 from tests.helpers.summarizing import NOTE, create, debugging, notes_of, summarize_all, write_note
-from tests.ingest.test_stored_secrets import SECRET, TOKEN
 
 WRITTEN = Content(
     title="Pooler",

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from crystal_mcp.interfaces.demo.transcripts import ClaudeSession
+from tests.helpers.related import subagent_of
 from tests.helpers.stored import archived, found, listed, shown, texts
 
 
@@ -15,13 +16,6 @@ def session(home):
 
 async def added(crystal, session):
     return (await shown(crystal, session.id))[2:]
-
-
-def subagent_of(session, home, path):
-    agent = ClaudeSession(home, session.id)
-    agent.path = session.path.parent / path
-    agent.path.parent.mkdir(parents=True, exist_ok=True)
-    return agent
 
 
 def command(name, arguments=""):

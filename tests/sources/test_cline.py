@@ -2,10 +2,9 @@ import json
 
 import pytest
 
-from tests.helpers import recorded
+from tests.helpers import opencode, recorded
 from tests.helpers.histories import found, prompts, said, write
 from tests.helpers.recorded import PROMPT, RULE, TASK, task, task_message, tool_result, tool_use
-from tests.sources import test_opencode as opencode
 
 OPENING = task_message("user", f"<task>\n{PROMPT}\n</task>")
 RUN = "<execute_command><command>pip</command></execute_command>"

@@ -6,26 +6,13 @@ import pytest
 import zstandard
 
 from crystal_mcp.interfaces.demo.transcripts import CodexSession, Log
+from tests.helpers.related import item, parts, spawned_by
 from tests.helpers.stored import archived, found, listed, shown, texts
 
 
 @pytest.fixture
 def session(home):
     return CodexSession(home).user("Why is it slow?").reply("An index is missing.")
-
-
-def item(session, type, ordinal=1, **fields):
-    payload = {"type": "item_completed", "item": {"type": type, **fields}}
-    line = {"timestamp": session.tick(), "ordinal": ordinal, "type": "event_msg"}
-    return session.write(line | {"payload": payload})
-
-
-def parts(*texts):
-    return [{"type": "text", "text": text} for text in texts]
-
-
-def spawned_by(parent):
-    return {"subagent": {"thread_spawn": {"parent_thread_id": parent.id}}}
 
 
 async def test_bare_files_give_their_folder_and_prose(crystal, home):

@@ -1,5 +1,6 @@
 from hypothesis import given
 
+from tests.helpers.copilot_cli import ID, LOG, RESULT, event, request
 from tests.helpers.histories import (
     SECRET,
     append,
@@ -13,21 +14,9 @@ from tests.helpers.histories import (
     write,
 )
 
-ID = "0b5e7a52-1111-4222-8333-444455556666"
-LOG = f".copilot/session-state/{ID}/events.jsonl"
-
-
-def event(type, id, agent=None, **data):
-    record = {"type": type, "data": data, "id": id, "timestamp": "2026-05-01T10:00:00Z"}
-    return record | ({"agentId": agent} if agent else {})
-
 
 def prompt(text):
     return event("user.message", text, content=text, transformedContent=f"<date/> {text}")
-
-
-def request(name, **arguments):
-    return {"toolCallId": name, "name": name, "arguments": arguments}
 
 
 START = event("session.start", "s", sessionId=ID, context={"cwd": "/srv/kiln", "branch": "glaze"})
@@ -40,15 +29,6 @@ REPLY = event(
         request("bash", command="relay status"),
         request("create", path="a", file_text="x"),
     ],
-)
-RESULT = event(
-    "tool.execution_complete",
-    "r",
-    toolCallId="bash",
-    success=True,
-    result={"content": "open"},
-    shellExecution={"exitCode": 1},
-    fileEdits=[{"path": "/srv/kiln/relay.log"}],
 )
 
 

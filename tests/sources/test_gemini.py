@@ -3,20 +3,8 @@ from hashlib import sha256
 import pytest
 from hypothesis import given
 
+from tests.helpers.gemini import HEADER, LOG, call, message
 from tests.helpers.histories import append, damaged, found, import_afresh, prompts, said, write
-
-HEADER = {"sessionId": "g-1", "projectHash": sha256(b"/srv/kiln").hexdigest(), "kind": "main"}
-LOG = ".gemini/tmp/kiln/chats/session-2026-05-01T10-00-abcd1234.jsonl"
-
-
-def message(id, type, content, **more):
-    return {"id": id, "timestamp": "2026-05-01T10:00:00Z", "type": type, "content": content} | more
-
-
-def call(name, args, **response):
-    result = [{"functionResponse": {"id": "c1", "response": response}}] if response else None
-    return {"id": "c1", "name": name, "args": args, "status": "success", "result": result}
-
 
 PROMPT = message("u1", "user", [{"text": "Why is the kiln cold?"}])
 REPLY = message(
