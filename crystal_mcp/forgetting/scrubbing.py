@@ -48,7 +48,7 @@ def _merge_indexes(db: Connection, stop: threading.Event) -> None:
         with transaction(db, write=True):
             db.execute(f"INSERT INTO {table} ({table}) VALUES ('optimize')")
     with transaction(db, write=True):
-        documents.void_cached_vectors(db)
+        documents.invalidate_cached_vectors(db)
 
 
 def _rewrite_pages(db: Connection) -> None:

@@ -23,7 +23,7 @@ VIOLATIONS_NAMED = 5
 class Attempt(Generic[T]):
     value: T | None
     violation: str
-    """Why there is no value."""
+    """What was wrong with the model's answer, if it gave no valid one."""
     text: str
     finish: str | None
     input_tokens: int

@@ -43,7 +43,7 @@ class Window:
         self._prompt_tokens = self._planned
 
     def room(self, reserved_chars: int, sample: str) -> float:
-        """In characters like those of `sample`. Infinite while no limit is known."""
+        """How many characters like those of `sample` fit. Infinite while no limit is known."""
         free = self._prompt_tokens - reserved_chars / CHARS_PER_TOKEN
         return free * (len(sample) / estimate(sample) if sample else CHARS_PER_TOKEN)
 

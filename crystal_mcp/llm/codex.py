@@ -1,7 +1,7 @@
 """Codex as a language model.
 
 It has no switch for "no tools". They come from features, MCP servers, settings and the model's
-catalogue entry, so each is turned off, and a rehearsal shows that none is left. That is repeated
+catalogue entry, so each is turned off, and a dry run shows that none is left. That is repeated
 for every call, as the user may add a server or update Codex at any time.
 """
 
@@ -52,7 +52,7 @@ async def ask(command: Command, instructions: str, prompt: str) -> Reply:
         f"--config=model_instructions_file={_quoted(file)}",
         _flag_against_skills(prompt),
     ]
-    await _rehearse(command, flags)
+    await _check_for_tools(command, flags)
     outcome = await command.run(*flags, "-", stdin=prompt)
     text = ""
     for line in outcome.output.split("\n"):
@@ -97,7 +97,7 @@ def _flag_against_skills(prompt: str) -> str:
     return f"--config=skills.config=[{skills}]"
 
 
-async def _rehearse(command: Command, flags: list[str]) -> None:
+async def _check_for_tools(command: Command, flags: list[str]) -> None:
     """Have Codex send a dummy prompt to us instead of its provider, and look for tools in it."""
     requests: list[dict[str, Any]] = []
 

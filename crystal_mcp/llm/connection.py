@@ -27,7 +27,7 @@ SENT_HEADERS = {
 }
 
 _replies: ContextVar[list[httpx2.Response]] = ContextVar("replies")
-"""Those of the call that `guarded` surrounds. An SDK's error does not lead back to them."""
+"""The HTTP replies of the call that `guarded` surrounds. An SDK's errors do not include them."""
 
 
 class _Reply(msgspec.Struct):
@@ -61,7 +61,7 @@ def connect(service: Service) -> httpx2.AsyncClient:
             event_hooks={"request": [sign], "response": [check]},
             # `guarded` limits the whole call, which a reply that trickles in cannot get around.
             timeout=None,
-            # A proxy is for the way out, and must not see what was meant to stay here.
+            # Requests to a service on this machine must not go through a proxy.
             trust_env=not is_local(service),
         )
     except (ValueError, httpx2.InvalidURL):

@@ -48,7 +48,10 @@ class PromptTooLong(ModelError):
 def failure(
     service: Service, what: str, advice: str, *, said: str = "", passing: bool = False
 ) -> ModelError:
-    """`said` is outside text, so it is the only part that could hold the key."""
+    """The error to raise.
+
+    `said` is the service's own text, the only part that could hold the key.
+    """
     if service.api_key:
         # Some services echo a key with its middle starred out.
         for part in (service.api_key, json.dumps(service.api_key)[1:-1]):
@@ -63,7 +66,10 @@ def failure(
 def refused(
     service: Service, status: int, body: str, headers: Mapping[str, str], address: str = ""
 ) -> ModelError:
-    """For an error reply. A coding client gives no address, and may give 0 for the status."""
+    """The error for a reply that refuses a call.
+
+    A coding client gives no address, and may give 0 for the status.
+    """
     provider, model = PROVIDERS[service.provider], model_name(service)
     is_command = provider.protocol == "command"
     said = _quoted(status, address, body)

@@ -96,7 +96,7 @@ def model_name(service: Service) -> str:
 
 
 def label(service: Service) -> str:
-    """Tells models apart. Where users choose the names, one name can be two models."""
+    """A name that identifies the model. Where users name models, the name alone is not enough."""
     name = f"{service.provider}:{model_name(service)}"
     if PROVIDERS[service.provider].requires_base_url and is_web_address(service.base_url):
         return f"{name}@{urlsplit(service.base_url).netloc}"
@@ -113,7 +113,7 @@ def api_url(service: Service) -> str:
 
 
 def ollama_url(service: Service, endpoint: str) -> str:
-    """In Ollama's own API, which tells what its OpenAI-compatible one does not."""
+    """An address in Ollama's own API, which reports more than its OpenAI-compatible one."""
     return f"{api_url(service).removesuffix('/v1')}/api/{endpoint}"
 
 

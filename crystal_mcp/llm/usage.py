@@ -13,7 +13,7 @@ CAP_REACHED = "The daily cap is reached"
 
 
 class CapReached(ModelError):
-    """No call was made."""
+    """The daily cap on tokens would be passed, so no call was made."""
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ def recent(db: Connection) -> list[Usage]:
 
 
 def check(db: Connection, cap: int, planned: int) -> None:
-    """A cap of 0 is none."""
+    """Raises `CapReached` if the planned tokens would pass the cap. A cap of 0 means no cap."""
     if cap and (used := today(db)) + planned > cap:
         raise CapReached(
             f"{CAP_REACHED} ({used:,} of {cap:,} tokens used). Work resumes tomorrow, "

@@ -64,7 +64,7 @@ def create(folder: Path, target: Path | None, stop: threading.Event | None = Non
 
 
 def create_daily(folder: Path, stop: threading.Event | None = None) -> Backup | None:
-    """If one is due and there is room. An older one goes only after the new one is verified."""
+    """Makes a backup if one is due and there is room. An older one goes once that is verified."""
     with closing(connect(folder)) as db, transaction(db, write=False):
         oldest = """SELECT min(created_at) FROM (
             SELECT created_at FROM sessions UNION ALL SELECT created_at FROM notes)"""
@@ -88,7 +88,7 @@ def create_daily(folder: Path, stop: threading.Event | None = None) -> Backup | 
 
 
 def has_room(folder: Path) -> bool:
-    """For a copy, with as much again left over."""
+    """Whether the disk has room for a copy, with as much again left over."""
     return shutil.disk_usage(folder).free > 2 * (folder / FILE_NAME).stat().st_size
 
 
@@ -98,7 +98,7 @@ def restorable(folder: Path) -> list[Path]:
 
 
 def cleaned_before(folder: Path, version: int) -> list[Path]:
-    """The copies, here or elsewhere, with text that this version of the rules has not seen."""
+    """The copies, here or elsewhere, with text that this version of redaction has not cleaned."""
 
     def is_older(file: Path) -> bool:
         flags = apsw.SQLITE_OPEN_READONLY | apsw.SQLITE_OPEN_URI

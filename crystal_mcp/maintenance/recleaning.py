@@ -1,4 +1,4 @@
-"""Takes all stored text through the way in again, once the rules for cleaning it have changed.
+"""Redacts and cleans all stored text again, after an upgrade has changed how that is done.
 
 Nothing else uses the store until that is done, so text that today's rules would redact reaches no
 agent and no model. Each short transaction records how far it got, so the work survives a kill.
@@ -62,7 +62,7 @@ def run(db: Connection) -> None:
 
 
 def _clean_next_messages(db: Connection) -> bool:
-    """Hidden ones too. False if none was left."""
+    """Cleans one batch, hidden messages included. False if none was left."""
     batch = _next_messages(db)
     changed_positions = defaultdict(list)
     for id, old in batch:

@@ -16,7 +16,7 @@ from crystal_mcp.store.index import ABANDONED, Place
 LEAST_SHARE = 0.5
 """Of the query's terms, weighted by rarity, that must stand close together."""
 RESERVED_SHARE = 0.2
-"""Of the results, how many they may take from live matches that have less of the query."""
+"""The share of the results in which abandoned matches may replace weaker live ones."""
 
 
 def add_matches(

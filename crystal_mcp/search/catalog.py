@@ -32,7 +32,7 @@ class Catalog:
 
     @cached_property
     def prose_size(self) -> Scores:
-        """Beside the average of its kind, since any note is short beside a conversation."""
+        """Relative to the average note or conversation, since notes are always much shorter."""
         size = self.zeros()
         for kind in self.is_note, ~self.is_note:
             size[kind] = _beside_average(self.words[kind])
@@ -102,7 +102,7 @@ class CatalogCache:
 
 
 def integers(listed: str | None) -> Ids:
-    """What `group_concat` made. One string crosses into Python ten times faster than rows."""
+    """Parses the result of `group_concat`. One string reaches Python ten times faster than rows."""
     return np.fromstring(listed or "", np.int64, sep=",")
 
 

@@ -48,7 +48,7 @@ def describe(db: Connection, match: Match, query: Query) -> Hit:
 
 
 def with_committers_first(ranker: Ranker, hits: list[Hit], allowed: Mask) -> list[Hit]:
-    """For a query that is a hash. Logs print it everywhere, and seldom at the length asked for."""
+    """For a commit's hash, puts the sessions that made it before those that only print it."""
     asked = ranker.query.text.strip("\"'`").split()
     if not commits.HASH.fullmatch(asked[-1] if asked else "") or asked[:-1] not in ([], ["commit"]):
         return hits

@@ -25,7 +25,7 @@ ROWS_FOR_PAIRS = 500_000
 
 @dataclass(frozen=True)
 class KeywordScores:
-    """By document."""
+    """The scores of one query, in arrays that are indexed by document id."""
 
     whole: Scores
     part: Scores
@@ -59,7 +59,7 @@ class TermCounts:
         return counts
 
     def learn_all(self, db: Connection) -> None:
-        """Ahead of the first search, in a process that will answer many."""
+        """Counts the common terms before the first search, in a process that will answer many."""
         for index in POSTINGS:
             common = rows(db, f"SELECT term, doc FROM {index}_terms WHERE doc >= ?", COMMON)
             self._common.update({(index, term): count for term, count in common})

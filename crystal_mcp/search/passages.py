@@ -21,17 +21,17 @@ NEARBY = 3
 # name it, but it is usually said close by.
 FROM_NEIGHBOUR, FROM_NEARBY_WORDS, FROM_DOCUMENT = 0.2, 0.6, 0.75
 FOR_LENGTH = 0.06
-"""Lost each time that a document is e times as long, as a long one matches anything somewhere."""
+"""A penalty on the logarithm of a document's length: a long one matches anything somewhere."""
 LONG_HISTORY = 3000
 """In passages."""
 FOR_SCRIPTS = 0.3
-"""Lost by a scripted run, whose prompt no person typed."""
+"""A penalty for a scripted run, whose prompt no person typed."""
 
 
 class PassageMatch(NamedTuple):
     row: int
     score: float
-    """Beside the other matches. The rest are absolute."""
+    """Relative to the other matches. The fields below are absolute."""
     cosine: float | None
     coverage: float
     """The share of the query, weighted by rarity, that the passage has."""
@@ -56,7 +56,7 @@ def best(ranker: Ranker, allowed: Mask, limit: int) -> list[PassageMatch]:
     words /= words.max() or 1
     cosine = _look_up(embedded, cosines, rows, np.nan)
     weight = MEANING_OF_CJK if ranker.query.is_cjk else MEANING
-    own = weight * _completed(cosine, words) + (1 - weight) * words
+    own = weight * _with_predicted_cosines(cosine, words) + (1 - weight) * words
 
     documents = rows >> POSITION_BITS
     usual = float(np.percentile(own, 10))
@@ -99,7 +99,10 @@ def novelty(ranker: Ranker, allowed: Mask) -> float:
 
 
 def _firsts(db: Connection, rows: Ids, order: Ids, limit: int) -> Iterator[tuple[int, bool]]:
-    """Each of `order` and whether it repeats a better one, until `limit` have differed."""
+    """Each passage of `order`, and whether it repeats a better one.
+
+    Ends at `limit` distinct ones.
+    """
     seen: set[int] = set()
     for n in order[: COPIES * limit].tolist():
         if len(seen) < limit:
@@ -108,7 +111,7 @@ def _firsts(db: Connection, rows: Ids, order: Ids, limit: int) -> Iterator[tuple
             seen.add(digest)
 
 
-def _completed(cosine: Scores, words: Scores) -> Scores:
+def _with_predicted_cosines(cosine: Scores, words: Scores) -> Scores:
     """A passage that has no vector yet gets the cosine that its keywords predict."""
     is_known = ~np.isnan(cosine)
     usual = np.mean((cosine - COSINE_PER_KEYWORDS * words)[is_known]) if is_known.any() else 0.2

@@ -32,7 +32,7 @@ class Period:
         self._is_set = bool(filters.since or filters.until)
 
     def count_reaching_outside(self, allowed: Mask) -> int:
-        """So many matches may be dropped, and the search must rank as many more."""
+        """How many matches `confine` might drop. The search must rank that many more."""
         if not self._is_set:
             return 0
         catalog = self._ranker.catalog

@@ -40,7 +40,10 @@ _SELECT = f"""SELECT {_STATUS}, iif(m.status = 'forgotten', 'Its note was forgot
 
 
 def resolve(db: Connection, uid: str, *, with_excluded: bool = False) -> int:
-    """The session to show for an id, or for the start of one. A copy leads to the whole."""
+    """The session to show for an id, or for the start of one.
+
+    A repeated session leads to its fork.
+    """
     uid = uid.strip()
     sessions = "sessions" if with_excluded else "shown_sessions"
     shown = f"SELECT coalesce(repeated_in, id) FROM {sessions} WHERE conversation_id AND "

@@ -55,7 +55,7 @@ def connect(folder: Path, *, bulk: bool = False) -> Connection:
     """Open the store, creating or upgrading it. A bulk writer gives way to other writers."""
     make_private_folder(folder)
     path = folder / FILE_NAME
-    acknowledged = last_write(folder)  # first, since it may only lag
+    acknowledged = last_write(folder)  # read before the store, which may be ahead of it
     if not _size(path) and (acknowledged is not None or any(folder.glob(f"{BACKUPS}/*.db"))):
         raise Damaged(str(path), "the file is empty" if path.exists() else "the file is missing")
     with explained(path), ExitStack() as on_failure:
@@ -123,7 +123,7 @@ def transaction(db: Connection, *, write: bool) -> Iterator[None]:
 
 @contextmanager
 def acknowledged_write(db: Connection) -> Iterator[None]:
-    """A change whose later loss will be noticed."""
+    """A write whose time is also recorded beside the store, so that its loss would be noticed."""
     with transaction(db, write=True):
         before, stamp = db.total_changes(), None
         yield
@@ -257,6 +257,6 @@ def last_write(folder: Path) -> int | None:
 
 
 def record_last_write(folder: Path, stamp: int) -> None:
-    """Only after a commit that has reached the disk, so that it can lag but never lead."""
+    """Call only after a commit has reached the disk: the file must never be ahead of the store."""
     with suppress(OSError):  # the write itself has succeeded
         replace_file(folder / LAST_WRITE_FILE, b"%d" % stamp, durable=False)

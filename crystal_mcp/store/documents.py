@@ -28,11 +28,11 @@ def stale(db: Connection) -> list[int]:
 
 
 def drop_centre(db: Connection, id: int) -> None:
-    """After text was taken out: the mean of its vectors still tells of that text."""
+    """Deletes the mean of a document's vectors, which would still reflect text that was erased."""
     db.execute("DELETE FROM centres WHERE document_id = ?", (id,))
     db.execute("UPDATE documents SET embedded = (passages = 0) WHERE id = ?", (id,))
 
 
-def void_cached_vectors(db: Connection) -> None:
-    """So that every server drops its copy of the vectors."""
+def invalidate_cached_vectors(db: Connection) -> None:
+    """Makes every server drop its copy of the vectors."""
     set_fact(db, "vector_epoch", os.urandom(8).hex())

@@ -13,7 +13,7 @@ ADVICE = "Its format may have changed: upgrade crystal, which then reads the fil
 
 
 def excuse(db: Connection, source: str) -> None:
-    """Some of its transcripts were forgotten, so files without messages are no sign of anything."""
+    """Records that a source had transcripts forgotten, so that empty ones raise no warning."""
     set_fact(db, f"forgot:{source}", 1)
 
 
@@ -24,7 +24,7 @@ def warnings(
     if not one(db, "SELECT 1 FROM transcripts WHERE source = ? LIMIT 1", source.name):
         return []
     name, found = source.display_name, []
-    # Those left out on purpose are no sign of anything.
+    # Transcripts that were left out on purpose do not suggest a new format.
     files = one(
         db,
         """SELECT count(*) FROM source_files JOIN transcripts USING (source, key)

@@ -22,7 +22,7 @@ _AMONG = "IN (SELECT value FROM json_each(?1))"
 
 
 def patterns(db: Connection) -> list[str]:
-    """Those that the store last went by."""
+    """The patterns that were last applied to the store."""
     return list(json.loads(fact(db, "exclusions") or "[]"))
 
 
@@ -104,7 +104,7 @@ def _rule_with_aliases(db: Connection, wanted: list[str]) -> ExclusionRule:
 def _wanted(db: Connection, config: Config) -> list[str]:
     try:
         return config.load().excluded_projects
-    except InvalidInput:  # settings that cannot be read lift nothing
+    except InvalidInput:  # unreadable settings leave the exclusions as they are
         return patterns(db)
 
 
@@ -125,7 +125,7 @@ def _adopt(db: Connection, wanted: list[str]) -> None:
 
 
 def _judge_sessions(db: Connection, in_force: ExclusionRule, documents: list[int]) -> bool:
-    """Returns whether any of them changed sides."""
+    """Returns whether any of them became excluded, or stopped being so."""
     families = f"""SELECT id, ifnull(conversation_id, id), project_key, project_name, cwd
         FROM sessions WHERE id {_AMONG}
             OR conversation_id IN (SELECT conversation_id FROM sessions WHERE id {_AMONG})"""

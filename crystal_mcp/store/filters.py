@@ -67,7 +67,7 @@ class Filters:
     project: str | None = None
     """A name, a key or an absolute folder."""
     keys: tuple[str, ...] | None = None
-    """Those of a project that has been looked up already."""
+    """The keys of a project that has been looked up already."""
     source: str | None = None
     kind: str | None = None
     since: int | None = None
@@ -135,7 +135,7 @@ class Filters:
         file: str | None = None,
         runs: str | None = None,
     ) -> "Filters":
-        """From the words of a request, which may say no more than these."""
+        """Makes filters from a request's arguments, which may set only these fields."""
         return cls(
             project,
             source=source,

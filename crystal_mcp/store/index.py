@@ -77,7 +77,7 @@ def catch_up(db: Connection, documents: Iterable[int], stop: threading.Event) ->
 
 
 def update_now(db: Connection, document: int) -> None:
-    """For a note, which is small, and must be searchable when its transaction commits."""
+    """Indexes a note at once. It is small, and must be searchable when its transaction commits."""
     _apply(db, list(filter(None, [_analyse(db, document)])))
 
 

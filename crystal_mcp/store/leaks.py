@@ -48,11 +48,11 @@ class Mask:
         return bool(self and self._spans(b"\0".join(_texts(value))))
 
     def fields(self, record: T) -> T:
-        """For a dataclass or a struct."""
+        """Masks each field of a dataclass or a struct."""
         return msgspec.convert(self(msgspec.to_builtins(record)), type(record)) if self else record
 
     def json(self, text: str) -> str:
-        """Only its values, so that it stays JSON."""
+        """Masks only the values of some JSON, so that it stays valid."""
         if not self:
             return text
         value = msgspec.json.decode(text)
@@ -95,7 +95,8 @@ class Mask:
     def _heads(self, lowered: bytes) -> Iterator[Span]:
         """Where a shortened field ends in the start of a forgotten string.
 
-        A hash matches only the whole string, so this finds those that the mask has met whole.
+        Only a hash of each string is stored, and a hash cannot match a part. So this finds only the
+        strings that this mask has already found whole in another text.
         """
         for spelling in self._met:
             for start, _ in needles.find_exactly(lowered, [spelling[:SHORTEST_HEAD]]):

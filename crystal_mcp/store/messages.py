@@ -205,7 +205,7 @@ def overwrite(db: Connection, id: int, row: Row) -> None:
 
 
 def _say_the_same(stored: str, text: str) -> bool:
-    """But for blank space at the ends, and what today's way in takes out."""
+    """Whether the stored text equals the new one once it is stripped, or redacted again."""
     return stored.strip() == text.strip() or cleaned(stored).strip() == text.strip()
 
 

@@ -56,7 +56,7 @@ def cut(messages: Iterable[tuple[int, str]], start: int = 0) -> Iterator[tuple[P
 
 
 def _end_of_piece(text: str, start: int) -> int:
-    if len(text) - start <= SIZE + SIZE // 4:  # rather than leave a scrap
+    if len(text) - start <= SIZE + SIZE // 4:  # so that no tiny passage is left over
         return len(text)
     earliest, latest = start + SIZE // 2, start + SIZE
     for ending in ("\n", ". ", "。", " ", "，"):

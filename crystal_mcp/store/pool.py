@@ -39,7 +39,8 @@ class _Thread(aiosqlite.Connection):
     async def transact(self, work: Callable[[Connection], T], config: Config, *, write: bool) -> T:
         db = cast(Connection, self._conn)
 
-        # One hop for the whole transaction, so a cancelled task cannot leave it half done.
+        # The thread runs the whole transaction at once, so a cancelled task cannot leave it half
+        # done.
         def run() -> T:
             if not write:
                 with transaction(db, write=False):

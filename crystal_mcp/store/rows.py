@@ -38,7 +38,7 @@ def masked(row: Row, mask: Mask) -> Row:
 
 
 def all_masked(rows: Sequence[Row], mask: Mask) -> Sequence[Row]:
-    """Most hold no forgotten string, and one search through many is much the quicker."""
+    """Masks many rows. Most hold no forgotten string, so they are first searched all at once."""
     texts = [(row.tool, row.files, unpack_utf8(row.body)) for row in rows]
     return [masked(row, mask) for row in rows] if mask.holds(texts) else rows
 

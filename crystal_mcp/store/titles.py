@@ -12,11 +12,11 @@ TOPIC = """(SELECT substr(body, start + 1, stop - start) FROM topics
 """In SQL, the words of the topic of the sessions row `c`."""
 VAGUE_BRANCH = "(SELECT c.branch FROM topics WHERE session_id = c.id AND is_vague)"
 SEARCHED = f"ifnull(c.title, concat_ws(' ', ifnull({TOPIC}, c.opening), {VAGUE_BRANCH}))"
-"""All that its title is cut from."""
+"""In SQL, all the text that its title may come from."""
 
 
 def of(db: Connection, session: int, *, given: bool = True) -> str:
-    """Without `given`, its topic even if it has a title."""
+    """A conversation's title. With `given` false, its topic even if it has a title."""
     select = f"SELECT title, {TOPIC}, {VAGUE_BRANCH}, opening FROM sessions c WHERE id = ?"
     title, words, branch, opening = one(db, select, session)
     if title and given and not _is_the_prompt(title, opening):

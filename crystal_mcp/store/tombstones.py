@@ -6,9 +6,9 @@ from crystal_mcp.store.db import Connection, column, one
 from crystal_mcp.text import times
 
 LAPSED = "lapsed"
-"""Beside a note's tombstone, if nobody named the note. Its subject may get a note again."""
+"""Added to a note's tombstone if the note went only as a side effect, and so may be made again."""
 DROPPED = "dropped"
-"""Beside both of those, if the note only went because its extractor no longer finds it."""
+"""Added as well as `LAPSED`, if the note only went because its extractor no longer finds it."""
 
 
 def has(db: Connection, kind: str, uid: str | None) -> bool:
@@ -34,7 +34,7 @@ def add_all(db: Connection, kind: str, uids: Iterable[str]) -> None:
 
 
 def endings(db: Connection, kind: str, start: str) -> list[str]:
-    """The rest of each uid that starts so, for tombstones that carry a value."""
+    """What follows `start` in each uid that begins with it. Some tombstones carry a value there."""
     select = """SELECT substr(uid, length(?2) + 1) FROM tombstones
         WHERE kind = ?1 AND uid > ?2 AND uid < ?2 || char(1114111)"""
     return column(db, select, kind, start)

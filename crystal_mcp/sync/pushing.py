@@ -12,7 +12,7 @@ from crystal_mcp.sync.outbox import Pending
 
 
 def entries_for(db: Connection, change: Pending, me: str) -> list[Entry]:
-    """None for a conversation, which is too large to hold, and is read run by run."""
+    """The entries to send. Empty for a conversation, which is large and so is sent in parts."""
     match change.kind:
         case "note":
             return notes.unsent(db, change.uid, me)

@@ -135,7 +135,7 @@ def _broken_up(data: bytes, search: Callable[[bytes], Iterator[Span]]) -> Iterat
 
 
 def _is_the_string(broken: bytes, letters: int) -> bool:
-    """Rather than other text that happens to have the same letters."""
+    """Whether this is the string broken up, rather than other text with the same letters."""
     if letters >= UNMISTAKABLE_SKELETON:
         return True
     is_interrupted = b"\n" in broken or b"\\" in broken
@@ -163,7 +163,7 @@ def _skeleton_offsets(data: bytes) -> Any:
 
 
 def _find_hashed(data: bytes, needles: Sequence[Needle]) -> Iterator[Span]:
-    """In pieces that fit the processor's cache."""
+    """Searches in pieces that fit the processor's cache."""
     by_length: dict[int, list[Needle]] = defaultdict(list)
     for needle in needles:
         if needle.length <= len(data):

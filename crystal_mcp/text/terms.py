@@ -68,7 +68,7 @@ def distinct_terms(utf8: bytes) -> str:
 
 
 def without_line_numbers(listing: bytes) -> bytes:
-    """They are a fifth of a listing's terms, and would answer every search for a 404."""
+    """Line numbers are a fifth of a listing's terms, and would answer every search for a 404."""
     return _LINE_NUMBER.sub(b"\n", b"\n" + listing)
 
 

@@ -94,7 +94,7 @@ def has_work(db: Connection) -> bool:
 
 
 def recover(db: Connection) -> None:
-    """For a new runner: whatever is marked as running belonged to one that died."""
+    """Requeues the jobs that are marked as running. They belonged to a runner that died."""
     db.execute("UPDATE jobs SET status = 'queued' WHERE status = 'processing'")
 
 
@@ -114,7 +114,7 @@ def running(db: Connection) -> set[int]:
 
 
 def move_on_to_relations(db: Connection, job: Job, note: int) -> Job:
-    """The same row, so that a conversation counts once and a kill loses neither step."""
+    """Turns a summary's job into one that links its note, so that a kill loses neither step."""
     step = "UPDATE jobs SET kind = 'relate', target = ?, attempts = 0 WHERE id = ?"
     db.execute(step, (note, job.id))
     return Job(job.id, "relate", note, 0)
@@ -126,7 +126,7 @@ def complete(db: Connection, job: Job) -> None:
 
 
 def postpone(db: Connection, job: Job, error: str | None) -> None:
-    """With no error, it does not count as an attempt."""
+    """Puts a job back to wait. Without an error, that does not count as an attempt."""
     db.execute(
         """UPDATE jobs SET status = 'queued', attempts = attempts + (?1 IS NOT NULL), error = ?1
         WHERE id = ?2""",

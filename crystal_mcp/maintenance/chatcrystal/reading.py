@@ -43,7 +43,9 @@ class Database:
 
 @contextmanager
 def opened(file: Path) -> Iterator[Database]:
-    """As immutable: its header says WAL, so even reading would leave files beside it."""
+    """Opens the file as immutable: its header says WAL, so even reading would leave files beside
+    it.
+    """
     flags = apsw.SQLITE_OPEN_READONLY | apsw.SQLITE_OPEN_URI
     try:
         with closing(apsw.Connection(f"{file.as_uri()}?immutable=1", flags=flags)) as connection:
@@ -60,7 +62,7 @@ def is_demo(conversation_id: object) -> bool:
 
 
 def is_placeholder(conversation: Row) -> bool:
-    """A row that only gives a memory something to hang on."""
+    """An empty conversation, which ChatCrystal makes because each memory must belong to one."""
     return as_text(conversation["id"]).startswith("memory:")
 
 
@@ -87,7 +89,7 @@ def excerpt(conversation: Row, messages: list[Row]) -> Excerpt:
 
 
 def uuid_of(note: Row) -> str:
-    """The same at each run, which is what makes a migration repeatable."""
+    """A uuid that is the same at each run, so that a migration can be repeated."""
     identity = f"chatcrystal:{note['id']}:{note['conversation_id']}:{note['created_at']}"
     return str(uuid5(NAMESPACE_URL, identity))
 

@@ -9,7 +9,7 @@ from crystal_mcp.store.db import Connection, column, one, rows, set_fact
 from crystal_mcp.store.encoding import LAST_POSITION, POSITION_BITS, span
 
 NAMELESS = "recovered-"
-"""With a number, the id of a session of which only messages were left."""
+"""The start of the id that is made up for a session of which only messages were left."""
 
 _OWNERS = f"""
 INSERT OR IGNORE INTO sessions (id, uid, source, created_at, updated_at)
@@ -41,7 +41,7 @@ UPDATE documents SET length = ifnull((
 
 
 def reconcile(db: Connection) -> None:
-    """While references are not enforced. What has lost its owner gets one, or else goes."""
+    """Gives orphaned rows a new parent, or deletes them. Foreign keys must be off."""
     db.execute(_OWNERS).fetchall()
     broken = 'SELECT DISTINCT "table", fkid FROM pragma_foreign_key_check'
     described = """SELECT "table", on_delete, group_concat("from" ORDER BY seq)
@@ -67,7 +67,7 @@ def derive(db: Connection) -> None:
 
 
 def drop_stand_ins(db: Connection) -> None:
-    """The nameless sessions whose transcripts have since been read again."""
+    """Deletes the made-up sessions whose transcripts have since been read again."""
     repeated = """SELECT 1 FROM sessions other WHERE id != ?1 AND NOT EXISTS (
         SELECT 1 FROM messages own WHERE session_id = ?1 AND NOT EXISTS (
             SELECT 1 FROM messages WHERE (session_id, key, digest) = (other.id, own.key, own.digest)

@@ -48,21 +48,21 @@ class Repair:
     lost_notes: int
     may_have_lost_more: bool
     drawn_from: list[str]
-    """The files that gave something."""
+    """The files from which rows were recovered."""
     replaced: str | None
     """Where the damaged store is kept."""
 
 
 def run(folder: Path) -> Rebuilt | None:
-    """None if the store is sound."""
+    """Rebuilds a damaged store. Returns None if the store is sound."""
     try:
         with closing(connect(folder)) as db, transaction(db, write=False):
             integrity.check(db)
         return None
     except Damaged as error:
         damage = error.cause
-    with restoring.alone(folder), restoring.workshop(folder) as workshop:
-        with closing(connect(workshop, bulk=True)) as db, ExitStack() as files:
+    with restoring.alone(folder), restoring.staging_folder(folder) as staging:
+        with closing(connect(staging, bulk=True)) as db, ExitStack() as files:
             db.pragma("foreign_keys", False)
             db.config(apsw.SQLITE_DBCONFIG_ENABLE_TRIGGER, 0)
             with transaction(db, write=True):
@@ -74,15 +74,15 @@ def run(folder: Path) -> Rebuilt | None:
                     set_fact(db, CLEANED_BY, 0)  # a backup may be older than today's rules
             knows_all = bool(copies) and _knows_all(copies[0], folder)
             has_all_notes = knows_all and copies[0].has_whole("notes")
-        with closing(connect(workshop)) as db, transaction(db, write=True):
+        with closing(connect(staging)) as db, transaction(db, write=True):
             mending.derive(db)
             integrity.check(db)
-        kept = restoring.put_in_place(folder, workshop / FILE_NAME)
+        kept = restoring.put_in_place(folder, staging / FILE_NAME)
     return Rebuilt(damage, list(dict.fromkeys(used)), kept, lengths, has_all_notes, knows_all)
 
 
 def conclude(db: Connection, rebuilt: Rebuilt) -> Repair:
-    """Once the transcripts have been read again."""
+    """Finishes a repair, once the transcripts have been read again."""
     mending.drop_stand_ins(db)
     held = "SELECT id, (SELECT count(*) FROM messages WHERE session_id = s.id) FROM sessions s"
     lost_messages = sum(max(0, rebuilt.lengths.get(id, 0) - n) for id, n in rows(db, held))

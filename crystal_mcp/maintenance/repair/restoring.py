@@ -52,7 +52,7 @@ def restore(folder: Path, source: Path) -> Restored:
     if store.exists() and source.samefile(store):
         raise InvalidInput(f"{source} is the store itself. Give a file from `crystal backup`.")
     make_private_folder(folder)
-    with alone(folder), workshop(folder) as scratch:
+    with alone(folder), staging_folder(folder) as scratch:
         staged = scratch / FILE_NAME
         # What is verified is a private copy, which nothing can change before it is used.
         try:
@@ -77,7 +77,7 @@ def restore(folder: Path, source: Path) -> Restored:
 
 
 def _tombstones(store: Path) -> list[tuple[str, str]]:
-    """As many as a damaged store still gives. SQLite would delete the log of an empty one."""
+    """The tombstones that can still be read. Opening an empty store would delete its log."""
     found: list[Any] = []
     if store.exists() and store.stat().st_size:
         with suppress(apsw.Error), closing(open_file(store, apsw.SQLITE_OPEN_READONLY)) as db:
@@ -86,12 +86,11 @@ def _tombstones(store: Path) -> list[tuple[str, str]]:
 
 
 def put_in_place(folder: Path, staged: Path) -> str | None:
-    """Make the store in a workshop the real one. Returns where the earlier one is kept."""
+    """Make the store in a staging folder the real one. Returns where the earlier one is kept."""
     with closing(connect(staged.parent)) as new:  # which upgrades an older format
         new.pragma("journal_mode", "wal")
-        with acknowledged_write(
-            new
-        ):  # so that it counts as later than any write to the earlier store
+        # So that it counts as later than any write to the earlier store.
+        with acknowledged_write(new):
             new.execute("REPLACE INTO facts VALUES (?, ?)", (LAST_WRITE, last_write(folder)))
     store, kept = folder / FILE_NAME, new_file(folder / BACKUPS, "replaced")
     if not (store.exists() and _overwrite(folder, staged, kept)):
@@ -101,14 +100,14 @@ def put_in_place(folder: Path, staged: Path) -> str | None:
 
 
 @contextmanager
-def workshop(folder: Path) -> Iterator[Path]:
+def staging_folder(folder: Path) -> Iterator[Path]:
     """A data folder for a store that is being put together."""
     with TemporaryDirectory(".tmp", ".", folder) as scratch:
         yield Path(scratch)
 
 
 def _overwrite(folder: Path, staged: Path, kept: Path) -> bool:
-    """As one transaction, after keeping a copy. False if the store is too damaged for that."""
+    """Replaces the store in one transaction, after keeping a copy. False if it is too damaged."""
     try:
         with suppress(TooNew):  # going back to an earlier version takes a restore
             connect(folder).close()
@@ -141,7 +140,7 @@ def _move_in(store: Path, staged: Path, kept: Path) -> None:
 
 @contextmanager
 def alone(folder: Path) -> Iterator[None]:
-    """A server keeps what it has read of the store, and would rank by that afterwards."""
+    """Keeps servers away, since they cache the store and would go on ranking by the old one."""
     with ExitStack() as held:
         try:
             for name in _LOCKS:

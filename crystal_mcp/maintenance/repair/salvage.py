@@ -15,7 +15,7 @@ from crystal_mcp.store.encoding import split_id
 # Indexes are rebuilt, and transcripts are read again from their start.
 LEFT_BEHIND = """passages vectors centres touched_files catalog_changes note_signatures unextracted
     transcripts source_files commits pull_requests command_runs topics""".split()
-# Their rows are like no others, and so can be told without the tree that held them.
+# Their rows have a unique shape, and so can be recognised on pages that no table leads to.
 RECOGNISABLE = ("sessions", "messages", "notes", "note_revisions", "tombstones")
 OWNERS = {"messages": "sessions", "note_revisions": "notes"}
 
@@ -132,7 +132,7 @@ def _reserve_ids(db: Connection, copies: Sequence[Copy]) -> None:
 
 
 def _take(table: _Table, copy: Copy, owners: set[int] | None) -> bool:
-    """Whether the copy has the whole table."""
+    """Copies a table's rows. Returns whether the copy had the whole table."""
 
     def add(row: Row | None) -> bool:
         if row and owners is not None:

@@ -49,7 +49,7 @@ def adopt(db: Connection, name: str) -> None:
 def start_over(db: Connection) -> None:
     db.execute("DELETE FROM vectors; DELETE FROM centres")
     db.execute("UPDATE documents SET embedded = (passages = 0)")
-    documents.void_cached_vectors(db)
+    documents.invalidate_cached_vectors(db)
 
 
 def unembedded(db: Connection, plan: Plan, limit: int = -1) -> list[int]:
@@ -86,12 +86,12 @@ def pending(db: Connection, plan: Plan, limit: int) -> Batch:
 
 
 def save(db: Connection, name: str, batch: Batch, vectors: Sequence[bytes]) -> None:
-    """Drops what was overtaken while the model ran: by a new text, or by another model."""
+    """Skips the vectors whose text or model was replaced while they were being computed."""
     if model(db) != name:
         return
     set_fact(db, "vector_problem", None)
     size = one(db, "SELECT length(vector) FROM vectors LIMIT 1")
-    if size and vectors and size != len(vectors[0]):  # another model answers to the name now
+    if size and vectors and size != len(vectors[0]):  # the name now stands for a different model
         start_over(db)
     db.executemany(
         """INSERT OR IGNORE INTO vectors (passage_id, vector)

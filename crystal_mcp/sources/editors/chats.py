@@ -59,7 +59,7 @@ def turns_of(thread: Thread, skipped: Counter[str]) -> list[Turn]:
 
 
 def text_id(text: str) -> str:
-    """For a record without an id of its own. Its position would change with a rewrite."""
+    """An id for a record that has none. Its position will not do, since a rewrite changes that."""
     return f"{key_of(text) % 2**64:016x}"
 
 
@@ -89,7 +89,7 @@ class _Cursor(Struct):
 
 
 def follow(copies: Sequence[Chat], cursor: bytes | None) -> Iterator[Batch]:
-    """What the best of `copies` adds, unless the store has the chat from a better one."""
+    """The new messages of the best of `copies`. Nothing, if a better copy was stored before."""
     saved = msgpack.decode(cursor, type=_Cursor) if cursor else _Cursor()
     filled = [chat for chat in copies if chat.turns]
     best = max(filled, key=_rank, default=None)

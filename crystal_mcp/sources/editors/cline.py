@@ -191,7 +191,7 @@ class _Reader:
         thread.say(f"{call}:answer", "user", answers.less_choices(said, offered or ()), at)
 
     def _text(self, block: Record) -> str:
-        """Less the description of the workspace that ends every request."""
+        """A block's text, without the description of the workspace that ends every request."""
         text = prose(block, "text", self.skipped).strip()
         before, found, details = text.rpartition(_ENVIRONMENT)
         if not found or not details.endswith("</environment_details>"):

@@ -43,7 +43,7 @@ def settings_folders(home: Path, environ: Mapping[str, str]) -> list[Path]:
 
 
 def global_state(user: Path) -> list[Path]:
-    """The two files alone, since extensions write all day to the folder round them."""
+    """The database and its log. Their folder is not watched, as extensions write to it all day."""
     return [user / GLOBAL / STATE, user / GLOBAL / f"{STATE}-wal"]
 
 

@@ -59,7 +59,7 @@ def keys_of_folder(db: Connection, found: Project) -> list[str]:
 
 
 def record(db: Connection, found: Project, at: int | None = None) -> str:
-    """Returns the key for new work there. `at` dates a sighting that the disk does not bear out."""
+    """Returns the key for new work there. `at` is its time, if only a record shows it."""
     if found.folder is None:
         return found.key
     key, earlier = recognise(db, found)
@@ -228,7 +228,7 @@ def _is_same_repository(seen: Sighting, found: Project, disk: OnDisk, commits: s
 
 
 def _became_repository(seen: Sighting, disk: OnDisk) -> bool:
-    """By `git init`. A clone takes the place of a folder, rather than carrying it on."""
+    """Whether `git init` made the folder a repository. A clone in its place is a new project."""
     if seen.is_repository or not seen.inode:
         return not seen.is_repository
     return not disk.cloned_from and projects.inode_of(seen.folder or "") in (seen.inode, None)

@@ -64,12 +64,12 @@ def prefer(db: Connection, key: str, other: str) -> None:
 
 
 def split(db: Connection, leaving: list[str]) -> None:
-    """Make a project of their own of some of a project's keys."""
+    """Split some of a project's keys off into a new project."""
     staying = [key for key in keys_of(db, *leaving) if key not in leaving]
     for key in leaving:
         for other in staying:
             _set(db, key, other, is_joined=False)
-    # Either side may have hung together only through the other.
+    # The keys on one side may have been linked only through keys on the other.
     for first, *rest in (leaving, staying):
         for key in rest:
             _set(db, first, key, is_joined=True)

@@ -41,7 +41,7 @@ def read(data: Record, session: Session, place: Path) -> Chat:
 
 
 def opening(data: Record) -> str | None:
-    """What tells the first request from that of any other session."""
+    """A key for the session's first request, which its exports and forks share."""
     first = next(iter(listed(data.get("requests"))), None)
     id = string(dig(first, "requestId"))
     if id:

@@ -37,7 +37,7 @@ DAMAGED_STORE, TRANSCRIPT, TAB, AGENT_STORE, COMPOSER = range(5)
 
 
 def take(thread: Thread, id: str, tool: str, arguments: object, at: int | None) -> None:
-    # Named in full, so that a call of crystal's own tools is known for one.
+    # Named in full, so that calls of crystal's own tools are recognised.
     if tool == "CallMcpTool" and (inner := string(dig(arguments, "toolName"))):
         tool = f"mcp__{string(dig(arguments, 'server'))}__{inner}"
         arguments = dig(arguments, "arguments")

@@ -85,7 +85,7 @@ class Dialogue:
 
 
 def _time(text: str) -> int | None:
-    """Not by `strptime`, whose names of months follow the user's locale."""
+    """Parses a prompt's timestamp. `strptime` would expect the months in the user's language."""
     found = _TIMESTAMP.search(text)
     if not found:
         return None

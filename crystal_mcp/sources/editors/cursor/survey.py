@@ -16,7 +16,10 @@ from crystal_mcp.sources.reading import database
 from crystal_mcp.text.values import dig, listed, loaded, string
 
 ACTIVE_CHATS = 20
-"""So many are looked at closely after each write: a reply can grow while its chat's row doesn't."""
+"""How many recent chats are read after each write.
+
+A reply can grow while its chat's row doesn't.
+"""
 LAST_BUBBLES = 5
 USUAL_BUBBLE_BYTES = 8000
 
