@@ -47,7 +47,7 @@ def draft(db: Connection, conversation_id: str, position: int) -> Draft:
 
 
 def keep(db: Connection, content: Content, *, everywhere: bool) -> Note:
-    """The note is filed with the conversation of its evidence, and is excluded if that one is."""
+    """The note copies its evidence, so it is excluded and forgotten with that conversation."""
     conversation_id = content.evidence[0].conversation_id
     select = """SELECT c.uid, c.project_key, c.project_name, c.cwd, c.branch FROM sessions s
         JOIN sessions c ON c.id = s.conversation_id WHERE s.id = ?"""

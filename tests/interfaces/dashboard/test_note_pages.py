@@ -83,12 +83,16 @@ async def test_kept_output_is_code_and_is_excluded_with_its_conversation(site, c
     assert (await site.get(f"/notes/{note.id}")).status_code == 404
 
 
-async def test_a_kept_note_outlasts_its_conversation(site, crystal, session):
+async def test_a_kept_note_is_forgotten_with_the_conversation_that_it_copies(
+    site, crystal, session
+):
     note = await posted_note(site, crystal, conversation=session.id, position=3, project="shop")
 
-    await crystal.forget(await crystal.would_forget(conversations=[session.id]))
+    plan = await crystal.would_forget(conversations=[session.id])
+    assert note.id in plan.notes
+    await crystal.forget(plan)
 
-    assert "<strong>two</strong> slots" in (await site.get(f"/notes/{note.id}")).text
+    assert (await site.get(f"/notes/{note.id}")).status_code == 404
 
 
 async def test_a_message_that_is_not_there_cannot_be_kept(site, session):
