@@ -7,8 +7,6 @@ from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from msgspec import json
-
 from crystal_mcp.api.memory import GIT_SECONDS
 from crystal_mcp.memory.validity import checking
 from crystal_mcp.models import Conversation, OutcomeType
@@ -17,7 +15,7 @@ from crystal_mcp.models.projects import ProjectSummary
 from crystal_mcp.notes import reading
 from crystal_mcp.notes.relations import Edge
 from crystal_mcp.store import conversations
-from crystal_mcp.store.db import Connection, column, one, rows
+from crystal_mcp.store.db import Connection, column, json_list, one, rows
 from crystal_mcp.store.filters import SAID_IN, Filters
 from crystal_mcp.store.projects import listing, shown_name
 from crystal_mcp.text.values import well_formed
@@ -149,7 +147,7 @@ def _network(
         FROM json_each(?) CROSS JOIN notes n ON n.id = value ORDER BY key"""
     nodes = {
         id: Point(id, title, outcome, links[id], id in found)
-        for id, title, outcome in rows(db, described, json.encode(drawn).decode())
+        for id, title, outcome in rows(db, described, json_list(drawn))
     }
     between = [Edge(*edge) for edge in edges if edge[0] in nodes and edge[1] in nodes]
     return Network(list(nodes.values()), between, len(ids))

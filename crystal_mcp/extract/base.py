@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Generic, TypeVar
 
+from crystal_mcp.projects.paths import relative_path
 from crystal_mcp.sources.base import Action, Role
 from crystal_mcp.store.db import Connection, one, rows
 from crystal_mcp.store.encoding import row_id, span, unpack
@@ -82,7 +83,7 @@ class StoredSession:
 
     def relative(self, path: str) -> str:
         """A file's path from the session's folder, if it is in there."""
-        return path.removeprefix(f"{self.cwd}/").removeprefix(f"{self.cwd}\\")
+        return relative_path(path, self.cwd)
 
     def messages(self, back: int = 0) -> list[StoredMessage]:
         """The new messages, after `back` positions of earlier ones. None is abandoned."""

@@ -1,7 +1,7 @@
-"""Notes that rules extract. A finding is what one message gives, and a note joins its findings.
+"""Notes that need no model. A finding is what one message gives, and a note joins its findings.
 
 So a note follows its conversations: it grows when one repeats it, shrinks when one is forgotten,
-and goes when the rules no longer find it. What a person did to it holds throughout.
+and goes when its extractor no longer finds it. What a person did to it holds throughout.
 """
 
 from abc import abstractmethod
@@ -10,8 +10,6 @@ from dataclasses import dataclass, replace
 from typing import ClassVar, NamedTuple
 from uuid import NAMESPACE_URL, uuid5
 
-from msgspec import json
-
 from crystal_mcp.extract import EXTRACTORS, load
 from crystal_mcp.extract.base import Extractor, StoredSession
 from crystal_mcp.extract.summaries.material import origin_of
@@ -19,7 +17,7 @@ from crystal_mcp.models.notes import QUOTING_KINDS, WRITTEN_KINDS, Content, Orig
 from crystal_mcp.notes import content as contents
 from crystal_mcp.notes import writing
 from crystal_mcp.store import index, leaks, projects, tombstones
-from crystal_mcp.store.db import Connection, column, one, rows
+from crystal_mcp.store.db import Connection, column, json_list, one, rows
 from crystal_mcp.store.tombstones import DROPPED, LAPSED
 
 MOST_EVIDENCE = 20
@@ -196,7 +194,7 @@ class NoteExtractor(Extractor[list[Finding]]):
     def _take_back(self, db: Connection, subjects: list[str], former_subject: str) -> None:
         """Sessions come in no order, so a later one may have given the finding already."""
         select = f"SELECT rowid, content FROM findings WHERE subject {_AMONG} AND content NOTNULL"
-        for row, saved in rows(db, select, _listed(subjects)):
+        for row, saved in rows(db, select, json_list(subjects)):
             if self.former_subject(decode(saved)) == former_subject:
                 db.execute("DELETE FROM findings WHERE rowid = ?", (row,))
 
@@ -208,7 +206,7 @@ class NoteExtractor(Extractor[list[Finding]]):
         select = f"""SELECT id, edited != '[]', ifnull(audience, 'nobody') FROM notes
             LEFT JOIN sync_projects ON key = project_key WHERE uuid {_AMONG}
             AND NOT retired AND superseded_by IS NULL ORDER BY at DESC, uuid"""
-        current = rows(db, select, _listed(uuids)) if len(uuids) > 1 else []
+        current = rows(db, select, json_list(uuids)) if len(uuids) > 1 else []
         for id, is_edited, audience in current[1:]:
             newest, _, its_audience = current[0]
             if not is_edited and audience in ("nobody", its_audience):
@@ -230,7 +228,7 @@ class NoteExtractor(Extractor[list[Finding]]):
         if self._was_forgotten_formerly(db, session.project_key, finding):
             return None
         candidates = _notes_about(db, subject)
-        # New rules, or a secret that was taken out, give the same finding a new subject.
+        # A newer extractor, or a secret that was taken out, gives a finding a new subject.
         for row in earlier:
             if row.subject not in subjects and _inherits(db, row.uuid, subject, candidates):
                 return row.uuid
@@ -283,7 +281,7 @@ def only_from(db: Connection, sessions: Collection[int]) -> list[int]:
 def withdraw(db: Connection, sessions: Collection[int]) -> list[int]:
     """Take sessions out of the notes that outlive them, history included. Returns those notes."""
     kept = {id: uuid for id, uuid in _drawn_from(db, sessions) if _survives(db, uuid, sessions)}
-    db.execute(f"DELETE FROM findings WHERE session_id {_AMONG}", (_listed(sessions),))
+    db.execute(f"DELETE FROM findings WHERE session_id {_AMONG}", (json_list(sessions),))
     extractors = _extractors()
     for id, uuid in kept.items():
         kind = one(db, "SELECT kind FROM findings WHERE uuid = ? LIMIT 1", uuid)
@@ -330,15 +328,15 @@ def _drawn_from(db: Connection, sessions: Collection[int]) -> list[tuple[int, st
             OR EXISTS (SELECT 1 FROM note_revisions r, json_each(r.content, '$.evidence') quoted
                 WHERE r.note_id = n.id
                 AND quoted.value ->> 'conversation_id' IN (SELECT uid FROM given)))"""
-    others = _listed([*WRITTEN_KINDS, "imported-conversation"])
-    return rows(db, select, _listed(sessions), others) if sessions else []
+    others = json_list([*WRITTEN_KINDS, "imported-conversation"])
+    return rows(db, select, json_list(sessions), others) if sessions else []
 
 
 def _survives(db: Connection, uuid: str, sessions: Collection[int]) -> bool:
     select = f"""SELECT edited != '[]' OR EXISTS (
         SELECT 1 FROM findings f WHERE f.uuid = n.uuid AND session_id NOT {_AMONG})
         FROM notes n WHERE uuid = ?"""
-    return bool(one(db, select, _listed(sessions), uuid))
+    return bool(one(db, select, json_list(sessions), uuid))
 
 
 def _keep_only_edits(db: Connection, note: int) -> None:
@@ -390,7 +388,3 @@ def _versions(db: Connection, uuid: str) -> list[Content]:
 def _encoded(db: Connection, finding: Finding) -> str:
     """Its text was redacted with its messages, but a string may have been forgotten since."""
     return contents.encode(leaks.mask(db).fields(finding.content))
-
-
-def _listed(values: Iterable[object]) -> str:
-    return json.encode(list(values)).decode()

@@ -10,8 +10,6 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from msgspec import json
-
 from crystal_mcp.config import PREFIX, Config
 from crystal_mcp.errors import CrystalError
 from crystal_mcp.ingest import underway
@@ -19,7 +17,7 @@ from crystal_mcp.ingest.plan import Plan
 from crystal_mcp.models import Import
 from crystal_mcp.sources import enabled_names
 from crystal_mcp.store import documents, projects
-from crystal_mcp.store.db import Connection, one, set_fact
+from crystal_mcp.store.db import Connection, json_list, one, set_fact
 from crystal_mcp.store.pool import Store
 from crystal_mcp.system import pauses
 from crystal_mcp.text.values import well_formed
@@ -141,5 +139,5 @@ def _conclude(db: Connection, sessions: set[int]) -> int:
     projects.catch_up(db)
     count = """SELECT count(DISTINCT conversation_id) FROM sessions
         WHERE id IN (SELECT value FROM json_each(?))"""
-    conversations: int = one(db, count, json.encode(sessions).decode())
+    conversations: int = one(db, count, json_list(sessions))
     return conversations

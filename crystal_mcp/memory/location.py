@@ -1,12 +1,11 @@
 """Which project a request is about, under every key that the store may know it by."""
 
-import json
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from crystal_mcp import projects
 from crystal_mcp.store import projects as stored
-from crystal_mcp.store.db import Connection, column, one
+from crystal_mcp.store.db import Connection, column, json_list, one
 from crystal_mcp.store.filters import Filters
 
 NO_HISTORY = (
@@ -45,7 +44,7 @@ def locate(db: Connection, key: str | None, folder: str | None) -> ProjectLocati
     select = """SELECT project_id FROM project_keys WHERE project_id IS NOT NULL
         AND key IN (SELECT value FROM json_each(?)) ORDER BY first_seen, key LIMIT 1"""
     name = stored.label_of(db, keys) or (found.name if found and folder else None)
-    return ProjectLocation(one(db, select, json.dumps(keys)) or keys[0], name, folder, tuple(keys))
+    return ProjectLocation(one(db, select, json_list(keys)) or keys[0], name, folder, tuple(keys))
 
 
 def of_project(db: Connection, typed: str) -> ProjectLocation:
@@ -55,7 +54,7 @@ def of_project(db: Connection, typed: str) -> ProjectLocation:
         return locate(db, None, folder)
     select = """SELECT folder FROM project_folders WHERE NOT is_vacated AND folder IS NOT NULL
         AND key IN (SELECT value FROM json_each(?)) ORDER BY seen_at DESC"""
-    present = next(filter(projects.inode_of, column(db, select, json.dumps(keys))), None)
+    present = next(filter(projects.inode_of, column(db, select, json_list(keys))), None)
     return replace(locate(db, keys[0], None), folder=present)
 
 
@@ -74,7 +73,7 @@ def for_writing(db: Connection, key: str | None, folder: str | None) -> ProjectL
         LEFT JOIN sync_projects s USING (key)
         WHERE key IN (SELECT value FROM json_each(?1)) AND (key = ?2 OR key GLOB 'git:*')
         ORDER BY instr('nobody private team', ifnull(audience, 'nobody')), key != ?2 LIMIT 1"""
-    key, name = one(db, select, json.dumps(where.keys), where.key) or (where.key, where.name)
+    key, name = one(db, select, json_list(where.keys), where.key) or (where.key, where.name)
     return replace(where, key=key, name=name)
 
 

@@ -10,7 +10,7 @@ from crystal_mcp.errors import InvalidInput, NotFound
 from crystal_mcp.models.notes import WRITTEN_KINDS, Relation, RelationType
 from crystal_mcp.notes import alike, reading
 from crystal_mcp.store import leaks, tombstones
-from crystal_mcp.store.db import Connection, column, one, rows
+from crystal_mcp.store.db import Connection, column, json_list, one, rows
 from crystal_mcp.store.filters import Filters
 from crystal_mcp.store.projects import shown_name
 from crystal_mcp.text import times
@@ -145,7 +145,7 @@ def add(
 def likenesses(db: Connection, documents: Sequence[int]) -> dict[int, dict[int, float]]:
     """For each note among `documents`, the notes that its vector is near, with the cosine."""
     select = "SELECT id FROM notes WHERE document_id IN (SELECT value FROM json_each(?))"
-    notes = column(db, select, json.encode(documents).decode())
+    notes = column(db, select, json_list(documents))
     return {note: alike.by_meaning(db, note, SIMILAR_COSINE) for note in notes}
 
 

@@ -1,13 +1,11 @@
 """What forgetting needs of notes. Excluded ones count here as any other."""
 
-from collections.abc import Collection, Iterable
-
-from msgspec import json
+from collections.abc import Collection
 
 from crystal_mcp.models.notes import WRITTEN_KINDS, Content, decode
 from crystal_mcp.notes import writing
 from crystal_mcp.store import index, tombstones, unscrubbed
-from crystal_mcp.store.db import Connection, column, one
+from crystal_mcp.store.db import Connection, column, json_list, one
 from crystal_mcp.store.filters import Filters
 
 _AMONG = "IN (SELECT value FROM json_each(?))"
@@ -21,11 +19,11 @@ def matching(db: Connection, filters: Filters) -> list[int]:
 def summaries_of(db: Connection, conversations: Collection[str]) -> list[int]:
     select = f"""SELECT id FROM notes WHERE conversation_uid {_AMONG}
         AND (source_type = 'imported-conversation' OR source_type {_AMONG})"""
-    return column(db, select, _listed(conversations), _listed(WRITTEN_KINDS))
+    return column(db, select, json_list(conversations), json_list(WRITTEN_KINDS))
 
 
 def uuids(db: Connection, notes: Collection[int]) -> list[str]:
-    return column(db, f"SELECT uuid FROM notes WHERE id {_AMONG}", _listed(notes))
+    return column(db, f"SELECT uuid FROM notes WHERE id {_AMONG}", json_list(notes))
 
 
 def already_forgotten(db: Connection) -> list[int]:
@@ -36,12 +34,12 @@ def already_forgotten(db: Connection) -> list[int]:
 
 def every_revision(db: Connection, notes: Collection[int]) -> list[Content]:
     select = f"SELECT DISTINCT content FROM note_revisions WHERE note_id {_AMONG}"
-    return list(map(decode, column(db, select, _listed(notes))))
+    return list(map(decode, column(db, select, json_list(notes))))
 
 
 def all_but(db: Connection, notes: Collection[int]) -> list[Content]:
     select = f"SELECT content FROM notes WHERE id NOT {_AMONG}"
-    return list(map(decode, column(db, select, _listed(notes))))
+    return list(map(decode, column(db, select, json_list(notes))))
 
 
 def erase(db: Connection, notes: Collection[int]) -> None:
@@ -62,7 +60,3 @@ def erase(db: Connection, notes: Collection[int]) -> None:
         index.delete_document(db, document)
         unscrubbed.add(db)
     writing.drop_unused_tags(db)
-
-
-def _listed(values: Iterable[object]) -> str:
-    return json.encode(list(values)).decode()

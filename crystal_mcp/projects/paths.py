@@ -13,6 +13,13 @@ _OUTER_WORKTREE = re.compile(
 )
 
 
+def relative_path(path: str, folder: str | None) -> str:
+    """A recorded path from `folder`, if it is in there. Either may be from another system."""
+    if folder and path.startswith((f"{folder}/", f"{folder}\\")):
+        return path[len(folder) + 1 :]
+    return path
+
+
 def portable(path: str) -> str:
     """With forward slashes. Editors write a drive's letter small, and other tools large."""
     path = without_long_prefix(path)

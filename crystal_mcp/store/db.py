@@ -7,7 +7,7 @@ in it. A store that is behind that file has lost something.
 
 import json
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
 from importlib.util import find_spec
@@ -140,6 +140,11 @@ def rows(db: Connection, sql: str, *values: Any) -> list[Any]:
 
 def column(db: Connection, sql: str, *values: Any) -> list[Any]:
     return [value for (value,) in db.execute(sql, values)]
+
+
+def json_list(values: Iterable[object]) -> str:
+    """Any number of values as one parameter, for `IN (SELECT value FROM json_each(?))`."""
+    return json.dumps(list(values))
 
 
 def named(db: Connection, sql: str, values: Mapping[str, Any]) -> list[Any]:

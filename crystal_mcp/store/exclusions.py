@@ -12,7 +12,7 @@ from crystal_mcp.config import Config
 from crystal_mcp.errors import InvalidInput
 from crystal_mcp.projects import identify
 from crystal_mcp.store import leaks, projects
-from crystal_mcp.store.db import Connection, column, fact, one, rows, set_fact
+from crystal_mcp.store.db import Connection, column, fact, json_list, one, rows, set_fact
 from crystal_mcp.store.exclusion_rule import ExclusionRule
 
 REASON = "conversation in an excluded project"
@@ -129,7 +129,7 @@ def _judge_sessions(db: Connection, in_force: ExclusionRule, documents: list[int
     families = f"""SELECT id, ifnull(conversation_id, id), project_key, project_name, cwd
         FROM sessions WHERE id {_AMONG}
             OR conversation_id IN (SELECT conversation_id FROM sessions WHERE id {_AMONG})"""
-    members = rows(db, families, json.dumps(documents))
+    members = rows(db, families, json_list(documents))
     visited = "SELECT folder FROM session_folders WHERE session_id = ?"
     covered = {
         conversation
@@ -158,7 +158,7 @@ def _judge_notes(db: Connection, in_force: ExclusionRule, documents: list[int]) 
         FROM notes n WHERE document_id {_AMONG}"""
     verdicts = [
         (id, bool(has_excluded_source) or in_force.covers_project(*project))
-        for id, *project, has_excluded_source in rows(db, select, json.dumps(documents))
+        for id, *project, has_excluded_source in rows(db, select, json_list(documents))
     ]
     _mark(db, "notes", verdicts)
 

@@ -15,7 +15,7 @@ from crystal_mcp.errors import InvalidInput
 from crystal_mcp.models.notes import QUOTING_KINDS
 from crystal_mcp.models.sync import GLOBAL, Audience, Choice
 from crystal_mcp.store import exclusions, projects
-from crystal_mcp.store.db import Connection, column, one, rows
+from crystal_mcp.store.db import Connection, column, json_list, one, rows
 from crystal_mcp.store.projects import links
 from crystal_mcp.sync import outbox
 
@@ -47,7 +47,7 @@ def allows(db: Connection, note: int) -> bool:
         AND (edited != '[]' OR source_type NOT IN (SELECT value FROM json_each(?))
             OR conversations AND (retired OR superseded_by OR EXISTS (
                 SELECT 1 FROM note_revisions WHERE note_id = id AND reason = 'restored')))"""
-    is_shared = one(db, select, note, json.encode(QUOTING_KINDS).decode())
+    is_shared = one(db, select, note, json_list(QUOTING_KINDS))
     return bool(is_shared) and not (exclusions.covers_note(db, note) or _has_left_team(db, note))
 
 

@@ -62,8 +62,7 @@ def merge(db: Connection, arrival: Arrival, received: Received, me: str) -> bool
     if is_news:
         _update(db, note, arrival, received, me)
     authors = [earlier.author for earlier in revisions.of(db, note) if earlier.author]
-    byline = _byline([entry.owner, *authors], me)
-    db.execute("UPDATE notes SET author = ?1 WHERE id = ?2 AND author IS NOT ?1", (byline, note))
+    writing.set_author(db, note, _byline([entry.owner, *authors], me))
     return is_news
 
 

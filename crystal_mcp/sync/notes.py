@@ -3,7 +3,6 @@
 Only a note's present state is ever sent, so text that was edited out before stays on its machine.
 """
 
-import re
 from typing import Annotated, Any, NamedTuple
 
 from msgspec import Meta, Struct, json, to_builtins
@@ -13,6 +12,7 @@ from crystal_mcp.models.sync import GLOBAL
 from crystal_mcp.notes import content as contents
 from crystal_mcp.notes import reading
 from crystal_mcp.notes.content import CONFLICTS, Stored
+from crystal_mcp.projects.paths import relative_path
 from crystal_mcp.redact import redact
 from crystal_mcp.store import outside
 from crystal_mcp.store.db import Connection, one
@@ -126,9 +126,7 @@ def is_unsent(db: Connection, uuid: str) -> bool:
 
 def relative(text: str, field: str, cwd: str | None) -> str:
     """A file is named from the project's folder, so that its name holds in any clone."""
-    if cwd and field in ("files_touched", "description"):
-        return re.sub(rf"^{re.escape(cwd)}[/\\]", "", text)
-    return text
+    return relative_path(text, cwd) if field in ("files_touched", "description") else text
 
 
 def mark_sent(db: Connection, entry: Entry, me: str) -> None:

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
-from crystal_mcp.text.edits import Edit
+from crystal_mcp.text.edits import SettingEdit
 
 # Not `*+`: early releases of Python 3.11 let it keep what a failed repeat had consumed.
 _GAP = re.compile(r"(?:[ \t\r\n]+|//[^\r\n]*|/\*.*?\*/)*", re.DOTALL)
@@ -32,7 +32,7 @@ def loads(text: str) -> Any:
     return {} if _is_blank(text) else _parse(text).value
 
 
-def edited(text: str, edit: Edit) -> str:
+def edited(text: str, edit: SettingEdit) -> str:
     if _is_blank(text):
         text += "{}\n" if text.endswith("\n") or not text else "\n{}\n"
     root = parent = _parse(text)

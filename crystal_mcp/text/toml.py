@@ -8,14 +8,14 @@ from typing import Any
 import tomlkit
 from tomlkit.items import InlineTable
 
-from crystal_mcp.text.edits import Edit
+from crystal_mcp.text.edits import SettingEdit
 
 
 def loads(text: str) -> Any:
     return tomlkit.parse(text).unwrap()
 
 
-def edited(text: str, edit: Edit) -> str:
+def edited(text: str, edit: SettingEdit) -> str:
     document = tomlkit.parse(text)
     parent: Any = document
     *above, key = edit.keys
@@ -33,7 +33,7 @@ def edited(text: str, edit: Edit) -> str:
     return document.as_string()
 
 
-def _with_table(text: str, edit: Edit) -> str:
+def _with_table(text: str, edit: SettingEdit) -> str:
     """At the end, since tomlkit would put it between the next table and that table's comment."""
     value = edit.value
     for key in reversed(edit.keys):

@@ -13,7 +13,7 @@ from crystal_mcp.interfaces.clients import events
 from crystal_mcp.interfaces.demo.transcripts import CodexSession
 from crystal_mcp.store.filters import Filters
 from crystal_mcp.text import times, toml
-from crystal_mcp.text.edits import Edit
+from crystal_mcp.text.edits import SettingEdit
 from tests.fuzz.caps import time_cap
 from tests.fuzz.formats import FORMATS, Words
 from tests.helpers import opencode
@@ -100,7 +100,7 @@ def test_a_table_is_removed_from_a_long_file_of_like_lines():
     rest = "[a]\n" + "# note\n" * 20_000
     with time_cap():
         assert toml.edited(
-            rest + "[b]\nc = 1\n" + rest.replace("a", "d"), Edit(("b",), removes=True)
+            rest + "[b]\nc = 1\n" + rest.replace("a", "d"), SettingEdit(("b",), removes=True)
         ) == rest + rest.replace("a", "d")
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from crystal_mcp.errors import NotFound
 from crystal_mcp.extract.summaries.transcript import Said, Turn, split
 from crystal_mcp.models.notes import Origin, SourceType
+from crystal_mcp.projects.paths import relative_path
 from crystal_mcp.store.db import Connection, named, one, rows
 from crystal_mcp.store.encoding import span, unpack
 from crystal_mcp.text.code.signatures import error_lines
@@ -99,6 +100,6 @@ def _said(db: Connection, session: int, cwd: str | None) -> Iterator[Said]:
             commands[call] = body
         elif action == "edit":
             for path in (files or "").splitlines():
-                yield Said(position, "edited", path.removeprefix(f"{cwd}/"))
+                yield Said(position, "edited", relative_path(path, cwd))
         else:
             yield Said(position, "reply" if role == "assistant" else "prompt", body)

@@ -71,7 +71,8 @@ async def setup(
         if predecessor:
             notify(f"It would also offer to take over ChatCrystal's data in {predecessor}.")
         return
-    if proposed := not yes and (bool(folders) or any(step.changes for step in steps)):
+    proposed = not yes and (bool(folders) or any(step.changes for step in steps))
+    if proposed:
         _propose(SetupReport(summarized(steps), folders, dry_run=True, remove=remove))
         confirm("Make these changes?")
         if not remove and any(step.changes and "hooks" in step.parts for step in steps):
@@ -80,10 +81,12 @@ async def setup(
         f"Ollama is running. Use {ollama['llm.model']} to summarize conversations?", yes
     ):
         ollama = {}
-    if settings := folders | ollama:
+    settings = folders | ollama
+    if settings:
         for notice in await crystal.change_settings(settings):
             notify(notice)
-    plan.apply(steps := planned())  # afresh: a running client may have saved its file meanwhile
+    steps = planned()
+    plan.apply(steps)  # afresh: a running client may have saved its file meanwhile
     report = SetupReport(summarized(steps), settings, dry_run=False, remove=remove)
     if not remove:
         report.next_steps = _next_steps(clients, steps)
@@ -145,7 +148,8 @@ def _accepts(offer: str, yes: bool) -> bool:
 
 def _finish(report: SetupReport, *, proposed: bool = False) -> None:
     present(report, lambda views: views.setup.outcome(report, proposed=proposed))
-    if refusals := [place.refusal for place in report.places if place.refusal]:
+    refusals = [place.refusal for place in report.places if place.refusal]
+    if refusals:
         raise click.ClickException(
             harmless("\n".join([*refusals, "Mend that, and run this again."]))
         )

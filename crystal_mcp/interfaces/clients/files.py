@@ -124,7 +124,7 @@ def _parsed(path: Path, text: str) -> Values:
     return values
 
 
-def _described(step: edits.Edit) -> str:
+def _described(step: edits.SettingEdit) -> str:
     place = ".".join(map(str, step.keys))
     if step.removes:
         return f"remove {place}"

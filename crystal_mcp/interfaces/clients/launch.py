@@ -9,7 +9,7 @@ from itertools import pairwise
 from pathlib import Path, PureWindowsPath
 
 from crystal_mcp.interfaces.clients.table import Shell
-from crystal_mcp.text import powershell
+from crystal_mcp.text.command_lines import powershell_quoted, powershell_words
 
 _PLAIN = re.compile(r"[\w./:-]+", re.ASCII)
 
@@ -48,7 +48,7 @@ def hook_line(data_folder: Path, shell: Shell) -> str:
     if shell == "posix":
         return shlex.join(words)
     if needs_quoting(words):  # without the `&`, PowerShell takes a quoted program for a string
-        return "& " + " ".join(map(powershell.quoted, words))
+        return "& " + " ".join(map(powershell_quoted, words))
     return " ".join(words)
 
 
@@ -57,7 +57,7 @@ def words_of(line: object) -> list[str]:
     if not isinstance(line, str):
         return []
     if line.startswith("& '"):
-        return powershell.words(line.removeprefix("& "))
+        return powershell_words(line.removeprefix("& "))
     try:
         return shlex.split(line.removeprefix("& "))
     except ValueError:

@@ -109,7 +109,8 @@ class Front(io.BufferedIOBase):
         meta = params.get("_meta")
         version = self._version or (isinstance(meta, dict) and meta.get(VERSION_KEY))
         if version and not params.get("cursor"):
-            result = self._replies.results.get(request := f"{method} {version}")
+            request = f"{method} {version}"
+            result = self._replies.results.get(request)
             self._awaited[repr(message["id"])] = request, result is not None
             if result is not None:
                 reply = {"jsonrpc": "2.0", "id": message["id"], "result": result}

@@ -1,6 +1,5 @@
 """Finds the conversations that came before a task: on its error, branch, code or subject."""
 
-import json
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -21,7 +20,7 @@ from crystal_mcp.search.passages import PassageMatch
 from crystal_mcp.search.query import folded
 from crystal_mcp.search.rank import Ranker
 from crystal_mcp.store import index
-from crystal_mcp.store.db import Connection, column, one, rows
+from crystal_mcp.store.db import Connection, column, json_list, one, rows
 from crystal_mcp.store.encoding import POSITION_BITS, split_id, unpack
 from crystal_mcp.store.index import GROUP, Place
 from crystal_mcp.text.code.signatures import signature
@@ -150,7 +149,7 @@ class _Leads:
             FROM json_each(?) CROSS JOIN sessions s ON s.id = value
             LEFT JOIN touched_files ON document_id = s.id AND action = 'edit' GROUP BY s.id"""
         asked, shared = set(query_terms(subject)), {}
-        for id, branch, count, names in rows(self._db, select, json.dumps(list(self._leads))):
+        for id, branch, count, names in rows(self._db, select, json_list(self._leads)):
             self._leads[id].score += FOR_EDITING * min(log(1 + count, 1 + MANY_FILES), 1)
             shared[id] = asked.intersection(index_terms(f"{branch} {names}".encode()).split())
         holders = Counter(term for terms in shared.values() for term in terms)
@@ -174,7 +173,7 @@ class _Leads:
             WHERE branch IN (SELECT value FROM json_each(?)) LIMIT 3"""
         words = {word.rstrip(".").removeprefix("origin/") for word in re.findall(r"[\w./-]+", text)}
         names = [word for word in words - {own} if "/" in word or word.count("-") > 1]
-        for branch in column(self._db, select, json.dumps(names)) if names else ():
+        for branch in column(self._db, select, json_list(names)) if names else ():
             self.add_branch(branch, f"is on {branch}")
 
     def add_errors(self, signatures: Sequence[str]) -> None:
@@ -250,7 +249,7 @@ class _Leads:
             WHERE role = 'tool_call' AND action = 'edit' AND hidden IS NULL"""
         groups = map(split_id, self._rows_with("output", [term]))
         starts = [document << POSITION_BITS | group * GROUP for document, group in groups]
-        for id, body in rows(self._db, select, json.dumps(starts)):
+        for id, body in rows(self._db, select, json_list(starts)):
             lines = [line for line in unpack(body).split("\n") if name in line]
             added, removed = ({each[1:] for each in lines if each[0] == sign} for sign in "+-")
             if added - removed:

@@ -4,15 +4,13 @@ A rule is a note of its own kind, so it is edited, shared, backed up and forgott
 It cites no conversation, and so outlasts those in which it was asked for.
 """
 
-import json
-
 from crystal_mcp.errors import InvalidInput, NotFound
 from crystal_mcp.memory.location import ProjectLocation
 from crystal_mcp.models.notes import RULE_KIND, Content, Note, Origin
 from crystal_mcp.models.rules import Rule
 from crystal_mcp.notes import reading, writing
 from crystal_mcp.notes.content import LONGEST_TITLE
-from crystal_mcp.store.db import Connection, column
+from crystal_mcp.store.db import Connection, column, json_list
 from crystal_mcp.text import times
 from crystal_mcp.text.values import well_formed
 
@@ -25,7 +23,7 @@ def standing(db: Connection, where: ProjectLocation) -> list[Rule]:
         WHERE source_type = ? AND NOT retired AND superseded_by IS NULL
         AND (scope = 'global' OR project_key IN (SELECT value FROM json_each(?)))
         ORDER BY scope = 'global', at, id"""
-    return [get(db, id) for id in column(db, select, RULE_KIND, json.dumps(where.keys))]
+    return [get(db, id) for id in column(db, select, RULE_KIND, json_list(where.keys))]
 
 
 def get(db: Connection, id: int) -> Rule:

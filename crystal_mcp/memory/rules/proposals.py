@@ -8,7 +8,7 @@ from crystal_mcp.memory.location import ProjectLocation
 from crystal_mcp.memory.rules import recurrence, wishes, wording
 from crystal_mcp.memory.rules.recurrence import Mention, Recurrence, Vectors
 from crystal_mcp.models.rules import Citation, Proposal
-from crystal_mcp.store.db import Connection, one, rows
+from crystal_mcp.store.db import Connection, json_list, one, rows
 from crystal_mcp.store.encoding import split_id
 from crystal_mcp.text import times
 from crystal_mcp.text.terms import CJK_RUN
@@ -83,7 +83,7 @@ def settled(db: Connection, where: ProjectLocation) -> list[Settled]:
     select = f"SELECT id, wishes, subject, is_accepted FROM settled_proposals WHERE {_OF_PROJECT}"
     return [
         Settled(id, frozenset(json.loads(said)), frozenset(json.loads(subject)), bool(accepted))
-        for id, said, subject, accepted in rows(db, select, json.dumps([*where.keys, ""]))
+        for id, said, subject, accepted in rows(db, select, json_list([*where.keys, ""]))
     ]
 
 

@@ -4,13 +4,12 @@ A session or note keeps the key that it was recorded under, and a project is a g
 merging and splitting move nothing, and sharing, which is chosen for each key, never widens.
 """
 
-import json
 from collections.abc import Iterator
 from pathlib import PureWindowsPath
 
 from crystal_mcp import projects
 from crystal_mcp.errors import InvalidInput, NotFound
-from crystal_mcp.store.db import Connection, column, rows
+from crystal_mcp.store.db import Connection, column, json_list, rows
 from crystal_mcp.store.db import one as only_row
 from crystal_mcp.store.projects.folders import keys_of_folder, record
 from crystal_mcp.store.projects.grouping import KEYS_IN_USE, catch_up, drop_unused, unfiled_keys
@@ -105,7 +104,7 @@ def label_of(db: Connection, keys: list[str]) -> str | None:
         UNION ALL SELECT project_name FROM sessions WHERE project_key {_AMONG}
         UNION ALL SELECT project_name FROM notes WHERE project_key {_AMONG} AND project_name > ''
         LIMIT 1"""
-    label: str | None = only_row(db, select, json.dumps(keys))
+    label: str | None = only_row(db, select, json_list(keys))
     return label
 
 
@@ -122,7 +121,7 @@ def names(db: Connection) -> Iterator[tuple[str, str]]:
 def has_history(db: Connection, keys: list[str]) -> bool:
     select = f"""SELECT 1 FROM shown_notes WHERE project_key {_AMONG}
         UNION ALL SELECT 1 FROM shown_sessions WHERE project_key {_AMONG} LIMIT 1"""
-    return bool(only_row(db, select, json.dumps(keys)))
+    return bool(only_row(db, select, json_list(keys)))
 
 
 def _matches(db: Connection, typed: str) -> list[list[str]]:
@@ -172,6 +171,6 @@ def _was_worked_in(db: Connection, folder: str) -> bool:
 def _described(db: Connection, keys: list[str]) -> str:
     select = f"""SELECT cwd FROM sessions WHERE project_key {_AMONG} AND cwd IS NOT NULL
         UNION SELECT cwd FROM notes WHERE project_key {_AMONG} AND cwd IS NOT NULL ORDER BY 1"""
-    folders = column(db, select, json.dumps(keys))
+    folders = column(db, select, json_list(keys))
     id = only_row(db, "SELECT project_id FROM project_keys WHERE key = ?", keys[0]) or keys[0]
     return "  ".join(filter(None, [label_of(db, keys), id, *folders[:1]]))

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable
 
-from crystal_mcp.store.db import Connection, column, one, rows, set_fact
+from crystal_mcp.store.db import Connection, column, json_list, one, rows, set_fact
 from crystal_mcp.text import times
 
 CHANGED = "projects_changed"
@@ -20,12 +20,12 @@ _REACHED = """WITH RECURSIVE reached (key) AS (
 
 def keys_of(db: Connection, *keys: str) -> list[str]:
     """All the keys of the projects that have these, which come first."""
-    return column(db, _REACHED, json.dumps(keys), False)
+    return column(db, _REACHED, json_list(keys), False)
 
 
 def keys_ever_joined(db: Connection, key: str) -> list[str]:
     """As `keys_of`, with those that were split off since."""
-    return column(db, _REACHED, json.dumps([key]), True)
+    return column(db, _REACHED, json_list([key]), True)
 
 
 def were_split(db: Connection, keys: Iterable[str], others: Iterable[str]) -> bool:
@@ -49,7 +49,7 @@ def merge(db: Connection, key: str, other: str) -> None:
     _set(db, key, other, is_joined=True)
     select = f"SELECT key, other FROM project_links WHERE NOT is_joined AND key {_AMONG}"
     both = keys_of(db, key)
-    for pair in rows(db, f"{select} AND other {_AMONG}", json.dumps(both)):
+    for pair in rows(db, f"{select} AND other {_AMONG}", json_list(both)):
         _set(db, *pair, is_joined=True)
 
 

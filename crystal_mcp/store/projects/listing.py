@@ -1,6 +1,5 @@
 """Lists projects, and makes the changes that a user asks for."""
 
-import json
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -9,7 +8,7 @@ from crystal_mcp.models.projects import ProjectKey, ProjectSummary
 from crystal_mcp.projects import identify, inode_of
 from crystal_mcp.redact import redact
 from crystal_mcp.store import leaks, projects
-from crystal_mcp.store.db import Connection, column, one, rows, set_fact
+from crystal_mcp.store.db import Connection, column, json_list, one, rows, set_fact
 from crystal_mcp.store.projects import links
 from crystal_mcp.text import times
 
@@ -127,7 +126,7 @@ def replaced_from_outside(db: Connection, keys: list[str]) -> list[int]:
         AND old.source_type GLOB 'extracted-*' AND new.source_type = old.source_type
         AND NOT old.retired AND NOT new.retired
         AND {projects.shown_key("old")} != {projects.shown_key("new")}"""
-    return column(db, select, json.dumps(keys))
+    return column(db, select, json_list(keys))
 
 
 def _known(db: Connection, typed: str) -> list[str]:
