@@ -95,7 +95,7 @@ class Thread(Struct, omit_defaults=True):
         tool, action = self.open_calls.pop(call, (None, None))
         code = exit_code if type(exit_code) is int else None
         failed = failed or bool(code)
-        id = call + ":result"
+        id, text = call + ":result", prompts.without_advice(text)
         self._add(Message(id, "tool_result", text, at, tool, action, call, files, failed, code))
         offered = self.open_questions.pop(call, None)
         words = answers.refusal_reason(tool, text, failed and not code)

@@ -73,6 +73,12 @@ _HANDOFF_TAG = re.compile(r'<crystal-handoff from="([^"\n]{1,200})">')
 _HANDOFF_END = "</crystal-handoff>"
 # Some clients attach the file that a prompt names in this way.
 _FILE_MENTION = re.compile(r"(?<![\w\\])@")
+# Our hooks' advice, as clients append it to a tool's result.
+_ADVICE_OPENING = re.compile(
+    r"\n\n(?:<hook_context>|Tool \"\w{1,80}\" succeeded[^\n]{0,80}hooks:\n)?"
+    r"crystal found past work on (?:errors like this|the code being edited)\. "
+)
+_ADVICE_END = re.compile(r"get_conversation have the details\.(?:</hook_context>)?")
 
 
 def own_words(text: str) -> str:
@@ -86,6 +92,13 @@ def unwrapped(text: str) -> str:
     text = without_trailing(without_leading(_INTERRUPTION.sub("", text)), _INJECTED_TAGS, "\n")
     text = _PASTE_MARK.sub("", text).strip()
     return "" if _is_notice(text) else _request(text)
+
+
+def without_advice(output: str) -> str:
+    """A tool's output, less what our hook added. Stored, that would be told back as evidence."""
+    opening = _ADVICE_OPENING.search(output) if "crystal found past work" in output else None
+    end = _ADVICE_END.search(output, opening.end()) if opening else None
+    return output[: opening.start()] + output[end.end() :] if opening and end else output
 
 
 def is_from_agent(text: str) -> bool:

@@ -232,7 +232,19 @@ def known(home: Path, environ: Mapping[str, str]) -> list[Client]:
             Servers(home / ".gemini/config/mcp_config.json"),
             home / ".gemini/config/skills",
         ),
-        plain("qwen", "Qwen Code", "qwen", qwen, "settings.json"),
+        Client(
+            "qwen",
+            "Qwen Code",
+            "qwen",
+            (qwen,),
+            Servers(qwen / "settings.json"),
+            shared_skills,
+            Hooks(
+                qwen / "settings.json",
+                start_and_prompt
+                | {"PostToolUseFailure": "run_shell_command", "PreToolUse": "edit|write_file"},
+            ),
+        ),
         plain("kimi", "Kimi Code", "kimi", kimi, "mcp.json"),
         plain("cline", "Cline", "cline", cline, "settings/cline_mcp_settings.json"),
         extension("cline-vscode", "Cline in VS Code", CLINE_EXTENSION, "cline_mcp_settings.json"),

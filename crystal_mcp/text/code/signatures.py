@@ -15,10 +15,10 @@ _TIME = (
     r"(?:\d{4}[-/]\d\d[-/]\d\d[T ])?\d\d?:\d\d:\d\d(?:[.,]\d+)?(?:Z| ?[+-]\d\d:?\d\d| UTC)?"
     r"|\d{4}[-/]\d\d[-/]\d\d"
 )
-# What task runners, Compose, Docker builds, pytest and loggers put before a line.
+# What task runners, Compose, Docker builds, pytest, loggers and Gemini CLI put before a line.
 _PREFIX = re.compile(
     rf"(?:\s+|\[(?!(?i:error|fatal)\])[\w:./@-]+\] |[\w.-]+[-_]\d+ +\| |#\d+ [\d.]+ |E {{2,}}"
-    rf"|\[?(?:{_TIME})\]? |(?:FAILED|ERROR) \S+\.py\S* - )*"
+    rf"|\[?(?:{_TIME})\]? |(?:FAILED|ERROR) \S+\.py\S* - |Output: )*"
 )
 _FILE = r"(?:[A-Za-z]:)?[\w./\\@~+-]*\.[A-Za-z]\w{0,6}"
 _LOCATION = re.compile(rf"({_FILE})(?::\d+(?::\d+)?|\(\d+,\d+\)|:\[\d+,\d+\])(?::| -)? +")

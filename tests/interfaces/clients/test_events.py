@@ -8,6 +8,10 @@ import json
 import pytest
 
 from crystal_mcp.interfaces.clients.events import moment_of, reply_to
+from crystal_mcp.memory.recall import briefing
+from crystal_mcp.sources.base import Session
+from crystal_mcp.sources.thread import Thread
+from crystal_mcp.text.code.signatures import error_lines
 
 ERROR = "ModuleNotFoundError: No module named 'yakshaver'"
 CURSOR = {"conversation_id": "s", "workspace_roots": ["/c:/Users/dev/shop"], "cwd": ""}
@@ -46,7 +50,7 @@ def commands(output, code):
 )
 def test_each_client_s_failed_command_is_recognised(event):
     moment = moment_of(event)
-    assert moment.kind == "failure" and ERROR in moment.text
+    assert moment.kind == "failure" and error_lines(moment.text)[0] == ERROR
 
 
 @pytest.mark.parametrize(
@@ -99,3 +103,20 @@ def test_trae_is_not_taken_for_cursor():
     assert reply_to(TRAE | {"hook_event_name": "SessionStart"}, "Mind it") == {
         "hookSpecificOutput": {"hookEventName": "SessionStart", "additionalContext": "Mind it"}
     }
+
+
+@pytest.mark.parametrize("kind", ["failure", "edit"])
+@pytest.mark.parametrize(
+    "appended",
+    [
+        "{}",
+        "<hook_context>{}</hook_context>",
+        'Tool "bash" succeeded. Additional guidance from postToolUse hooks:\n{}',
+    ],
+    ids=["opencode", "gemini", "copilot"],
+)
+def test_advice_that_a_client_appends_to_a_result_is_not_stored(kind, appended):
+    advice = f"{briefing.OPENINGS[kind]}\n- Note 1: Install it.\n{briefing.CLOSING}"
+    thread = Thread(Session("s"))
+    thread.result("call", f"{ERROR}\n\n{appended.format(advice)}", None)
+    assert [message.text for message in thread.messages] == [ERROR]

@@ -6,6 +6,7 @@ import pytest
 from fastmcp import Client
 
 from crystal_mcp import projects
+from crystal_mcp.interfaces.demo.transcripts import ClaudeSession
 from crystal_mcp.interfaces.mcp import app, asker
 from tests.helpers.repositories import git
 
@@ -17,6 +18,8 @@ async def test_the_project_is_the_session_s_or_unknown(crystal, home, monkeypatc
     shop.mkdir()
     for folder in plugin, shop:
         git(folder, "init")
+        ClaudeSession(home, cwd=folder).user("Look at the checkout").reply("Done.")
+    await crystal.import_conversations()
     monkeypatch.chdir(plugin)
     monkeypatch.setenv("CRYSTAL_PLUGIN_ROOT", str(plugin))
     if told_by == "the shell":
