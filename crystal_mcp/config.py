@@ -17,9 +17,8 @@ from msgspec import Meta, Struct, field
 
 from crystal_mcp.errors import InvalidInput
 from crystal_mcp.system import caller
-from crystal_mcp.system.files import expanded, write_private
-
-PREFIX = "CRYSTAL_"
+from crystal_mcp.system.files import PREFIX as PREFIX
+from crystal_mcp.system.files import data_folder, expanded, write_private
 
 _PATH = re.compile(r"\s*(?:[/\\~]|\.\.?[/\\]|[A-Za-z]:[/\\])")
 _RELATIVE_PATH = re.compile(r"\.\.?(?:[/\\][^\0]*)?$")
@@ -104,7 +103,7 @@ class Config:
         if folder == "" or not isinstance(folder, str | os.PathLike | None):
             raise InvalidInput(f"Give the data folder as a path, not {folder!r}.")
         self.environ = environ
-        self.folder = expanded(Path(folder or _default_folder(environ))).absolute()
+        self.folder = expanded(Path(folder)).absolute() if folder else data_folder(environ)
         self.file = self.folder / "config.json"
 
     def load(self) -> Settings:
@@ -183,15 +182,6 @@ class Config:
         if bad:
             raise InvalidInput(f"Cannot read line {bad[0]} of {file}. Write it as NAME=value.")
         return {line.key: line.value for line in lines if line.key}
-
-
-def _default_folder(environ: Mapping[str, str]) -> Path:
-    chosen = environ.get(PREFIX + "DATA_DIR")
-    if chosen:
-        return Path(chosen)
-    from platformdirs import user_data_path
-
-    return user_data_path("crystal", appauthor=False)
 
 
 def left_behind(old: object, new: object) -> list[str]:

@@ -30,6 +30,9 @@ class Operation:
     missing_status: int = 404
 
 
+THIN_CLIENT_OPERATIONS = "crystal_mcp.interfaces.cli.relay:operations"
+"""Gives the channel's further operations, which stand in for a whole hook or command."""
+
 _NOTE_CONTENT = "crystal_mcp.models.notes:Content"
 
 OPERATIONS = (

@@ -15,38 +15,27 @@ from contextlib import asynccontextmanager, closing, suppress
 from pathlib import Path
 from typing import Any, TypeVar, get_type_hints
 
-from msgspec import Struct, convert, json
+from msgspec import Struct, convert, json, to_builtins
 
 from crystal_mcp import __version__
 from crystal_mcp.errors import CrystalError, InvalidInput, NeedsConfirming, NotFound, StoreError
-from crystal_mcp.system import caller
+from crystal_mcp.system import caller, calling, threads
+from crystal_mcp.system.calling import LEADER as LEADER
+from crystal_mcp.system.calling import Absent as Absent
+from crystal_mcp.system.calling import Unreachable as Unreachable
 from crystal_mcp.system.files import write_private
 
 T = TypeVar("T")
 Operation = Callable[..., Awaitable[object]]
 
-LEADER = "lead.json"
 LEADER_LOCK = "lead.lock"
 # A leader of version 0.1 keeps its lock after an upgrade, so later ones use other files.
 LEADER_OF_0_1 = "leader.json"
 SERVE = "serve.json"
 LONGEST_MESSAGE = 16 << 20
-GREETING_SECONDS = 2
-# Windows takes two seconds to refuse a connection, and its clients end servers without notice.
-CONNECT_SECONDS = 0.3 if os.name == "nt" else GREETING_SECONDS
-ANSWER_SECONDS = 20
-_IN_EVERY_VERSION = ("pid", "stop")
 _FAILED = b"!"
 _ERRORS = (InvalidInput, NotFound, StoreError, CrystalError)
 """What a caller can tell apart. Any other error arrives as the first of these that it is."""
-
-
-class Unreachable(Exception):
-    """No server is up, or none that can do this."""
-
-
-class Absent(Unreachable):
-    """Nothing listens, as for a moment after a leader has ended."""
 
 
 class _Address(Struct):
@@ -77,11 +66,12 @@ async def listening(file: Path, operations: Mapping[str, Operation]) -> AsyncIte
 
     async def answer(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with closing(writer), suppress(OSError, ValueError, EOFError):
-            async with asyncio.timeout(GREETING_SECONDS):
-                nonce = await reader.readexactly(16)
-                writer.write(_proof(secret, b"leader", nonce))
+            async with asyncio.timeout(calling.GREETING_SECONDS):
+                nonce = await reader.readexactly(calling.NONCE_BYTES)
+                writer.write(calling.proof(secret, b"leader", nonce))
                 request = json.decode(await reader.readline(), type=_Request)
-            is_trusted = hmac.compare_digest(request.proof, _proof(secret, b"caller", nonce))
+            expected = calling.proof(secret, b"caller", nonce)
+            is_trusted = hmac.compare_digest(request.proof, expected)
             if is_trusted and request.operation in operations:
                 writer.write(await _carry_out(operations[request.operation], request) + b"\n")
 
@@ -115,35 +105,16 @@ async def ask(
     operation: str,
     arguments: dict[str, Any],
     answer: type[T],
-    seconds: float = ANSWER_SECONDS,
+    seconds: float = calling.ANSWER_SECONDS,
 ) -> T:
     """Raises the operation's own error, or `Unreachable` if there was no answer in `seconds`."""
+    values, folder = to_builtins(arguments, enc_hook=os.fspath), caller.folder()
+    line = await threads.detached(lambda _: calling.call(file, operation, values, folder, seconds))
     try:
-        address = json.decode(file.read_bytes(), type=_Address)
-        if address.version != __version__ and operation not in _IN_EVERY_VERSION:
-            raise Unreachable
-        async with asyncio.timeout(CONNECT_SECONDS) as deadline:
-            reader, writer = await asyncio.open_connection(
-                "127.0.0.1", address.port, limit=LONGEST_MESSAGE
-            )
-            with closing(writer):
-                deadline.reschedule(asyncio.get_running_loop().time() + GREETING_SECONDS)
-                nonce = os.urandom(16)
-                writer.write(nonce)
-                expected = _proof(address.secret, b"leader", nonce)
-                if not hmac.compare_digest(await reader.readexactly(len(expected)), expected):
-                    raise Unreachable
-                deadline.reschedule(asyncio.get_running_loop().time() + seconds)
-                proof = _proof(address.secret, b"caller", nonce)
-                request = _Request(proof, operation, arguments, os.fsencode(caller.folder() or ""))
-                writer.write(json.encode(request, enc_hook=os.fspath) + b"\n")
-                line = await reader.readline()
         if line.startswith(_FAILED):
             raise _error_of(json.decode(line.removeprefix(_FAILED), type=_Failure))
         return json.decode(line, type=answer)
-    except (FileNotFoundError, ConnectionError) as error:
-        raise Absent from error
-    except (OSError, ValueError, EOFError) as error:
+    except ValueError as error:
         raise Unreachable from error
 
 
@@ -174,7 +145,3 @@ def _error_of(failure: _Failure) -> CrystalError:
 
 async def _pid() -> int:
     return os.getpid()
-
-
-def _proof(secret: bytes, role: bytes, nonce: bytes) -> bytes:
-    return hmac.digest(secret, role + nonce, "sha256")

@@ -1,14 +1,15 @@
 """Writes files and folders that only their owner can read, and never half a file."""
 
 import os
-import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from crystal_mcp.errors import InvalidInput
 
+PREFIX = "CRYSTAL_"
+"""Of each variable that crystal reads."""
 PRIVATE = 0o600
 ABANDONED_SECONDS = 3600
 
@@ -19,6 +20,15 @@ def expanded(path: Path | str) -> Path:
         return Path(path).expanduser()
     except (RuntimeError, ValueError):
         return Path(path)
+
+
+def data_folder(environ: Mapping[str, str]) -> Path:
+    chosen = environ.get(PREFIX + "DATA_DIR")
+    if chosen:
+        return expanded(chosen).absolute()
+    from platformdirs import user_data_path
+
+    return user_data_path("crystal", appauthor=False).absolute()
 
 
 def make_private_folder(folder: Path) -> None:
@@ -63,6 +73,8 @@ def draft_of(file: Path) -> Iterator[Path]:
 
 def sweep(folder: Path) -> None:
     """Remove the drafts that killed processes left, anywhere in the folder."""
+    import shutil  # it loads the compressors, which a hook has no time for
+
     for draft in list(folder.rglob(".*.tmp*")):
         with suppress(FileNotFoundError):
             if abs(time.time() - draft.stat().st_mtime) > ABANDONED_SECONDS:

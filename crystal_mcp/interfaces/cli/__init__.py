@@ -1,6 +1,7 @@
 """The `crystal` command."""
 
 import gc
+import os
 import sys
 
 
@@ -25,6 +26,26 @@ def _dispatch() -> None:
 
         hook.main(*sys.argv[3:])
     else:
+        if sys.argv[1:2] in (["search"], ["import"]) and not (os.isatty(1) or os.isatty(2)):
+            _exit_if_the_leader_runs(sys.argv[1:])
         from crystal_mcp.interfaces.cli.root import run
 
         run()
+
+
+def _exit_if_the_leader_runs(arguments: list[str]) -> None:
+    """Loading a command takes far longer than running it. `relay` is the leader's side."""
+    from crystal_mcp.system import calling
+
+    seconds = None if arguments[0] == "import" else calling.ANSWER_SECONDS
+    request = {"arguments": arguments, "variables": dict(os.environ)}
+    printed = calling.leaders_answer("command", request, seconds)
+    if printed is None:
+        return
+    try:
+        for stream, text in (sys.stdout, printed["stdout"]), (sys.stderr, printed["stderr"]):
+            stream.buffer.write(text.encode())
+            stream.flush()
+    except OSError:  # such as a pipe into `head`
+        os._exit(1)
+    os._exit(printed["exit_code"])

@@ -5,6 +5,8 @@ import signal
 import sys
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import AbstractAsyncContextManager, contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
 from functools import wraps
 from typing import Any, TypeVar
 
@@ -18,6 +20,17 @@ from crystal_mcp.text.terminal import harmless, harmless_json
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+
+@dataclass
+class Printed:
+    """The outcome of a command that the leader runs for a process with no terminal."""
+
+    stdout: str = ""
+    stderr: str = ""
+    exit_code: int = 0
+
+
+_collecting: ContextVar[Printed | None] = ContextVar("collecting", default=None)
 
 yes_option = click.option("-y", "--yes", is_flag=True, help="Do not ask first.")
 
@@ -78,11 +91,26 @@ def _opened() -> AbstractAsyncContextManager[Crystal]:
     return Crystal(Config())
 
 
+@contextmanager
+def collected_output() -> Iterator[Printed]:
+    """Keeps results and notices from this process's own streams, which may be an MCP client's."""
+    printed = Printed()
+    before = _collecting.set(printed)
+    try:
+        yield printed
+    finally:
+        _collecting.reset(before)
+
+
 def for_people() -> bool:
+    if _collecting.get():
+        return False
     return sys.stdout.isatty() and not click.get_current_context().meta.get("json")
 
 
 def is_interactive() -> bool:
+    if _collecting.get():
+        return False
     return sys.stderr.isatty() and click.get_current_context().meta.get("interactive", True)
 
 
@@ -144,9 +172,21 @@ def progress(label: str) -> Iterator[Callable[[int, int], None]]:
 
 
 def print_json(data: object) -> None:
-    click.echo(harmless_json(wire.encode(data)))
+    text, printed = harmless_json(wire.encode(data)), _collecting.get()
+    if printed:
+        printed.stdout += text.decode() + "\n"
+    else:
+        click.echo(text)
 
 
 def notify(notice: str) -> None:
     """Say something on standard error, where it cannot spoil piped JSON."""
-    click.secho(harmless(notice), err=True, fg="yellow")
+    printed = _collecting.get()
+    if printed:
+        printed.stderr += harmless(notice) + "\n"
+    else:
+        click.secho(harmless(notice), err=True, fg="yellow")
+
+
+def error_line(error: Exception) -> str:
+    return f"Error: {harmless(str(error))}"

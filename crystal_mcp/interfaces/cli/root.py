@@ -8,7 +8,7 @@ import click
 
 from crystal_mcp import __version__
 from crystal_mcp.errors import CrystalError
-from crystal_mcp.interfaces.cli.base import json_option
+from crystal_mcp.interfaces.cli.base import error_line, json_option
 from crystal_mcp.text.terminal import harmless
 
 # Each is loaded only when it runs.
@@ -95,5 +95,5 @@ def run() -> None:
         click.echo("Stopped. What was finished is kept.", err=True)
         sys.exit(130)
     except (CrystalError, OSError) as error:
-        click.echo(f"Error: {harmless(str(error))}", err=True)
+        click.echo(error_line(error), err=True)
     sys.exit(1)

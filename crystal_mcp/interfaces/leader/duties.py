@@ -9,6 +9,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from operator import attrgetter
 from pathlib import Path
+from pkgutil import resolve_name
 
 import crystal_mcp
 from crystal_mcp.api import Crystal
@@ -17,7 +18,7 @@ from crystal_mcp.errors import CrystalError, ModelError, StoreError, TooNew
 from crystal_mcp.interfaces.dashboard.hosting import Host
 from crystal_mcp.interfaces.leader.watcher import Watcher
 from crystal_mcp.interfaces.mcp.http import McpEndpoint
-from crystal_mcp.interfaces.operations import OPERATIONS
+from crystal_mcp.interfaces.operations import OPERATIONS, THIN_CLIENT_OPERATIONS
 from crystal_mcp.store import db
 from crystal_mcp.system import channel, pauses
 from crystal_mcp.system.locks import holding
@@ -142,6 +143,7 @@ async def _lead(crystal: Crystal) -> None:
     folder, host = crystal.config.folder, Host(crystal, McpEndpoint)
     operations = {each.name: attrgetter(each.name)(crystal) for each in OPERATIONS}
     operations |= {"dashboard": host.address, "link": host.link}
+    operations |= resolve_name(THIN_CLIENT_OPERATIONS)(crystal)
     async with (
         holding(folder / channel.LEADER_LOCK, retry_seconds=HANDOVER_SECONDS),
         channel.listening(folder / channel.LEADER, operations),

@@ -1,0 +1,106 @@
+"""A leader runs hooks, searches and rescans for callers that load next to nothing."""
+
+import asyncio
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+from crystal_mcp.interfaces.cli import relay
+from crystal_mcp.interfaces.demo.transcripts import ClaudeSession
+from crystal_mcp.system import calling, channel
+from tests.helpers.remembered import SHOP, write
+
+HEAVY = {"asyncio", "click", "msgspec", "apsw"}
+
+
+@pytest.fixture
+async def leader(crystal, home, monkeypatch):
+    monkeypatch.setenv("CRYSTAL_EMBEDDING_PROVIDER", "none")
+    ClaudeSession(home, "past", cwd=SHOP).user("Speed up the checkout, café first").reply("Done.")
+    await crystal.import_conversations()
+    crystal.serving = crystal.leading = True
+    async with channel.listening(crystal.config.folder / channel.LEADER, relay.operations(crystal)):
+        yield crystal
+
+
+async def run(*arguments, input=b""):
+    """The exit code, both outputs, and whether the process loaded the core."""
+    command = [sys.executable, "-X", "importtime", "-m", "crystal_mcp", *arguments]
+    done = await asyncio.to_thread(subprocess.run, command, input=input, capture_output=True)
+    lines = done.stderr.decode().splitlines()
+    modules = {line.rpartition("|")[2].strip() for line in lines if line.startswith("import time")}
+    said = [line for line in lines if not line.startswith("import time")]
+    return done.returncode, done.stdout.decode(), said, bool(modules & HEAVY)
+
+
+async def relayed(*arguments, **variables):
+    request = {"arguments": arguments, "variables": {**os.environ, **variables}}
+    return await asyncio.to_thread(calling.leaders_answer, "command", request)
+
+
+async def test_a_thin_search_prints_what_the_whole_command_does(leader):
+    *thin, is_heavy = await run("search", "checkout", "--limit", "3")
+    assert "café" in thin[1] and not is_heavy
+    (leader.config.folder / channel.LEADER).unlink()
+    assert await run("search", "checkout", "--limit", "3") == (*thin, True)
+
+
+async def test_a_thin_hook_is_answered(leader):
+    await write(leader)
+    event = {"hook_event_name": "SessionStart", "session_id": "s", "cwd": SHOP}
+    _, printed, _, is_heavy = await run("hook", input=json.dumps(event).encode("utf-8-sig"))
+    assert "finally block" in printed and not is_heavy
+
+
+async def test_a_rescan_reads_what_is_new(leader, home):
+    ClaudeSession(home, "new").user("Rename the basket").reply("Done.")
+    assert json.loads((await relayed("import"))["stdout"])["imported"] == 1
+
+
+async def test_an_error_ends_the_caller(leader):
+    code, printed, said, is_heavy = await run("search", "checkout", "--since", "soon")
+    assert (code, printed, is_heavy) == (1, "", False) and said[0].startswith("Error: ")
+
+
+async def test_a_relative_project_is_the_callers(leader):
+    request = {"arguments": ["search", "checkout", "-p", "."], "variables": dict(os.environ)}
+    file = leader.config.folder / channel.LEADER
+    answer = await asyncio.to_thread(calling.call, file, "command", request, SHOP, 20)
+    assert "checkout" in json.loads(answer)["stdout"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "variables"),
+    [
+        (["search"], {}),
+        (["search", "-"], {}),
+        (["search", "x", "--help"], {}),
+        (["search", "x", "--limit", "many"], {}),
+        (["search", "x"], {"TZ": "Asia/Kathmandu"}),
+        (["search", "x"], {"HOME": "/elsewhere"}),
+        (["search", "x"], {"CRYSTAL_EXCLUDED_PROJECTS": "shop"}),
+        (["import", "."], {}),
+        (["import"], {"CLAUDE_CONFIG_DIR": "/elsewhere"}),
+        (["import"], {"CRYSTAL_CODEX_SESSIONS_DIR": "sessions"}),
+        (["import"], {"CRYSTAL_ENABLED_SOURCES": "codex"}),
+    ],
+)
+async def test_what_could_differ_is_left_to_the_caller(leader, capsys, arguments, variables):
+    assert await relayed(*arguments, **variables) is None
+    assert capsys.readouterr() == ("", "")
+
+
+async def test_a_leader_of_another_version_is_not_asked(leader, monkeypatch):
+    monkeypatch.setattr(calling, "__version__", "0.0.1")
+    assert await relayed("search", "checkout") is None
+
+
+async def test_a_leader_that_ends_mid_call_leaves_it_to_the_caller(leader, monkeypatch):
+    async def ends(*_):
+        raise asyncio.CancelledError
+
+    monkeypatch.setattr(leader, "search", ends)
+    assert await relayed("search", "checkout") is None
