@@ -81,6 +81,9 @@ def test_what_lasts_is_a_lesson(kind, reply):
         "The issue is that the test expects the old message, so it fails after my change to `pay`.",
         "Let me use `Decimal` instead of `float` here, because the totals fail to round properly.",
         "I updated `cart.py` and `order.py`, added three tests and pushed. Everything passes now.",
+        "The bug is that `to_row` never copies `currency`, so the export silently loses it.",
+        "The issue is that `pay` returns early for a gift card, so the receipt is never sent out.",
+        "Root cause:\n- Order 1 takes the lock\n- Order 2 waits\n- Order 1 fails, so both are lost",
         "原因可能是连接池比线程数小，导致每个线程都在等待第二个连接，最终死锁。",
     ],
 )
@@ -93,6 +96,8 @@ def test_a_guess_a_quotation_or_a_chore_is_none(reply):
     [
         ("No, never edit a released migration. Add a new one.", True),
         ("Don't mock the database, because mocks hid a broken query last time.", True),
+        ("Never use npm here, we use pnpm.", True),
+        ("we use a loop here, so keep it", False),
         ("use pnpm instead of npm", False),
         ("We use pnpm in this repo, not npm.", True),
         ("不对，以后部署前必须先备份数据库。", True),
@@ -256,3 +261,20 @@ PIECES = [
 def test_any_text_gives_only_lessons_with_a_claim(text):
     found = [*rules.in_plan(text), *rules.in_commit(text), *rules.in_prompt(text, is_refusal=True)]
     assert all(lesson.claim.strip() and len(lesson.text) <= 1400 for lesson in found)
+
+
+def test_a_summary_gives_a_reasoned_choice_under_any_heading():
+    choice = (
+        "Reminders should be sent by the worker, not the web process, because a deploy restarts "
+        "the web process in the middle of a batch."
+    )
+    summary = f"The user asked for reminders:\n- {choice}\n- Reminders should be sent daily."
+    assert [lesson.text for lesson in rules.in_summary(summary)] == [choice]
+
+
+def test_one_harm_is_enough_where_a_plan_or_a_commit_states_its_problem():
+    harm = "the installer overwrites the hooks that a user already has, without a warning."
+    change = "The installer lists each hook that it skipped, with its path and its size."
+    assert kinds(rules.in_plan(f"# Chain the hooks\n\n## Context\n\nToday {harm}")) == ["plan"]
+    assert kinds(rules.in_commit(f"Chain the hooks\n\nPreviously, {harm}")) == ["plan"]
+    assert kinds(rules.in_commit(f"Chain the hooks\n\n{change}")) == []

@@ -49,6 +49,10 @@ REASON_HEADING = _words(
     |summary|overview""",
     "背景|动机|目标|概述|为什么.*|问题(?:描述)?",
 )
+PROBLEM_HEADING = _words(
+    r"context|background|motivation|why\b.*|(?:the )?problem(?: statement)?",
+    "背景|动机|为什么.*|问题.*",
+)
 DECISION_HEADING = _words(
     r"(?:key |design )*(?:decision|insight|trade-?off|constraint|gotcha|caveat|limitation)s?",
     "(?:关键|设计)?(?:决定|决策|取舍|权衡|约束|限制)|注意(?:事项)?",
@@ -69,8 +73,8 @@ REASON = _words(
 OUTRIGHT_REASON = _words("because|since|(?<=, )so", "因为|由于|否则")
 CHOICE = _words(
     r"""(?:we|I)(?:'ve| have)? (?:decided|chose|went with|opted|rejected|ruled out|settled on)
-    |(?:go|going) with|(?:the )?decision(?::| is| was)|in exchange for|would be worse
-    |(?:is|are) (?:still |now )?(?:needed|required|necessary|appropriate|cached
+    |(?:go|going) with|(?:the )?decision(?::| is| was)|would be worse
+    |(?:is|are) (?:still |now )?(?:needed|required|necessary|appropriate
     |safe)(?: \w+ \S+)? (?:because
     |since)|the (?:correct|right|better|safer) (?:approach|way|choice) is
     |intentional(?:ly)?|deliberate(?:ly)?|by design|on purpose|the trade-?off is
@@ -82,7 +86,11 @@ ALTERNATIVE = _words(
     "而不是|而非|不用|不采用|不使用|代替|取代",
 )
 USES = _words("us(?:e[sd]?|ing)|now|keeps?|kept|switched|changed", "用|改")
-ASIDE = re.compile(r" [—–-] |in exchange for")
+PRESCRIBES = _words("(?:should|must) (?:be|use)", "应该|必须")
+EARLIER_STATE = _words(
+    "previously|used to|until now|this fixes|instead of", "之前|原来|以前|而不是"
+)
+ASIDE = re.compile(r" [—–-] |in (?:exchange|return) for")
 """After a choice, a dash usually opens its reason."""
 LIMIT = _words(
     r"""(?:does|do|did|will|can|could|is|are|was|were)(?: not|n't)|can't|cannot|won't|never
@@ -93,9 +101,9 @@ CONSTRAINT = _words("can't|cannot|must", "不能|无法|必须")
 HARM = _words(
     r"""silently|los[et]s?|losing|loss|corrupt\w*|overwrit\w+|overwrote|race|deadlock\w*
     |leak\w*|stale|orphan\w*|crash\w*|panic\w*|hang\w*|break\w*|broke\w*|fail\w*|wrong\w*
-    |incorrect\w*|refus\w+|dropp\w+|drops|discard\w*|inflat\w+|double-count\w*|ignor\w+
+    |incorrect\w*|refus\w+|dropp\w+|drops|discard\w*|ignor\w+
     |skip(?:s|ped)|miss(?:es|ed|ing)|false positives?|twice|undefined|mismatch\w*
-    |destroy\w*|clear(?:s|ed)|empty|unreachable|non-?deterministic|filtered out|invisible
+    |destroy\w*|clear(?:s|ed)|empty|unreachable|non-?deterministic|invisible
     |too \w+|time[sd]? out|slow\w*|hard(?:er)? to|harder|expir\w+|exhaust\w+|block(?:s|ed)
     |duplicate[sd]?
     |(?:not|\w+n't) (?:detect|track|persist|work|clear|sav|updat|reach|preserv|propagat)\w*
@@ -121,18 +129,25 @@ NARRATION = _words(
 )
 # The agent's own slips, and the chores of a pull request, teach nothing that lasts.
 CHORE = _words(
-    r"""lint\w*|nolint|noqa|gofmt|unused|typo|compil\w+|merge conflicts?|conflicts?|my
+    r"""lint\w*|nolint|noqa|unused|typo|compil\w+|merge conflicts?|conflicts?|my
     |I (?:was|had|forgot|used|removed|added)
     |(?:the|this|that|these|those|our|new|both|failing|existing|unit|integration) tests?
     |tests? (?:is|are|was|were|pass\w*|fail\w*|expect\w*|case\w*)|(?-i:Test[A-Z_])\w+
     |test_\w+|\w+[._](?:test|spec)\.\w+|assertions?|coverage|(?:is|are|be) tested
     |(?:this|the) PR|PR ?#?\d+|comments?|reviewers?|pushed|committed as
     |(?:the )?user (?:asked|wanted|said|reported|requested|noticed)|our (?:change|fix)e?s?
-    |the plan|can you|lines? \d+(?:-\d+)? shows?|scenario \d|should now|unstaged|already on
-    |worth \w+ing|severity|we just fixed|so far|your|pre-existing|old_string|first attempt
-    |refactor|we'd need|dead (?:code|parameters?)|already exists today
-    |^looking at|the review|which is correct|worked around""",
+    |the plan|can you|lines? \d+|scenario \d|should now|I initially|the user's \w+ \w* ?message
+    |worth \w+ing|severity|we just|so far|your|pre-existing|first attempt|docstrings?
+    |refactor|we'd need|(?:approach|fix) would be|dead (?:code|parameters?)|^looking at|the review
+    |unstaged|already exists|is correct|worked around""",
     "我的|我刚|拼写|编译|冲突|这个测试|测试(?:用例|通过|失败)|断言",
+)
+# Code that only left out a step. Once the step is added, nothing remains to be known.
+OMISSION = _words(
+    r"""(?:is|was|are|were) missing (?:the|a|from)|without (?:check|validat)\w+|returns? early
+    |early return|(?:\w+n't|not|never) (?:check|receiv|captur|clear|pass|copy|copi)(?:e?[ds]|e)?
+    |(?:\w+n't|not) have (?:an? \S+|th\w+) (?:field|parameter|argument)s?""",
+    "忘了|漏了|漏掉|没有传",
 )
 NO_HARM_DONE = _words(
     r"""fine|acceptable|harmless|correctly|as expected|is correct|simplest|no issue
@@ -174,7 +189,8 @@ CORRECTS = _words(
 DIRECTS = _words("let's|we should|we need to|make sure", "我们(?:应该|要)|确保|就用")
 FOR_THE_MOMENT = _words(
     r"""for now|yet|right now|this time|just (?:continue|do|go)|wait
-    |don't (?:worry|know|see|think|understand|get|mind|like)|never ?mind|here|this one
+    |don't (?:worry|know|see|think|understand|get|mind|like)|never ?mind|this one
+    |^(?!(?:always|never) ).*\bhere
     |I'm (?:not )?(?:seeing|getting)|can you|could you|can we|why|consider|hope
     |let's (?:check|see|look)""",
     "先不|暂时|这次|先别|等一下|等等|不知道|为什么|吗",

@@ -103,7 +103,7 @@ def _lessons_in(
             is_mid_work = bool(following and following.role == "tool_call")
             lessons = rules.in_reply(message.text, is_mid_work=is_mid_work)
         elif message.tool == COMPACTION:
-            lessons = rules.in_reply(message.text)
+            lessons = rules.in_summary(message.text)
         elif message.role == "user":
             is_refusal = bool(previous and previous.role == "tool_result" and previous.failed)
             lessons = rules.in_prompt(message.text, is_refusal=is_refusal)

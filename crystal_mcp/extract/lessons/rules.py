@@ -27,6 +27,7 @@ SHORTEST_TITLE = 20
 LONGEST_CLAIM = 200
 LONGEST_CORRECTION = 450
 MOST_STEPS_IN_A_CORRECTION = 2
+STEPS_OF_A_RUN = 3
 
 _TITLE_PREFIX = re.compile(r"^(?:(?:[\w ]*[Pp]lan|[A-Z]+-\d+|\w+(?:\([^)]*\))?!?)(?:: |：))+")
 _TRAILER = re.compile(r"^\w+(?:-\w+)+: .*", re.M)
@@ -37,20 +38,28 @@ def in_reply(text: str, *, is_mid_work: bool = False) -> Iterator[Lesson]:
     """Between two tool calls an agent thinks aloud, so there a pitfall must show more."""
     found = passages(text) if size(text) >= SHORTEST_ANNOUNCED else []
     for index, passage in enumerate(found):
-        if cues.OPTION_HEADING.search(passage.heading) or cues.OPTION_HEADING.match(passage.label):
-            continue
-        if cues.CHORE.search(passage.introduction):
+        if _offers_an_option(passage) or cues.CHORE.search(passage.introduction):
             continue
         lesson = cause_at(found, index) or _decision(passage) or _pitfall(passage, is_mid_work)
-        if lesson:
+        if lesson and _outlasts_its_fix(lesson):
             yield lesson
+
+
+def in_summary(text: str) -> Iterator[Lesson]:
+    """A summary files its decisions under any heading, such as what the user asked for."""
+    yield from in_reply(text)
+    for passage in passages(text):
+        if _offers_an_option(passage) or cues.CHORE.search(passage.introduction):
+            choices = (each for each in passage.sentences if _is_reasoned_choice(each))
+            yield from (Lesson("decision", tidy(each), tidy(each)) for each in choices)
 
 
 def in_plan(text: str) -> Iterator[Lesson]:
     title = re.search(r"^# +(.+)", text[:2000], re.M)
     paragraphs = (each for each in passages(text) if not each.is_item)
     reasons = [each for each in paragraphs if cues.REASON_HEADING.fullmatch(each.heading)]
-    yield from _reasons(title[1] if title else "", reasons)
+    states_a_problem = any(cues.PROBLEM_HEADING.fullmatch(each.heading) for each in reasons)
+    yield from _reasons(title[1] if title else "", reasons, states_a_problem=states_a_problem)
     yield from in_reply(text)
 
 
@@ -58,7 +67,8 @@ def in_commit(message: str) -> Iterator[Lesson]:
     subject, _, body = message.partition("\n")
     if not (cues.CHORE.search(subject) or subject.startswith("Merge")):
         paragraphs = [each for each in passages(_TRAILER.sub("", body)) if not each.is_item]
-        yield from _reasons(subject, paragraphs)
+        looks_back = any(cues.EARLIER_STATE.search(each.text) for each in paragraphs)
+        yield from _reasons(subject, paragraphs, states_a_problem=looks_back)
 
 
 def in_prompt(text: str, *, is_refusal: bool) -> Iterator[Lesson]:
@@ -83,11 +93,30 @@ def in_prompt(text: str, *, is_refusal: bool) -> Iterator[Lesson]:
             return
 
 
-def _reasons(title: str, found: Sequence[Passage]) -> Iterator[Lesson]:
+def _offers_an_option(passage: Passage) -> bool:
+    option = cues.OPTION_HEADING
+    return bool(option.search(passage.heading) or option.match(passage.label))
+
+
+def _outlasts_its_fix(lesson: Lesson) -> bool:
+    """A step that was left out is soon added, and a list of steps only replays one run."""
+    replays_a_run = lesson.kind == "cause" and lesson.claim.count("; ") >= STEPS_OF_A_RUN - 1
+    return not replays_a_run and not cues.OMISSION.search(lesson.text)
+
+
+def _is_reasoned_choice(sentence: str) -> bool:
+    """One that says what to do, what not to, and why."""
+    parts = cues.PRESCRIBES, cues.ALTERNATIVE, cues.OUTRIGHT_REASON
+    return count(sentence, *parts) == len(parts) and bool(lasting([sentence]))
+
+
+def _reasons(title: str, found: Sequence[Passage], *, states_a_problem: bool) -> Iterator[Lesson]:
     """Why a plan or a commit is needed. One that only says what it does gives nothing."""
     sentences = [tidy(each) for each in _own_sentences(found) if not is_passing(each)]
     text = joined(sentences)
     explains = count(text, cues.REASON, cues.OUTRIGHT_REASON, cues.HARM, cues.LIMIT)
+    if states_a_problem and cues.HARM.search(text):
+        explains += 1
     if explains < 2 or size(text) < SHORTEST_ANNOUNCED:
         return
     title, opening = tidy(_TITLE_PREFIX.sub("", title)), sentences[0]
@@ -114,7 +143,7 @@ def _decision(passage: Passage) -> Lesson | None:
             is_specific = names(text) or (is_labelled and rejects)
             is_choice = is_labelled or _tells_a_change(sentence, text)
             is_decision = bool(cues.REASON.search(text) and is_specific and is_choice)
-        if is_decision:
+        if is_decision or (text and _is_reasoned_choice(sentence)):
             return Lesson("decision", tidy(sentences[0]), tidy(text))
     return None
 
