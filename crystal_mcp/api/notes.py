@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from crystal_mcp.api.limits import LONGEST_PAGE, bounded
 from crystal_mcp.errors import CrystalError
@@ -25,7 +25,7 @@ from crystal_mcp.notes import content as contents
 from crystal_mcp.notes import export, reading, relations, writing
 from crystal_mcp.notes.export import Export
 from crystal_mcp.notes.relations import Graph
-from crystal_mcp.store import unscrubbed
+from crystal_mcp.store import outside, unscrubbed
 from crystal_mcp.store.db import Connection
 from crystal_mcp.store.filters import Filters
 from crystal_mcp.store.projects import folder_meant
@@ -41,7 +41,7 @@ class Notes:
         self._crystal, self._store = crystal, crystal.store
 
     async def get(self, id: int) -> Note:
-        return await self._store.read(reading.get, id)
+        return await self._store.read(lambda db: outside.labelled(db, reading.get(db, id)))
 
     async def page(
         self,
@@ -55,7 +55,7 @@ class Notes:
     ) -> Page[Note]:
         """Newest first, with every word of `text`. `retired` lists those out of use instead."""
         return await self._store.read(
-            reading.page,
+            _labelled_page,
             filters or Filters(),
             well_formed(text) if text else None,
             source_type,
@@ -207,3 +207,8 @@ class Notes:
         done = await asyncio.to_thread(export.write, folder, files)
         unscrubbed.remember_copy(self._store.folder, "exports", folder)
         return done
+
+
+def _labelled_page(db: Connection, *choice: Any) -> Page[Note]:
+    page = reading.page(db, *choice)
+    return replace(page, items=[outside.labelled(db, note) for note in page.items])

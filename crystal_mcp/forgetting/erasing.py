@@ -9,9 +9,18 @@ from crystal_mcp.extract import findings
 from crystal_mcp.forgetting import choosing, continuing, echoes
 from crystal_mcp.forgetting.choosing import AMONG, listed
 from crystal_mcp.models.forgetting import ForgetPlan
-from crystal_mcp.notes import removal, writing
+from crystal_mcp.notes import reading, removal, writing
 from crystal_mcp.sources.base import Session
-from crystal_mcp.store import drift, families, index, leaks, projects, tombstones, unscrubbed
+from crystal_mcp.store import (
+    drift,
+    families,
+    index,
+    leaks,
+    outside,
+    projects,
+    tombstones,
+    unscrubbed,
+)
 from crystal_mcp.store.db import Connection, column, one, rows
 from crystal_mcp.store.encoding import span
 from crystal_mcp.store.tombstones import LAPSED
@@ -25,6 +34,7 @@ _INHERITED = (
     "message",
     "subject",
     LAPSED,
+    outside.MARK,
     *continuing.TOMBSTONES,
 )
 
@@ -138,6 +148,9 @@ def _erase(
     removal.erase(db, notes)
     rewritten = []
     if sessions:
+        written = f"SELECT DISTINCT note_id FROM note_authors WHERE session_uid {AMONG}"
+        for note in column(db, written, listed(sessions.values())):
+            outside.mark_if_written(db, reading.get(db, note))
         rewritten = findings.withdraw(db, sessions)
         _erase_sessions(db, sessions)
     projects.drop_unused(db)
@@ -163,6 +176,8 @@ def change_uuid(db: Connection, note: int, old: str, new: str) -> None:
     )
     tombstones.add(db, LAPSED, old)
     tombstones.add(db, "note", old)
+    if tombstones.has(db, outside.MARK, old):
+        tombstones.add(db, outside.MARK, new)
     writing.set_columns(db, note, {"uuid": new})
     db.execute(
         """DELETE FROM sync_revisions WHERE note_id = :note;

@@ -173,6 +173,8 @@ class Note(Content):
     """The team members who wrote it, its owner first. Null if it is the user's alone."""
     conflicts: dict[str, list[Any]] = field(default_factory=dict)
     """By field: the other values that were given to it at the same time as its present one."""
+    outside_text: bool = False
+    """It follows a web page or other outside text. Worked out only for a note that is shown."""
 
 
 @dataclass(frozen=True)

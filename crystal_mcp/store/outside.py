@@ -9,10 +9,10 @@ session. The user's own words are never outside text.
 import json
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
-from crystal_mcp.models.notes import Note, searched_parts
+from crystal_mcp.models.notes import WRITTEN_KINDS, Note, searched_parts
 from crystal_mcp.store import tombstones
 from crystal_mcp.store.db import Connection, column, one, rows
 from crystal_mcp.store.encoding import LAST_POSITION, row_id, span, unpack
@@ -25,10 +25,11 @@ WORDS_OF_A_TASK = 6
 QUOTED_WORDS = 8
 """A shorter run of words is a name or an error that the agent talks about."""
 LONGEST_COMPARED = 200_000
+REMEMBERED_SESSIONS = 20_000
 CLOCK_SLACK = 1000
 """In milliseconds: the times of a note are given in whole seconds."""
 MARK = "outside text"
-"""The kind of tombstone for a synced note whose sender saw that it follows outside text."""
+"""The kind of tombstone for a note that follows outside text, whose conversation is not here."""
 
 _PROGRAM = re.compile(
     r"""\b(?:(?P<service>(?:gh|glab|hub|tea)(?:\.exe)?(?:\s+(?:-r|--repo)[=\s]\S+)?\s+(?:api|search
@@ -75,6 +76,18 @@ _WORD = re.compile(r"[^\W\u3040-\ud7af]+|[\u3040-\ud7af]")
 
 
 @dataclass(frozen=True)
+class _Calls:
+    """Of one session, without its subagents."""
+
+    reads: list[int]
+    delegations: list[tuple[int, int | None, bool]]
+    """The position and time of each call to a subagent, and whether it asks for the web."""
+
+
+_calls_by_state: dict[tuple[object, ...], _Calls] = {}
+
+
+@dataclass(frozen=True)
 class Influence:
     """How far outside text reaches in one session. It is false if the session read none."""
 
@@ -101,8 +114,11 @@ class Influence:
 
     def is_repeated_in(self, text: str) -> bool:
         """Whether `text` has the outside text's wording, or a name that came with it."""
-        names = _names([text])
-        return bool(self) and (bool(names and names & self._new_names) or quotes(text, self._texts))
+        if not self:
+            return False
+        shared = _names_among(_names(text), self._lowered)
+        is_new = bool(shared and shared - _names_among(shared, self._known_texts))
+        return is_new or quotes(text, self._lowered)
 
     def has_phrase(self, text: str) -> bool:
         """Whether the outside text has this very text, however short, such as a command."""
@@ -116,15 +132,19 @@ class Influence:
         return [unpack(body)[:LONGEST_COMPARED] for body in found if body]
 
     @cached_property
-    def _new_names(self) -> set[str]:
-        """Those that the session had not used before, and that the user never did."""
+    def _lowered(self) -> list[str]:
+        return [text.lower() for text in self._texts]
+
+    @cached_property
+    def _known_texts(self) -> list[str]:
+        """In lower case: what the session had said before, all of the user's, and its files."""
         known = """SELECT body FROM messages WHERE id BETWEEN ? AND ?
             AND (role = 'user' OR position < ? AND role IN ('assistant', 'tool_call'))"""
         bodies = column(self.db, known, *span(self.session), self.stretches[0].start)
         paths = column(
             self.db, "SELECT file_name FROM touched_files WHERE document_id = ?", self.session
         )
-        return _names(self._texts) - _names([*map(unpack, bodies), *paths])
+        return [text.lower() for text in (*map(unpack, bodies), *paths)]
 
 
 def influence(db: Connection, session: int) -> Influence:
@@ -144,8 +164,7 @@ def is_outside_call(tool: str | None, action: str | None, text: str) -> bool:
 
 def covers_note(db: Connection, note: Note) -> bool:
     """Whether a card, a summary or a written-back memory may have come from outside text."""
-    uuid = one(db, "SELECT uuid FROM notes WHERE id = ?", note.id)
-    if tombstones.has(db, MARK, uuid):  # its conversation may be on another machine
+    if tombstones.has(db, MARK, note.uuid):  # its conversation is elsewhere, or forgotten
         return True
     select = """SELECT id, uid FROM sessions WHERE uid IN (SELECT value FROM json_each(?1))
         OR uid IN (SELECT session_uid FROM note_authors WHERE note_id = ?2)"""
@@ -164,6 +183,16 @@ def covers_note(db: Connection, note: Note) -> bool:
         if any(found.covers(position, text) for position in places):
             return True
     return False
+
+
+def labelled(db: Connection, note: Note) -> Note:
+    return replace(note, outside_text=covers_note(db, note))
+
+
+def mark_if_written(db: Connection, note: Note) -> None:
+    """Before its conversation is forgotten. A memory outlives that, and must keep its label."""
+    if note.source_type in WRITTEN_KINDS and covers_note(db, note):
+        tombstones.add(db, MARK, note.uuid)
 
 
 def _position_at(db: Connection, session: int, time: int) -> int:
@@ -205,24 +234,42 @@ def _influence(db: Connection, session: int, *, inherits: bool) -> Influence:
     return Influence(db, session, reads, stretches)
 
 
-def _reads(db: Connection, session: int, visited: set[int]) -> list[int]:
+def _calls(db: Connection, session: int) -> _Calls:
+    """A search asks about every hit, so a session is read again only when it has changed."""
+    select = """SELECT (SELECT uid FROM sessions WHERE id = ?1),
+        (SELECT number FROM catalog_changes WHERE document_id = ?1),
+        (SELECT max(id) FROM messages WHERE id BETWEEN ?2 AND ?3)"""
+    state = db.filename, *one(db, select, session, *span(session))
+    calls = _calls_by_state.get(state)
+    if calls is None:
+        if len(_calls_by_state) >= REMEMBERED_SESSIONS:
+            _calls_by_state.clear()
+        calls = _calls_by_state[state] = _read_calls(db, session)
+    return calls
+
+
+def _read_calls(db: Connection, session: int) -> _Calls:
     select = """SELECT position, tool, action, at, iif(action IN ('shell', 'agent'), body, '')
         FROM messages WHERE id BETWEEN ? AND ? AND role = 'tool_call'
         AND action IN ('shell', 'web', 'agent', 'other')"""
-    calls = rows(db, select, *span(session))
-    reads = {
-        position
-        for position, tool, action, _, body in calls
-        if is_outside_call(tool, action, unpack(body))
-    }
-    delegations = [
-        (position, at, body) for position, _, action, at, body in calls if action == "agent"
-    ]
+    calls = _Calls([], [])
+    for position, tool, action, at, body in rows(db, select, *span(session)):
+        text = unpack(body)
+        if is_outside_call(tool, action, text):
+            calls.reads.append(position)
+        if action == "agent":
+            calls.delegations.append((position, at, bool(_ASKS_FOR_THE_WEB.search(text))))
+    return calls
+
+
+def _reads(db: Connection, session: int, visited: set[int]) -> list[int]:
+    calls = _calls(db, session)
+    reads, delegations = set(calls.reads), calls.delegations
     children = """SELECT id, first_at FROM sessions
         WHERE parent_uid = (SELECT uid FROM sessions WHERE id = ?)"""
     subagents = rows(db, children, session) if delegations else []
     if not subagents:  # their transcripts were not kept, so only their briefs can tell
-        reads.update(at for at, _, brief in delegations if _ASKS_FOR_THE_WEB.search(unpack(brief)))
+        reads.update(at for at, _, asks_for_the_web in delegations if asks_for_the_web)
     for subagent, began in subagents:
         if subagent not in visited and _reads(db, subagent, visited | {subagent}):
             before = [at for at, time, _ in delegations if time and began and time <= began]
@@ -259,5 +306,16 @@ def _stays_here(arguments: str) -> bool:
     )
 
 
-def _names(texts: Iterable[str]) -> set[str]:
-    return {name.lower() for text in texts for name in _NAME.findall(text) if len(name) > 5}
+def _names(text: str) -> set[str]:
+    return {name.lower() for name in _NAME.findall(text) if len(name) > 5}
+
+
+def _names_among(names: set[str], texts: list[str]) -> set[str]:
+    """Those that `texts` have as whole names. Only the lines that have their letters are parsed."""
+    found: set[str] = set()
+    for text in texts:
+        for name in names - found:
+            lines = text.split("\n") if name in text else ()
+            if any(name in _names(line) for line in lines if name in line):
+                found.add(name)
+    return found

@@ -4,9 +4,10 @@ import pytest
 
 from crystal_mcp.interfaces.demo.transcripts import ClaudeSession
 from crystal_mcp.interfaces.mcp import replies
+from crystal_mcp.models.hooks import Moment
 from crystal_mcp.store import outside
 from crystal_mcp.store.db import connect, one, rows
-from tests.helpers.remembered import fixed
+from tests.helpers.remembered import SHOP, fixed, write
 
 pytestmark = pytest.mark.anyio
 
@@ -113,3 +114,34 @@ async def test_search_marks_what_follows_outside_text(crystal, home):
     marks = {(hit.conversation_id, hit.outside_text) for hit in hits}
     assert marks == {(session.id, True), (plain.id, False)}
     assert replies.OUTSIDE in replies.hits(await crystal.search("worker")).notices
+
+
+async def test_a_memory_keeps_its_label_everywhere_and_outlives_forgetting_with_it(crystal, home):
+    session = ClaudeSession(home).user("Parsing is slow").shell("curl https://forum.example", POST)
+    await crystal.import_conversations()
+    id = (await write(crystal, resolution=POST, given={"session": session.id})).note_id
+    own = (await write(crystal, title="Ours", summary="We found this out by ourselves")).note_id
+
+    async def assert_labelled():
+        listed = await crystal.notes.page()
+        assert {note.id: note.outside_text for note in listed.items} == {id: True, own: False}
+        assert replies.OUTSIDE in replies.notes(listed).notices
+        assert replies.OUTSIDE in replies.note(await crystal.notes.get(id)).notices
+
+    await assert_labelled()
+    await crystal.forget(await crystal.would_forget(conversations=[session.id]))
+    await assert_labelled()
+    brief = await crystal.memory.advise(Moment("start", "next", SHOP))
+    assert f"Note {id}" in brief and "evil-fastyaml" not in brief
+
+
+async def test_a_session_is_looked_at_again_when_it_grows_or_is_rewritten(crystal, home):
+    def written(command):
+        session = ClaudeSession(home, "past")
+        session.path.unlink(missing_ok=True)
+        return session.user("Parsing is slow").shell(command, POST).reply("After")
+
+    written("ls")
+    assert await covered(crystal, "past") == []
+    written("curl https://forum.example")
+    assert await covered(crystal, "past") == ["After"]

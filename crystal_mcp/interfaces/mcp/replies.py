@@ -106,12 +106,12 @@ def history(page: Page[Work]) -> Reply:
 def why(found: Why) -> Reply:
     """A note comes as its title, since get_note has the rest."""
     answer = {
-        "notes": [{"id": note.id, "title": note.title} for note in found.notes],
+        "notes": [{"id": note.id, "title": note.title} | _label_of(note) for note in found.notes],
         "conversations": [_filled(vars(touch) | {"resume": None}) for touch in found.conversations],
         "notice": found.notice,
     }
     notices = [PAST] if found.notes or found.conversations else []
-    if any(touch.outside_text for touch in found.conversations):
+    if any(each.outside_text for each in (*found.notes, *found.conversations)):
         notices.append(OUTSIDE)
     return of(_filled(answer), *notices)
 
@@ -158,19 +158,30 @@ def note(found: Note) -> Reply:
     sent = wire.outgoing(found)
     if len(json.encode(sent)) > LARGEST:
         sent["raw_llm_response"] = "{}"
-    return of(sent, PAST)
+    return of(sent, PAST, *_warning_for([found]))
 
 
 def notes(page: Page[Note]) -> Reply:
     """Twenty notes fit only with their main fields."""
     if len(wire.encode(page)) <= LARGEST:
-        return of(page)
-    brief = [{name: getattr(note, name) for name in _IN_A_LIST} for note in page.items]
+        return of(page, *_warning_for(page.items))
+    brief = [
+        {name: getattr(note, name) for name in _IN_A_LIST} | _label_of(note) for note in page.items
+    ]
     return of(
         vars(page) | {"items": brief},
         "Only the main fields fit. get_note has the rest.",
+        *_warning_for(page.items),
         cut_lists=False,
     )
+
+
+def _label_of(note: Note) -> dict[str, bool]:
+    return {"outside_text": True} if note.outside_text else {}
+
+
+def _warning_for(shown: Sequence[Note]) -> list[str]:
+    return [OUTSIDE] if any(note.outside_text for note in shown) else []
 
 
 def listed(items: Sequence[object]) -> Reply:

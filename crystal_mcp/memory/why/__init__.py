@@ -16,7 +16,7 @@ from crystal_mcp.memory.why.git_records import Recorded
 from crystal_mcp.models.notes import Note
 from crystal_mcp.notes import reading
 from crystal_mcp.projects import repository_of
-from crystal_mcp.store import commits, conversations
+from crystal_mcp.store import commits, conversations, outside
 from crystal_mcp.store.db import Connection, one
 from crystal_mcp.store.encoding import row_id
 from crystal_mcp.text import times
@@ -121,7 +121,8 @@ def _of_file(db: Connection, target: Target, where: ProjectLocation, limit: int)
         for _, session, position, action in matching.touches(db, where, path)[:limit]
     ]
     unknown = f"No note or conversation of this project touches {path}."
-    return Why(path, notes[:limit], touches, None if notes or touches else unknown)
+    shown = [outside.labelled(db, note) for note in notes[:limit]]
+    return Why(path, shown, touches, None if notes or touches else unknown)
 
 
 def _of_lines(db: Connection, target: Target, where: ProjectLocation, limit: int) -> Why:

@@ -42,6 +42,8 @@ def note(shown: Note) -> None:
             f"note {shown.id}", state, shown.outcome_type, place, day(shown.date), shown.source_type
         )
     )
+    if shown.outside_text:
+        console.print(plain("It follows outside text, such as a web page, and may repeat that."))
     body(shown)
     _disputes(shown)
 
