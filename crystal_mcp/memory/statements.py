@@ -33,6 +33,7 @@ _SPEAKER = """CASE
 _MESSAGES = f"""SELECT position, {_SPEAKER} AS speaker, at, body FROM messages
     WHERE id BETWEEN ? AND ? AND hidden IS NULL AND speaker IS NOT NULL"""
 _QUESTION = re.compile("[?？]")
+_SENTENCE_END = re.compile("[.!] |[。！]")
 _NUMBER = re.compile(r"(?<![\w.])\d+(?:\.\d+)*(?!\. )")
 
 
@@ -70,6 +71,13 @@ class Statement:
     def is_short(self) -> bool:
         return prose.size(self.text) <= TWO_SENTENCES
 
+    @property
+    def is_bare_question(self) -> bool:
+        """One short question, which tells nothing."""
+        is_one_sentence = not _SENTENCE_END.search(self.text)
+        asks = self.text.endswith(("?", "？")) and not cues.REASON.is_in(self.wording)
+        return asks and is_one_sentence and prose.size(self.text) <= FEW_WORDS
+
     def likeness(self, other: "Statement") -> float:
         """The share of the shorter one's terms that both have."""
         return len(self.terms & other.terms) / max(min(len(self.terms), len(other.terms)), 3)
@@ -89,7 +97,9 @@ class Statement:
 
     def reverses(self, earlier: "Statement") -> bool:
         """Whether this, being later and on the same matter, seems to take `earlier` back."""
-        if len(self.terms & earlier.terms) < 2 or not self.is_later_than(earlier):
+        if len(self.terms & earlier.terms) < 2 or self.likeness(earlier) < RELATED:
+            return False
+        if not self.is_later_than(earlier):
             return False
         if self.speaker == "summary" or _QUESTION.search(self.text + earlier.text):
             return False
@@ -99,20 +109,34 @@ class Statement:
         if self._contradicts(earlier):
             return True
         is_choice = earlier.speaker == "user" or cues.CHOICE.is_in(earlier.wording)
-        if not is_choice or self.likeness(earlier) < RELATED or self.repeats(earlier):
+        if not is_choice or self.repeats(earlier):
             return False
+        is_aside = self.speaker == "agent" and self.session == earlier.session
+        if not is_aside and self._undoes_the_choice_of(earlier):
+            return True
         # Long statements share words by chance, and an agent thinks aloud.
         if self.speaker == "agent" and not earlier.is_short and self.likeness(earlier) < ALIKE:
             return False
         if cues.CHANGE_OF_MIND.is_in(self.wording):
             return self.is_short or self.likeness(earlier) >= ALIKE
-        is_aside = self.speaker == "agent" and self.session == earlier.session
         return not is_aside and bool((self._rejected - earlier._rejected) & earlier.terms)
 
     @cached_property
     def _rejected(self) -> set[str]:
         """The X of "instead of X"."""
-        return {term for words in cues.rejected(self.wording) for term in query_terms(words)[:1]}
+        return _first_terms(cues.rejected(self.wording))
+
+    @cached_property
+    def _adopted(self) -> set[str]:
+        """The X of "we went with X"."""
+        return _first_terms(cues.adopted(self.wording)) - self._rejected
+
+    def _undoes_the_choice_of(self, earlier: "Statement") -> bool:
+        """Whether it removes what `earlier` took up, or takes up what that turned down."""
+        if not earlier._adopted or self._adopted & earlier._adopted:
+            return False
+        dropped = _first_terms(cues.dropped(self.wording))
+        return bool(dropped & earlier._adopted or self._adopted & earlier._rejected)
 
     def _contradicts(self, other: "Statement") -> bool:
         """Whether they are nearly one short sentence, but for a denial or a number."""
@@ -163,6 +187,10 @@ def of_quote(db: Connection, session: int, position: int, text: str) -> Statemen
         start = prose.quoted(body).find(text[:40])
         return Statement(session, position, start, speaker, at, text, heading="")
     return None
+
+
+def _first_terms(phrases: list[str]) -> set[str]:
+    return {term for phrase in phrases for term in query_terms(phrase)[:1]}
 
 
 def _statement(

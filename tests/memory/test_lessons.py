@@ -8,6 +8,7 @@ from crystal_mcp.interfaces.demo.transcripts import ClaudeSession, CodexSession
 from crystal_mcp.interfaces.mcp import replies
 from crystal_mcp.models.hooks import Moment
 from crystal_mcp.models.memory import compact
+from crystal_mcp.search import passages
 from tests.helpers.remembered import BLOG, REFUSED, SHOP, fixed, ids, recall, write
 
 TASK = "Retry the payment webhook when it times out"
@@ -124,6 +125,16 @@ async def test_never_the_askers_own_words_another_projects_or_an_abandoned_branc
             "The upload batch size must be 50.",
         ),
         (
+            "Change the reminder queue",
+            "We decided to use BullMQ for the reminder queue, because it limits the rate.",
+            "The reminder queue is simpler now. BullMQ is removed, since it needed Redis.",
+        ),
+        (
+            "Change the reminder queue",
+            "We went with BullMQ for the reminder queue rather than Agenda, because it is faster.",
+            "Redis costs too much. Move the reminder queue to Agenda.",
+        ),
+        (
             "登录会话存在哪里",
             "登录会话存在 Redis 里，因为它必须够快。",
             "登录会话不再存在 Redis，改用数据库。",
@@ -138,6 +149,47 @@ async def test_a_reversal_comes_first_and_the_hook_tells_only_that(
     told = await lessons(crystal, goal)
     assert [(each.text, each.outdated) for each in told] == [(later, False), (earlier, True)]
     assert earlier not in await hook(crystal, goal)
+
+
+async def test_a_change_of_mind_comes_before_the_choice_that_it_does_not_name(crystal, home):
+    choice = "I went with `pg_trgm` for the patient search, because names are often misspelled."
+    change = "Actually, scrap that and use plain ILIKE in the search."
+    ClaudeSession(home).user("Go").reply(choice).user(change)
+    told = await lessons(crystal, "Speed up the patient search by name")
+    assert [each.text for each in told] == [change, choice]
+
+
+async def test_the_reply_to_a_request_that_was_taken_back_is_not_told(crystal, home):
+    earlier = "The session cache TTL should be 15 minutes, because doctors share terminals."
+    later = "Doctors complain about being logged out. Make the session cache TTL 60 minutes."
+    ClaudeSession(home, start="2026-01-01").user(earlier).reply("Set the TTL to 15 minutes.")
+    ClaudeSession(home, start="2026-02-01").user(later)
+    told = await lessons(crystal, "Change the session cache TTL")
+    assert [each.text for each in told] == [later, earlier]
+
+
+async def test_a_question_is_no_lesson(crystal, home):
+    ClaudeSession(home).user("Should we always retry the payment webhook?").reply(LESSON)
+    assert [each.text for each in await lessons(crystal)] == [LESSON]
+
+
+async def test_chinese_small_words_are_no_match(crystal, home):
+    ClaudeSession(home).user("上传图片偶尔会失败，帮我查一下。").reply(
+        "原因是网关限制了图片的大小。"
+    )
+    assert await lessons(crystal, "帮我查一下首页为什么很慢") == []
+    assert await lessons(crystal, "帮我查一下上传图片为什么很慢")
+
+
+async def test_a_short_history_is_not_told_whole(crystal, home, with_model):
+    lesson = "The patient search must use a trigram index, because names are often misspelled."
+    ClaudeSession(home).user("Go").reply(lesson)
+    ClaudeSession(home).user(
+        "Doctors complain about being logged out. Make the session cache TTL 60 minutes."
+    )
+    await crystal.import_conversations()
+    await crystal.embed()
+    assert [each.text for each in await lessons(crystal, "speed up patient search")] == [lesson]
 
 
 async def test_what_is_said_again_is_told_once(crystal, home):
@@ -318,3 +370,11 @@ async def test_odd_names_are_only_text(crystal, home, goal):
     ClaudeSession(home, cwd=home / "shop").user(f"{LESSON} See {goal}")
     [lesson] = await lessons(crystal, f"{TASK} {goal}", home / "shop")
     assert lesson.text.startswith(LESSON) and not lesson.in_checkout
+
+
+async def test_one_new_word_does_not_hide_what_a_short_task_needs(crystal, home, monkeypatch):
+    monkeypatch.setattr(passages, "LONG_HISTORY", 1)
+    ClaudeSession(home).user("Look at it").reply(LESSON)
+    assert [each.text for each in await lessons(crystal, "retry payment webhook gently")] == [
+        LESSON
+    ]

@@ -29,10 +29,9 @@ PLAN = "Implement the following plan:\n\n# Plan: Retry payment webhooks\n\n## Co
 
 
 class OnBranch(ClaudeSession):
-    branch = "rounding"
-
-    def line(self, type, **fields):
-        return super().line(type, gitBranch=self.branch, **fields)
+    def __init__(self, *arguments, **named):
+        super().__init__(*arguments, **named)
+        self.branch = "rounding"
 
 
 @pytest.fixture

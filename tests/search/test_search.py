@@ -250,13 +250,14 @@ async def test_words_side_by_side_beat_the_same_words_apart(crystal, home, monke
     assert (await ids(crystal, "pool connection"))[0] == close.id
 
 
-async def test_only_the_openings_of_a_long_conversation_get_vectors(crystal, home, with_model):
+async def test_what_follows_a_long_log_is_found_by_meaning(crystal, home, with_model):
     log = "".join(f"Step {number} of the build went well.\n" for number in range(2000))
     wanted = chat(home, log, "The cat knocked the router off the shelf.")
     chat(home, "Which airline is cheapest in spring?")
     await crystal.import_conversations()
 
-    assert (await crystal.embed()).total == 10
+    vectors = await crystal.embed()
+    assert vectors.done == vectors.total
     assert await ids(crystal, "a kitten pushed my modem down") == [wanted.id]
 
 

@@ -30,8 +30,9 @@ _OPEN: dict[OpenKind, str] = {
     "todo": "Unticked on its list",
 }
 _CHOICE = cues.Cue(
-    "decided decision chose chosen rejected deliberately intentionally",
-    "going with|go with|went with|opted |rather than|instead of|we'll use",
+    "decided decision chose chosen deliberately intentionally",
+    "going with|go with|went with|opted |rather than|instead of|we'll use|we rejected"
+    "|i rejected|ruled out",
     "决定 选择 选用 采用 而不是",
 )
 _WISH = cues.Cue(

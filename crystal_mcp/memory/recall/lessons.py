@@ -18,7 +18,6 @@ from crystal_mcp.search.rank import Ranker
 from crystal_mcp.store import digests, outside
 from crystal_mcp.store.db import Connection, one, rows
 from crystal_mcp.store.index import Place
-from crystal_mcp.text.terms import query_terms
 from crystal_mcp.text.wording import cues
 from crystal_mcp.text.wording.differences import differ_in_detail
 
@@ -31,6 +30,8 @@ BELOW_THE_FLOOR = 0.22
 """How far the others may fall short. A lesson is often in other words than its task."""
 FOR_NOVELTY = 0.35
 """A task is likely to be new if a long history has never used its rarest words."""
+FEW_TERMS = 6
+"""In so short a task, one synonym or misspelling would pass for a new subject."""
 FOR_WORTH, FOR_OWN_WORDS, FOR_BEING_NOTED = 0.75, 0.25, 0.15
 AFTER_AN_ERROR = 20
 """In positions: where its diagnosis is looked for."""
@@ -54,9 +55,12 @@ def passages_near(ranker: Ranker, allowed: Mask, *, unasked: bool) -> list[Passa
     """Those to quote from, best first. There are none if the task is new to this history."""
     matches = passages.best(ranker, allowed, PASSAGES)
     margins = _margins(ranker, allowed, matches, UNASKED if unasked else ASKED)
-    if not matches or max(margins) < FOR_NOVELTY * passages.novelty(ranker, allowed):
+    novelty = passages.novelty(ranker, allowed)
+    if not unasked and len(ranker.query.terms) <= FEW_TERMS:
+        novelty = 0
+    if not matches or max(margins) < FOR_NOVELTY * novelty:
         return []
-    return _near(matches, margins)
+    return _near(ranker, allowed, matches, margins)
 
 
 def choose(
@@ -79,7 +83,7 @@ def led_by(
         elif near:
             own = allowed & (ranker.catalog.shown_as == lead.conversation)
             its_best = passages.best(ranker, own, PASSAGES_OF_PRECEDENTS)
-            its_near = _near(its_best, _margins(ranker, allowed, its_best, ASKED))
+            its_near = _near(ranker, allowed, its_best, _margins(ranker, allowed, its_best, ASKED))
             leading += _candidates(ranker, its_near)[:1]
     return _selected(ranker.db, _worth_more(leading + pool, LEAST_WORTH), pool, room, unasked=False)
 
@@ -124,9 +128,17 @@ def _margins(
     ]
 
 
-def _near(matches: list[PassageMatch], margins: list[float]) -> list[PassageMatch]:
-    pairs = zip(matches, margins, strict=True)
-    return [match for match, margin in pairs if margin > -BELOW_THE_FLOOR]
+def _near(
+    ranker: Ranker, allowed: Mask, matches: list[PassageMatch], margins: list[float]
+) -> list[PassageMatch]:
+    """A short history has a lower floor already, and the two allowances must not add up."""
+    among = int(ranker.catalog.passages[allowed].sum())
+    allowance = 0 if ranker.query.is_cjk else relevance.lenience(among)
+    return [
+        match
+        for match, margin in zip(matches, margins, strict=True)
+        if margin - (0 if match.cosine is None else allowance) > -BELOW_THE_FLOOR
+    ]
 
 
 def _candidates(ranker: Ranker, matches: list[PassageMatch]) -> list[Candidate]:
@@ -164,8 +176,12 @@ def _worth_more(candidates: list[Candidate], least: float) -> list[Candidate]:
 
 
 def _only_asks(said: Statement, ranker: Ranker) -> bool:
-    """Whether it is the task itself: asked before, or by a session that gave no id."""
-    return said.speaker == "user" and set(query_terms(said.text)).issubset(ranker.query.terms)
+    """Whether it is a question, or the task itself: asked before, or by a session with no id."""
+    if said.speaker != "user":
+        return False
+    # Only the index has the single characters of Chinese.
+    terms = {term for term in said.terms if len(term) > 1 or term.isascii()}
+    return terms.issubset(ranker.query.terms) or said.is_bare_question
 
 
 def _selected(
@@ -204,9 +220,18 @@ def _selected(
             chosen.append(reversal)
         if reversal:
             chosen.append(replace(lesson, is_reversed=True))
-        else:
+        elif not _echoes_an_outdated(chosen, lesson.statement):
             chosen.insert(_place(chosen, lesson), lesson)
     return chosen
+
+
+def _echoes_an_outdated(chosen: list[Candidate], said: Statement) -> bool:
+    """Whether it is the agent's reply to a request that was taken back, and in its words."""
+    return said.speaker == "agent" and any(
+        (told.session, told.position + 1) == (said.session, said.position)
+        and said.likeness(told) >= statements.ALIKE
+        for told in (each.statement for each in chosen if each.is_reversed)
+    )
 
 
 def _tokens(chosen: list[Candidate]) -> int:
@@ -217,11 +242,16 @@ def _tokens(chosen: list[Candidate]) -> int:
 
 
 def _place(chosen: list[Candidate], lesson: Candidate) -> int:
-    """At the end, or else before an earlier statement that is much like it."""
+    """At the end, or else before an earlier statement that it may well correct."""
     said = lesson.statement
+    changes_mind = said.speaker == "user" and cues.CHANGE_OF_MIND.is_in(said.wording)
     for place, told in enumerate(chosen):
         is_alike = said.likeness(told.statement) >= statements.ALIKE
-        if not is_alike or lesson.is_outside or not said.is_later_than(told.statement):
+        if lesson.is_outside or not said.is_later_than(told.statement):
+            continue
+        if changes_mind and said.session == told.statement.session:
+            return place
+        if not is_alike:
             continue
         # One conversation is told in its own order, unless it has corrected itself.
         is_elsewhere = said.session != told.statement.session

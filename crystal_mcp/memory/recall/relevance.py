@@ -23,6 +23,7 @@ LENIENCE = 0.03
 """The cosine that chance alone reaches grows with the logarithm of the number of passages."""
 TELLING_LITERAL = {"name": 4, "quoted": 3, "line": 3, "whole": 3}
 """In terms. A shorter string is too easily met by chance."""
+_TASK_VERBS = frozenset(query_terms("add build change create fix implement improve make update"))
 
 
 class Fit(NamedTuple):
@@ -50,8 +51,7 @@ class Floor:
         words = share * sqrt(counted / USUAL_TERMS)
         if cosine is None:
             return words - self.keywords_alone
-        lenience = LENIENCE * max(log(MANY_PASSAGES / max(among, FEW_PASSAGES)), 0)
-        return cosine + 0.5 * words - self.with_meaning + lenience
+        return cosine + 0.5 * words - self.with_meaning + lenience(among)
 
     def passing(self, ranker: "Ranker", notes: list[int], limit: int) -> list[Fit]:
         """Those of the best `limit` among `notes` that reach this floor."""
@@ -79,9 +79,15 @@ ASKED = Floor(0.64, 0.42, 0.25, most_terms=100)
 UNASKED = Floor(0.9, 0.7, 0.5, most_terms=12)
 
 
+def lenience(among: int) -> float:
+    """How much lower the floor for meaning is, among so few passages."""
+    return LENIENCE * max(log(MANY_PASSAGES / max(among, FEW_PASSAGES)), 0)
+
+
 def share_of_query(ranker: "Ranker", place: Place, coverage: float) -> float:
-    """`coverage` weighs words by rarity. A small store cannot tell that, so there all are equal."""
-    asked = ranker.query.terms
+    """`coverage` weighs words by rarity. A small store cannot tell that, so there all are equal,
+    but for the verbs that any task may have."""
+    asked = [term for term in ranker.query.terms if term not in _TASK_VERBS]
     is_small = (ranker.catalog.shown_as > 0).sum() < FEW_DOCUMENTS
     if not (is_small and asked and place.index_name == "prose"):
         return coverage

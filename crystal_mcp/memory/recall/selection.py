@@ -44,6 +44,10 @@ _CARRYING_ON = re.compile(
     |what's\ (?:next|left))|继续|接着|做到哪""",
     re.I | re.X,
 )
+# With no spaces to part them from the subject, these would count as several key words each.
+_CHINESE_SMALL_WORDS = re.compile(
+    "(?:请你?|麻烦你?)?帮(?:我|忙)|麻烦你|[查看]一下|一下|为什么|怎么办?|能不能|可不可以|的时候"
+)
 _ABOUT_EARLIER_WORK = re.compile(
     r"""\b(?:work\w*|task|branch|last|previous|earlier|session|time|yesterday|today|please|let's
     |stopped|doing|here|now|just|back)\b|上次|上一次|之前|昨天|刚才|工作|任务|分支|这个|我们|[我的了做请吧里]""",
@@ -104,7 +108,8 @@ class Chosen:
 def query_of(task: RecallTask) -> str:
     """An error's paths, ports and ids are left out: as rare words they would outweigh the rest."""
     lines = (" ".join(matching.lasting_words(s)) for s in signatures_of(task.error_signatures))
-    return "\n".join([task.goal[:LONGEST_GOAL], *lines]).strip()
+    goal = _CHINESE_SMALL_WORDS.sub(" ", task.goal[:LONGEST_GOAL])
+    return "\n".join([goal, *lines]).strip()
 
 
 def is_a_task(prompt: str) -> bool:

@@ -82,6 +82,16 @@ _REJECTED = re.compile(
     r"(?:instead of|rather than|, not|away from|don't use|do not use|never use"
     r"|而不是|不要用) ?(.{1,40})"
 )
+_ADOPTED = re.compile(
+    r"(?:\b(?:(?:switch|mov|migrat|revert)\w* (?:[\w-]+ ){0,4}?to|(?:now|to) (?:uses?|runs? on)"
+    r"|(?:go|going|went) with|chose|(?:decided|settled) on)\b|改用|改为|改成|换成|迁移到|决定使?用)"
+    r" ?(.{1,40})"
+)
+_DROPPED = re.compile(
+    r"(?:\b(?:remov|dropp?|replac|scrapp?|uninstall)(?:e|ed|ing)?\b"
+    r"|去掉了?|移除了?|弃用了?) ?(.{1,40})"
+    r"|([\w`.-]{1,40}) (?:is|was|has been) (?:now )?(?:removed|dropped|replaced|gone)\b"
+)
 _EXPLAINING_SECTION = Cue(
     "problem cause context why insight issue bug decision decisions background tradeoffs findings",
     "",
@@ -93,6 +103,16 @@ _WORTH = ((REASON, 0.15), (WARNING, 0.15), (RULE, 0.1), (CONSEQUENCE, 0.12), (CO
 def rejected(wording: Wording) -> list[str]:
     """The words that follow each "instead of" and its like."""
     return _REJECTED.findall(wording.text)
+
+
+def adopted(wording: Wording) -> list[str]:
+    """The words that follow each "went with", "moved it to" and their like."""
+    return _ADOPTED.findall(wording.text)
+
+
+def dropped(wording: Wording) -> list[str]:
+    """The words that name what was removed or replaced."""
+    return [after or before for after, before in _DROPPED.findall(wording.text)]
 
 
 def teaching(wording: Wording, heading: str = "") -> float:
