@@ -19,7 +19,7 @@ HEAVY = {"asyncio", "click", "msgspec", "apsw"}
 @pytest.fixture
 async def leader(crystal, home, monkeypatch):
     monkeypatch.setenv("CRYSTAL_EMBEDDING_PROVIDER", "none")
-    ClaudeSession(home, "past", cwd=SHOP).user("Speed up the checkout, café first").reply("Done.")
+    ClaudeSession(home, "past").user("Speed up the checkout, café first").reply("Done.")
     await crystal.import_conversations()
     crystal.serving = crystal.leading = True
     async with channel.listening(crystal.config.folder / channel.LEADER, relay.operations(crystal)):
@@ -65,11 +65,16 @@ async def test_an_error_ends_the_caller(leader):
     assert (code, printed, is_heavy) == (1, "", False) and said[0].startswith("Error: ")
 
 
-async def test_a_relative_project_is_the_callers(leader):
+async def test_a_relative_project_is_the_callers(leader, home):
+    blog = home / "blog"
+    blog.mkdir()
+    ClaudeSession(home, "blog", cwd=blog).user("Write about the checkout").reply("Done.")
+    await leader.import_conversations()
     request = {"arguments": ["search", "checkout", "-p", "."], "variables": dict(os.environ)}
     file = leader.config.folder / channel.LEADER
-    answer = await asyncio.to_thread(calling.call, file, "command", request, SHOP, 20)
-    assert "checkout" in json.loads(answer)["stdout"]
+    answer = await asyncio.to_thread(calling.call, file, "command", request, blog, 20)
+    hits = json.loads(json.loads(answer)["stdout"])
+    assert [hit["conversation_id"] for hit in hits] == ["blog"]
 
 
 @pytest.mark.parametrize(
