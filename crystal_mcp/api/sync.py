@@ -85,7 +85,7 @@ class Sync:
 
         def share(link: "Exchange") -> Exchanged:
             exchanged = link.choose(list(chosen))
-            if choices.untold(link.db):  # the links between the keys of what is now shared
+            if choices.unsent(link.db):  # the links between the keys of what is now shared
                 link.run()
             return exchanged
 

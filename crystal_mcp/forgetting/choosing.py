@@ -73,7 +73,7 @@ def chosen(
 
 
 def refuse_growth(db: Connection, plan: ForgetPlan) -> None:
-    """What a conversation has gained since the preview may lie outside the dates."""
+    """Raises if a conversation grew since the preview: the new part may lie outside the dates."""
     for root, before in plan.lengths.items():
         if _length(db, root) > before:
             raise InvalidInput(

@@ -22,7 +22,7 @@ LONGEST_STOCK_PHRASE = 40
 
 
 def allow(db: Connection, sessions: Collection[int]) -> None:
-    """Before they are erased: record how far each had got."""
+    """Records how far each session had got, so that later work is imported. Call before erasing."""
     for id in sessions:
         uid, lineage = one(db, "SELECT uid, lineage FROM sessions WHERE id = ?", id)
         said = rows(db, "SELECT digest, key, at FROM messages WHERE id BETWEEN ? AND ?", *span(id))
@@ -34,7 +34,7 @@ def allow(db: Connection, sessions: Collection[int]) -> None:
 
 
 def end(db: Connection, sessions: Collection[int]) -> None:
-    """Before they are erased: these are forgotten with all that they may yet become."""
+    """Bars these sessions for good, with whatever they gain later. Call before erasing them."""
     for id in sessions:
         uid, lineage = one(db, "SELECT uid, lineage FROM sessions WHERE id = ?", id)
         relatives = rows(db, "SELECT id FROM sessions WHERE lineage = ?", lineage)
@@ -47,7 +47,7 @@ def end(db: Connection, sessions: Collection[int]) -> None:
 
 
 def forgotten_until(db: Connection, kind: str, uid: str | None) -> int | None:
-    """For a conversation or a lineage. None if it was never forgotten."""
+    """Up to when a conversation or a lineage was forgotten. None if it never was."""
     if not tombstones.has(db, kind, uid):
         return None
     return max(map(int, tombstones.endings(db, CUT_OFF, f"{kind} {uid} at ")), default=FOR_EVER)
@@ -64,7 +64,7 @@ def is_new_work(db: Connection, uid: str) -> bool:
 
 
 def new_rows(db: Connection, session: Session, incoming: Sequence[Row]) -> list[Row] | None:
-    """Less the forgotten ones. None if no part of this session or its relatives was forgotten."""
+    """The rows that were not forgotten. None if nothing of this session or its relatives was."""
     own = forgotten_until(db, "conversation", session.id)
     inherited = (
         forgotten_until(db, "conversation", session.parent_id),

@@ -65,7 +65,7 @@ def erase(db: Connection, found: Mapping[int, Sequence[Span]]) -> None:
 
 
 def kept_out(db: Connection, session: str, incoming: Sequence[Row]) -> list[Row]:
-    """Messages that are read again, each as it has been since a note was erased from it."""
+    """Messages that are read again, still without the notes that were erased from them."""
     return [_as_erased(db, session, row) if row.action == "memory" else row for row in incoming]
 
 
@@ -84,7 +84,7 @@ def _as_erased(db: Connection, session: str, row: Row) -> Row:
 
 
 def _last_digest(db: Connection, digest: int) -> int | None:
-    """Of what a message became, after each of the notes that were erased from it."""
+    """The digest of a message after the last of the notes was erased from it."""
     chain = [digest]
     while later := set(map(int, tombstones.endings(db, "message", f"{chain[-1]} became "))):
         if later <= set(chain):

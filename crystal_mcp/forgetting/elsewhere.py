@@ -25,7 +25,7 @@ BYTES_AT_ONCE = 1 << 16
 
 
 def backups_with_text(folder: Path, known: Sequence[bytes]) -> list[Copy]:
-    """Its bytes show the free pages, and its rows what is compressed or lies across pages."""
+    """The backups that hold the text: in their bytes, or compressed or split up in their rows."""
 
     def holds(file: Path) -> bool:
         if _has_bytes(file, known, find_exactly):
@@ -57,9 +57,9 @@ def backups_with_rows(db: Connection, folder: Path, plan: ForgetPlan) -> list[Co
 
 
 def remove_automatic(folder: Path, paths: Sequence[str]) -> list[str]:
-    """Any other path is left alone."""
+    """Removes the automatic backups among these paths, and leaves the others alone."""
     named = (file for file in _automatic(folder) if well_formed(str(file)) in paths)
-    removed = [file for file in named if not _is_wreck(file)]
+    removed = [file for file in named if not _is_damaged_original(file)]
     for file in removed:
         try:
             file.unlink(missing_ok=True)
@@ -91,7 +91,7 @@ def _automatic(folder: Path) -> list[Path]:
     return sorted({file for pattern in AUTOMATIC for file in folder.glob(pattern)})
 
 
-def _is_wreck(file: Path) -> bool:
+def _is_damaged_original(file: Path) -> bool:
     """A damaged store that was replaced may be the last copy of what a repair could not read."""
     if not file.name.startswith("replaced-"):
         return False
@@ -107,14 +107,16 @@ def _backups(folder: Path, holds: Callable[[Path], bool]) -> list[Copy]:
         name = well_formed(str(file))
         try:
             if file.is_file() and holds(file):
-                copies.append(Copy(name, file in automatic and not _is_wreck(file)))
+                copies.append(Copy(name, file in automatic and not _is_damaged_original(file)))
         except (OSError, ValueError, apsw.Error, ZstdError):
-            copies.append(Copy(name, file in automatic and not _is_wreck(file), readable=False))
+            copies.append(
+                Copy(name, file in automatic and not _is_damaged_original(file), readable=False)
+            )
     return copies
 
 
 def _opened(file: Path) -> Connection:
-    """As immutable, or SQLite would leave a log beside it."""
+    """Opens a backup as immutable, or SQLite would leave a log beside it."""
     flags = apsw.SQLITE_OPEN_READONLY | apsw.SQLITE_OPEN_URI
     return Connection(f"{file.absolute().as_uri()}?immutable=1", flags)
 

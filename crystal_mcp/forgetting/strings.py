@@ -130,7 +130,7 @@ def _retitled(db: Connection, found: dict[Column, dict[Any, Any]]) -> Iterable[i
 
 
 def _replace(db: Connection, place: Column, values: dict[Any, Any]) -> None:
-    """Two rows that become the same are one."""
+    """Replaces a value in a column. Two rows that then become equal are merged."""
     table, name = place
     db.create_scalar_function("is_leaked", lambda *old: old[0] in values, 1)
     db.create_scalar_function("masked", lambda *old: values[old[0]], 1)

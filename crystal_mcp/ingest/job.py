@@ -46,9 +46,9 @@ class Job:
 @dataclass
 class JobResult:
     changed: set[int] = field(default_factory=set)
-    """Sessions."""
+    """The ids of the sessions that changed."""
     without_news: int = 0
-    """Transcripts."""
+    """How many transcripts had nothing new."""
     skipped: Counter[str] = field(default_factory=Counter)
     problems: list[Problem] = field(default_factory=list)
 
@@ -130,7 +130,7 @@ class _Writer:
         self._ended.append(transcript)
 
     def note_listing(self, changed: ChangedTranscript) -> None:
-        """So that `status` tells of the file for as long as it cannot be read."""
+        """Records or clears a file's problem, which `status` reports while it cannot be read."""
         with self._writing():
             if changed.problem:
                 self._fail(changed, changed.problem)
@@ -199,7 +199,10 @@ class _Writer:
             self._save_cursor(transcript)
 
     def _left_out(self, excerpts: list[Prepared]) -> set[str]:
-        """The ids of the sessions. All are judged first, as a later excerpt may be the one."""
+        """The ids of the excluded sessions.
+
+        All excerpts are checked first: any one may exclude them.
+        """
         return {
             excerpt.session.id
             for excerpt in excerpts

@@ -19,15 +19,15 @@ Identity = tuple[int, int]
 """A message's key and digest."""
 
 
-class Mixture(NamedTuple):
-    """A stored session into which an earlier version also put the messages of its namesake."""
+class MixedSession(NamedTuple):
+    """A stored session in which an earlier version mixed two unrelated sessions with one id."""
 
     session: int
     own: set[Identity]
     """What its own transcript holds."""
 
 
-def tell_from_namesake(
+def rename_if_id_is_taken(
     db: Connection, session: Session, project_key: str, path: str, opening: Sequence[Row]
 ) -> None:
     """Change the ids in `session` if another project has an unrelated session with the same id.
@@ -41,9 +41,9 @@ def tell_from_namesake(
         session.id += suffix
 
 
-def part_from_mixture(
+def rename_if_mixed(
     db: Connection, session: Session, project_key: str, path: str, opening: Sequence[Row]
-) -> Mixture | None:
+) -> MixedSession | None:
     """Change the id in `session` if its messages were stored in an unrelated session.
 
     There they look like those of a copy, and only that session's transcript can tell otherwise.
@@ -55,11 +55,11 @@ def part_from_mixture(
     if not own or _is_copy(opening, own):
         return None
     session.id += _suffix(session)
-    return Mixture(other, own)
+    return MixedSession(other, own)
 
 
-def take_out(db: Connection, mixture: Mixture, moved: Sequence[Row]) -> None:
-    """Their text goes, or it would outlast forgetting the session that it belongs to."""
+def take_out(db: Connection, mixture: MixedSession, moved: Sequence[Row]) -> None:
+    """Takes the other session's messages out, or they would remain when that one is forgotten."""
     identities = {(row.key, row.digest) for row in moved} - mixture.own
     keys = {row.key for row in moved} - {key for key, _ in mixture.own}
     select = "SELECT id, key, digest FROM messages WHERE id BETWEEN ? AND ?"
@@ -73,7 +73,7 @@ def take_out(db: Connection, mixture: Mixture, moved: Sequence[Row]) -> None:
 
 
 def follow_moves(db: Connection, uid: str, merge: Merge, old_length: int) -> None:
-    """After messages were put between stored ones, as when a newer parser finds more."""
+    """Updates stored positions after messages were inserted, as when a newer parser finds more."""
     if not merge.replaced and min(merge.inserted_before, default=old_length) >= old_length:
         return
     for id in column(db, "SELECT id FROM notes WHERE instr(content, json_quote(?))", uid):

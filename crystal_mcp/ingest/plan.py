@@ -33,7 +33,7 @@ class ChangedTranscript:
     unread: int = 0
     """About how many bytes."""
     problem: Problem | None = None
-    """Why an `UNLISTED` file is so. None once it no longer is."""
+    """Why an `UNLISTED` file cannot be listed. None once it can be again."""
 
 
 @dataclass

@@ -85,7 +85,7 @@ class Reading:
     from_start: bool = False
     barred: bool = False
     """It has met a session that was forgotten or excluded, or a title with a forgotten string."""
-    mixture: merging.Mixture | None = None
+    mixture: merging.MixedSession | None = None
     """Where an earlier version stored its messages, if that was another session."""
     unread_from: dict[int, int] = field(default_factory=dict)
     met: dict[int, set[tuple[int, int]]] = field(default_factory=dict)
@@ -98,8 +98,8 @@ def save(db: Connection, excerpt: Prepared, reading: Reading) -> int | None:
         opening = excerpt.rows if reading.from_start else ()
         place = excerpt.project.key, reading.path
         if reading.reparsed and not reading.mixture:
-            reading.mixture = merging.part_from_mixture(db, session, *place, opening)
-        merging.tell_from_namesake(db, session, *place, opening)
+            reading.mixture = merging.rename_if_mixed(db, session, *place, opening)
+        merging.rename_if_id_is_taken(db, session, *place, opening)
     if erasing.bars(db, session):
         drift.excuse(db, reading.source)
         reading.barred = True
@@ -210,7 +210,7 @@ def _assign_project(
     written_at: int | None,
     has_grown: bool,
 ) -> None:
-    """A session keeps its key while it stays in its folder, whatever becomes of that."""
+    """A session keeps its project while it stays in its folder, even if that folder changes."""
     old_cwd, old_key = one(db, "SELECT cwd, project_key FROM sessions WHERE id = ?", id)
     is_settled = old_key and cwd == old_cwd
     if is_settled and not has_grown:

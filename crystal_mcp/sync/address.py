@@ -39,7 +39,7 @@ class Address:
 
 
 def without_urls(message: str) -> str:
-    """Also one that was taken for a path, and so has lost a slash."""
+    """Hides database URLs, even one that was taken for a path and so has lost a slash."""
     return message if message == MALFORMED else re.sub(r"postgres(?:ql)?:/\S*", "<URL>", message)
 
 

@@ -30,7 +30,7 @@ def listed(db: Connection, condition: str = "audience != 'nobody'") -> list[Choi
     ]
 
 
-def untold(db: Connection) -> list[Choice]:
+def unsent(db: Connection) -> list[Choice]:
     """Choices that take something back or share nothing, and have yet to reach the server."""
     return listed(db, "version IS NULL") + _unsent_links(db)
 
@@ -131,7 +131,7 @@ def narrow(db: Connection, shared: Mapping[Choice, str]) -> None:
 
 
 def adopt(db: Connection, shared: Mapping[Choice, str]) -> None:
-    """Follow the server, except in an unsharing that it has yet to be told of."""
+    """Take over the server's choices, except where an unsharing here has not been sent yet."""
     versions = _versions(db)
     for choice, version in shared.items():
         if versions.pop(choice.key, "") not in (version, None):
@@ -157,7 +157,7 @@ def _unsent_links(db: Connection) -> list[Choice]:
 
 
 def _receive_link(db: Connection, choice: Choice) -> None:
-    """Any other choice is passed over."""
+    """Adopts the link between projects that a choice stands for. Ignores any other choice."""
     if not choice.key.startswith(LINK_PREFIX):
         return
     try:

@@ -134,10 +134,10 @@ def _merged(
     our_standing: tuple[frozenset[str], int],
     their_standing: tuple[frozenset[str], int],
 ) -> Copy:
-    """A side's standing is which fields a person edited there, and when the note was learnt."""
+    """Merges two copies. Which one wins a field depends on who edited it, and on which is newer."""
     versions = [Version(ours.values, *our_standing), Version(theirs.values, *their_standing)]
     if ours.retired != theirs.retired and not base.retired:
-        # What is retired is what the person saw, so no later refresh takes its place.
+        # A retired note keeps the content that the person saw, whatever later refreshes say.
         side = 0 if ours.retired else 1
         versions[side] = replace(versions[side], at=max(each.at for each in versions) + 1)
     return Copy(
@@ -155,7 +155,7 @@ def _copy(db: Connection, note: int, revision: Stamped) -> Copy:
 def _seen_by_writer(
     db: Connection, note: int, known: list[Stamped], revision: Revision
 ) -> list[Stamped]:
-    """The revisions here that the one which arrived has grown from."""
+    """The local revisions that are ancestors of the one that arrived."""
     if revision.lineage is not None:
         seen = set(revision.lineage)
         return [earlier for earlier in known if earlier.stamp in seen]

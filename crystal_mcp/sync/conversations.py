@@ -58,7 +58,10 @@ class Received(NamedTuple):
 
 
 def changed_runs(db: Connection, uid: str, position: int) -> range:
-    """Where each starts. The last is always among them, as it carries the title too."""
+    """Where each changed run of messages starts.
+
+    The last always counts, as it carries the title.
+    """
     if one(db, "SELECT is_excluded FROM sessions WHERE uid = ?", uid):
         return range(0)
     select = """SELECT length FROM sync_sessions JOIN documents USING (id)

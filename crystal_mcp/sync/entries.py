@@ -51,13 +51,13 @@ def local_uuid(owner: str, subject: str, me: str) -> str:
 
 
 def shared_name(uuid: str, me: str) -> tuple[str, str]:
-    """The owner and the subject."""
+    """A note's owner, and its id on the server. The reverse of `local_uuid`."""
     subject, _, owner = uuid.partition("@")
     return unquote(owner) or me, subject
 
 
 def label(text: str | None) -> str | None:
-    """A short text beside a note or a message, made as safe as they are."""
+    """A short text beside a note or a message, redacted and limited in length."""
     return text and redact(text).replace("\0", "")[:LONGEST_LABEL]
 
 
@@ -79,7 +79,7 @@ def portable_json(value: object, cwd: str | None) -> str:
 
 
 def portable_from(cwd: str | None) -> Callable[[str], str]:
-    """A text is cleaned again, since the rules may have grown since it was stored."""
+    """A function that redacts a text again, as redaction may have improved, and hides the home."""
     homes = _homes(Path.home(), cwd)
     return lambda text: homes.sub("~", cleaned(text))
 

@@ -94,7 +94,7 @@ class Exchange:
         elif seen and not self.server.has_commit(seen):
             self._write(partial(_recover, shared=self.server.choices()))
         self._write(lambda _: self._exclude())
-        for choice in choices.untold(self.db):
+        for choice in choices.unsent(self.db):
             self._tell(choice)
             self._write(partial(choices.keep, choice=choice, version="told"))
         shared = self.server.choices()
@@ -112,7 +112,10 @@ class Exchange:
             _start_over(self.db)
 
     def _tell(self, choice: Choice) -> int:
-        """Pulls first, as the server may hold the only copy of what the choice deletes."""
+        """Sends a choice.
+
+        Pulls first, as the server may hold the only copy of what that deletes.
+        """
         received = self._pull()
         revised = []
         if choice.audience == "team":
@@ -146,7 +149,7 @@ class Exchange:
         return masked
 
     def _mask_server(self) -> None:
-        """Take forgotten strings, and what today's rules redact, out of this user's entries."""
+        """Take forgotten strings, and newly redacted secrets, out of this user's entries."""
         position = 0
         while arrivals := self.server.after(position):
             self.server.mask(list(masking.redacted(self._masked(arrivals), self._me)))
@@ -213,7 +216,7 @@ class Exchange:
 def opened(
     config: Config, place: Address, stop: threading.Event, *, is_saved: bool = True
 ) -> Iterator[Exchange]:
-    """A failure with the saved address is kept, for `status` to tell of."""
+    """Connects to the server. A failure with the saved address is recorded for `status`."""
     with closing(connect(config.folder, bulk=True)) as db:
         # A stamp or a cursor that a power cut took back would disagree with the server.
         db.pragma("synchronous", "full")
@@ -242,7 +245,7 @@ def _start_over(db: Connection) -> None:
 
 
 def _move(db: Connection, identity: str) -> None:
-    """To another database or role, where the earlier team has no place."""
+    """Switches to another database or role, and drops what came from the earlier team."""
     with outbox.muted(db):
         pulling.drop_teammates(db)
     db.execute("DELETE FROM sync_outbox")
@@ -253,13 +256,13 @@ def _move(db: Connection, identity: str) -> None:
 
 
 def follow(config: Config, saved: Address, stop: threading.Event) -> None:
-    """Returns when the user disconnects, or connects elsewhere."""
+    """Keeps syncing until the user disconnects, or connects elsewhere."""
     with opened(config, saved, stop) as link:
         link.server.identity()
         link.server.listen()
         due, has_news = 0.0, False
         while not stop.is_set() and link.is_connected():
-            has_changes = outbox.last_number(link.db) or choices.untold(link.db)
+            has_changes = outbox.last_number(link.db) or choices.unsent(link.db)
             if has_news or has_changes or time.monotonic() > due:
                 link.run()
                 due = time.monotonic() + ROUND_SECONDS

@@ -27,7 +27,7 @@ KIND = "forgotten text"
 _MARKER = re.compile(re.escape(MARKER), re.I)  # a tag has it in lower case
 
 RECLEANED = "cleaned text"
-"""In the outbox, once the store has taken its own text through new rules."""
+"""Queued in the outbox after an upgrade has redacted the store again."""
 
 
 def masked(entry: Entry, mask: Mask) -> Entry:
@@ -39,7 +39,7 @@ def masked(entry: Entry, mask: Mask) -> Entry:
 
 
 def split(arrivals: Sequence[Arrival], mask: Mask, me: str) -> tuple[list[Arrival], list[Arrival]]:
-    """All of them masked, and those that changed and are this user's to change on the server."""
+    """Returns all arrivals masked, and then the changed ones that this user may rewrite."""
     every = [arrival._replace(entry=masked(arrival.entry, mask)) for arrival in arrivals]
     own = [
         new

@@ -20,7 +20,7 @@ def add(db: Connection, changes: Iterable[Pending]) -> None:
 
 
 def add_project(db: Connection, key: str) -> None:
-    """All of it, whether or not it was sent before. The server ignores what it has."""
+    """Queues a whole project, even if it was sent before. The server ignores what it has."""
     db.execute(
         """UPDATE sync_revisions SET sent = 0
             WHERE note_id IN (SELECT id FROM notes WHERE shared_under = :key);
@@ -62,7 +62,7 @@ def count(db: Connection) -> int:
 
 @contextmanager
 def muted(db: Connection) -> Iterator[None]:
-    """What the server sent is not to be sent back."""
+    """Keeps changes out of the outbox, so that what the server sent is not sent back."""
     before = last_number(db)
     yield
     db.execute("DELETE FROM sync_outbox WHERE number > ?", (before,))

@@ -92,7 +92,7 @@ class Server:
         return bool(self._value("SELECT 1 FROM crystal.commits WHERE id = %s::uuid", id))
 
     def choices(self) -> dict[Choice, str]:
-        """Each with its version."""
+        """The user's sharing choices, each with its version."""
         select = """SELECT version::text, project, name, audience, conversations
             FROM crystal.choices WHERE member = session_user"""
         return {Choice(*row[1:]): row[0] for row in self._connection.execute(select)}
@@ -189,7 +189,7 @@ class Server:
 
 @contextmanager
 def connected(address: Address) -> Iterator[Server]:
-    """Failures lose their cause, whose text or traceback could show the password."""
+    """A connection. Errors are raised without their cause, which could show the password."""
     try:
         settings: dict[str, Any] = DEFAULTS | conninfo.conninfo_to_dict(address.url)
     except (psycopg.Error, ValueError):

@@ -28,7 +28,7 @@ Checked = list[tuple[Arrival, Any]]
 
 
 def checked(arrivals: Sequence[Arrival], me: str) -> Checked:
-    """The valid ones, each with what it holds. This is slow, so it needs no transaction."""
+    """The valid arrivals, each with its content. This is slow, so it needs no transaction."""
     valid = []
     for arrival in arrivals:
         if arrival.entry.kind.endswith(("conversation", "text")) and arrival.author != me:
@@ -39,7 +39,7 @@ def checked(arrivals: Sequence[Arrival], me: str) -> Checked:
 
 
 def merge(db: Connection, valid: Checked, me: str) -> int:
-    """Returns how many were news."""
+    """Stores the arrivals. Returns how many of them changed anything."""
     news, replies = 0, []
     for arrival, uuid in valid:
         if arrival.entry.kind == "forgotten note" and arrival.entry.body == DROPPED:
@@ -77,7 +77,7 @@ def count_rejected(db: Connection, more: int) -> None:
 
 
 def drop_teammates(db: Connection, owner: str | None = None, project: str | None = None) -> int:
-    """Their notes leave no tombstone, since they may be shared again."""
+    """Removes teammates' notes. They leave no tombstone, since they may be shared again."""
     select = """SELECT id, uuid FROM notes
         WHERE instr(uuid, '@') AND (?1 IS NULL OR shared_under = ?1)"""
     theirs = [
@@ -90,7 +90,7 @@ def drop_teammates(db: Connection, owner: str | None = None, project: str | None
 
 
 def _forget_note(db: Connection, arrival: Arrival, uuid: str, _: str) -> bool:
-    # Nobody named it, so its error may get a card again here too.
+    # It went only as a side effect, so its error may get a card again here too.
     if arrival.entry.body in (LAPSED, DROPPED) and not tombstones.has(db, "note", uuid):
         tombstones.add(db, LAPSED, uuid)
     ids = column(db, "SELECT id FROM notes WHERE uuid = ?", uuid)

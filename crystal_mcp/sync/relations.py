@@ -23,7 +23,7 @@ class Link(Struct, omit_defaults=True):
     description: str | None = None
     created_by: Literal["llm", "manual"] = "manual"
     is_from_writeback: bool = False
-    """Such a link goes as a model's, since the first release rejects any other maker."""
+    """Such a link is sent as a model's, since the first release rejects other values."""
 
 
 class _End(NamedTuple):
@@ -82,7 +82,7 @@ def checked(entry: Entry, me: str) -> Received:
 
 
 def merge(db: Connection, _: Arrival, received: Received, __: str) -> bool:
-    """Of two with the same clock, the later on the server stands."""
+    """Stores a link that arrived. Of two with the same clock, the later on the server wins."""
     link = received.link
     ends = _ends(db, received.source, received.target)
     if not ends:

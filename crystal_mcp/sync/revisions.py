@@ -44,7 +44,7 @@ def add(db: Connection, note: int, revision: Stamped) -> None:
 
 
 def heads(among: list[Stamped]) -> list[Stamped]:
-    """Those that no other of them was made from. There are several if writers worked at once."""
+    """The revisions that have no child among these. There are several if writers worked at once."""
     parents = {number for revision in among for number in revision.parents}
     return [revision for revision in among if revision.number not in parents]
 

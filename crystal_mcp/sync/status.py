@@ -23,7 +23,7 @@ def report(db: Connection, folder: Path) -> SyncStatus | None:
     return SyncStatus(
         shown,
         choices.listed(db),
-        outbox.count(db) + len(choices.untold(db)),
+        outbox.count(db) + len(choices.unsent(db)),
         fact(db, "sync_rejected") or 0,
         times.iso(fact(db, "sync_at")),
         problem,

@@ -122,7 +122,7 @@ class Listing:
         of a line.
         """
         lines: list[str] = []
-        still_added = set()
+        still_added: set[int] = set()
         last_covered = None
         for own, line in enumerate(after):
             covered = [] if line in self.places else list(self._covered_by(line))

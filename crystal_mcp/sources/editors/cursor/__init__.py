@@ -10,7 +10,7 @@ from pathlib import Path
 from crystal_mcp.sources.base import Batch, Source, SourceFile, stamped
 from crystal_mcp.sources.editors import chats, profile
 from crystal_mcp.sources.editors.cursor import agent_store, composers, survey, transcripts
-from crystal_mcp.sources.editors.cursor.tabs import TABS
+from crystal_mcp.sources.editors.cursor.composers import TABS
 from crystal_mcp.sources.reading import database
 from crystal_mcp.text.values import well_formed
 

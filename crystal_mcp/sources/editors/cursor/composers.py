@@ -1,4 +1,8 @@
-"""The later generations: a `composerData` row, with its bubbles inline or in rows of their own."""
+"""The editor's chats: tabs in the first generation, and composers since.
+
+Tabs are in each window's own database. A composer is a `composerData` row, with its bubbles inline
+or in rows of their own.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -9,9 +13,10 @@ import apsw
 from msgspec import json
 
 from crystal_mcp.sources.base import Message, Role, Session
-from crystal_mcp.sources.editors.chats import Chat, Turn
+from crystal_mcp.sources.editors.chats import Chat, Turn, text_id, turns_of
 from crystal_mcp.sources.editors.cursor import calls, lists, survey
-from crystal_mcp.sources.editors.cursor.calls import COMPOSER
+from crystal_mcp.sources.editors.cursor.calls import COMPOSER, TAB
+from crystal_mcp.sources.editors.items import ItemChats
 from crystal_mcp.sources.editors.profile import path_of
 from crystal_mcp.sources.reading.records import DAMAGED, objects, prose, unknown
 from crystal_mcp.sources.thread import IMAGE_ONLY, Thread
@@ -158,3 +163,24 @@ def _branch(composer: Record) -> str | None:
             if name:
                 return name
     return None
+
+
+def _read_tab(tab: Record, session: Session, place: Path) -> Chat:
+    thread, skipped = Thread(session), Counter[str]()
+    thread.retitle(string(tab.get("chatTitle")))
+    at = times.recorded(tab.get("lastSendTime"))
+    for bubble in objects(tab.get("bubbles"), skipped):
+        text = prose(bubble, "text", skipped) or string(bubble.get("rawText"))
+        id = string(bubble.get("id")) or text_id(text)
+        if bubble.get("type") == "ai":
+            thread.say(id, "assistant", text, at)
+        elif bubble.get("type") != "user":
+            skipped[unknown("message type", bubble.get("type"))] += 1
+        elif text.strip():  # the last one is the empty input box
+            thread.open_turn(id, "user", text, at)
+    return Chat(place, session, turns_of(thread, skipped), skipped, TAB, at or 0)
+
+
+TABS = ItemChats(
+    ["workbench.panel.aichat.view.aichat.chatdata"], _read_tab, id_key="tabId", list_key="tabs"
+)
