@@ -101,9 +101,7 @@ def test_the_readme_installs_connects_finds_and_tests(shell, home, way, long):
     history.write(home)
 
     assert "The dashboard is at" in shell(install)
-    link = httpx.URL((home / "link").read_text().strip())
-    signed_in = httpx.get(link.copy_with(host="127.0.0.1"), headers={"host": link.netloc})
-    assert "set-cookie" in signed_in.headers
+    assert httpx.post((home / "link").read_text().strip()).status_code == 200
 
     for step in FIRST_STEPS:
         assert SHOWN_BY_STEP[re.search(r"crystal (\w+)", step)[1]] in shell(step)

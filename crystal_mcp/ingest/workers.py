@@ -19,6 +19,7 @@ from pathlib import Path
 from crystal_mcp.errors import CrystalError
 from crystal_mcp.ingest.job import Job, JobResult, run
 from crystal_mcp.system import threads
+from crystal_mcp.system.streams import take_standard_streams
 
 Worker = Callable[[Job], Awaitable[JobResult]]
 
@@ -69,12 +70,13 @@ def serve() -> None:
         os.nice(10)  # searches, and the user's own work, go first
     gc.freeze()
     gc.set_threshold(100_000)  # a job makes millions of objects, and no cycles
+    from_parent, to_parent = take_standard_streams()
     requests: queue.SimpleQueue[tuple[Path, Job]] = queue.SimpleQueue()
 
     def listen() -> None:
         try:
             while True:
-                requests.put(pickle.load(sys.stdin.buffer))
+                requests.put(pickle.load(from_parent))
         finally:
             os._exit(0)
 
@@ -84,5 +86,5 @@ def serve() -> None:
             answer = pickle.dumps(run(*requests.get(), threading.Event()))
         except CrystalError as error:
             answer = pickle.dumps(error)
-        sys.stdout.buffer.write(len(answer).to_bytes(4) + answer)
-        sys.stdout.buffer.flush()
+        to_parent.write(len(answer).to_bytes(4) + answer)
+        to_parent.flush()

@@ -5,8 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from functools import cache
 
-from ahocorasick_rs import BytesAhoCorasick, Implementation
-
+from crystal_mcp.redact.keywords import Hit, search_for
 from crystal_mcp.redact.own_rules import OWN_RULES
 from crystal_mcp.redact.rule import Rule, Secret, vendored_rules
 
@@ -36,12 +35,10 @@ class Scanner:
         self.rules = rules
         self.rules_by_hit = [rules_by_keyword[keyword] for keyword in every]
         self.finders_by_hit = [finders_by_keyword[keyword] for keyword in every]
-        self.keywords = BytesAhoCorasick(
-            [keyword.encode() for keyword in every], implementation=Implementation.DFA
-        )
+        self.find_keywords = search_for([keyword.encode() for keyword in every])
 
     def scan(self, data: bytes) -> list[Secret]:
-        hits = self.keywords.find_matches_as_indexes(data.lower(), overlapping=True)
+        hits = self.find_keywords(data.lower())
         if not hits:
             return []
         secrets = [
@@ -61,7 +58,7 @@ class Scanner:
                     last_start, last_end = secret.start, secret.end
         return _merge_overlapping(secrets) if secrets else []
 
-    def _windows(self, data: bytes, hits: list[tuple[int, int, int]]) -> dict[int, list[list[int]]]:
+    def _windows(self, data: bytes, hits: list[Hit]) -> dict[int, list[list[int]]]:
         """Map rule numbers to the stretches to search, merged so that a rule reads a byte once."""
         windows_by_rule: dict[int, list[list[int]]] = defaultdict(list)
         for keyword, _, position in hits:

@@ -8,12 +8,12 @@ from pathlib import Path
 
 import apsw
 import pytest
-from ahocorasick_rs import AhoCorasick
 from zstandard import FRAME_HEADER
 
 from crystal_mcp.maintenance import backups
 from crystal_mcp.models.hooks import Moment
 from crystal_mcp.models.notes import Snippet
+from crystal_mcp.redact.keywords import search_for
 from crystal_mcp.store.db import column, rows
 from crystal_mcp.store.encoding import unpack
 from tests.fuzz.formats import FORMATS, Words, claude_code
@@ -59,8 +59,8 @@ class Planter:
     def leaks(self, texts):
         text, marks = "\n".join(texts).lower(), list(self.planted)
         assert "[redacted:" in text
-        found = AhoCorasick(marks).find_matches_as_strings(text, overlapping=True)
-        return {self.planted[mark] for mark in found}
+        found = search_for([mark.encode() for mark in marks])(text.encode(errors="replace"))
+        return {self.planted[marks[number]] for number, _, _ in found}
 
     def _mark(self, secret, kind, place):
         """A run of letters and digits, which no escaping or splitting into terms would change."""

@@ -17,7 +17,20 @@ from crystal_mcp.interfaces.leader import daemon
 
 SERVE = [sys.executable, "-m", "crystal_mcp", "serve"]
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
-# Sending all of axe's findings to Python, with a selector for each, took longer than finding them.
+UNUSED_FEATURES = [
+    # Each window would load its address bar's menus as pages, and each page get a new frame.
+    *("WebUIOmniboxPopup", "WebUIOmniboxAimPopup", "PreloadTopChromeWebUI", "RenderDocument"),
+    "SpareRendererForSitePerProcess",
+    # This list replaces Playwright's, so it repeats those that keep a browser quiet and steady.
+    *("AimEnabled", "HttpsUpgrades", "LensOverlay", "MediaRouter", "NetworkTimeServiceQuerying"),
+    *("OptimizationHints", "PaintHolding", "PreconnectToSearch"),
+]
+LEAN = [
+    "--disable-gpu",
+    "--disable-smooth-scrolling",
+    f"--disable-features={','.join(UNUSED_FEATURES)}",
+]
+# Only what can fail a test is worked out in full, and sent to Python.
 GRAVE_VIOLATIONS = """async () => {
     const options = {resultTypes: ["violations"], selectors: false, preload: false};
     const {violations} = await axe.run(options);
@@ -56,12 +69,14 @@ def chromium(home):
         pytest.skip("chromium is not on PATH")
     with sync_playwright() as playwright:
         environment = _scratch_environment(home)
-        yield playwright.chromium.launch(executable_path=program, args=QUIET, env=environment)
+        yield playwright.chromium.launch(
+            executable_path=program, args=QUIET + LEAN, env=environment
+        )
 
 
 @contextmanager
 def signed_in(browser, config, **options):
-    """A page with cookies of its own. A console error or a request elsewhere fails the test.
+    """A page with storage of its own. A console error or a request elsewhere fails the test.
 
     A test that provokes errors empties `page.faults`.
     """
@@ -70,7 +85,8 @@ def signed_in(browser, config, **options):
     with browser.new_context(base_url=address.url, **options) as context:
         page = context.new_page()
         page.faults = _watch(page, address.url)
-        page.goto(link)
+        page.goto(link, wait_until="commit")
+        page.wait_for_url(f"{address.url}/")
         yield page
         assert page.faults == []
 
@@ -90,10 +106,7 @@ def dashboard(**options):
 
 
 def check_accessible(page):
-    # Playwright's own `evaluate` takes several times as long to pass on so long a script.
-    session = page.context.new_cdp_session(page)
-    session.send("Runtime.evaluate", {"expression": AXE_SCRIPT})
-    session.detach()
+    page.evaluate(AXE_SCRIPT)
     assert page.evaluate(GRAVE_VIOLATIONS) == [], page.url
 
 

@@ -31,8 +31,10 @@ SYSTEMS = """\
 | System | State |
 |---|---|
 | Linux with glibc | Tested on x86-64, with Python 3.11 |
-| macOS 15 or later on Apple silicon, Windows on x86-64 | Type-checked and reviewed, but never run. The GitHub workflow is set to test both |
-| Intel Macs, Alpine, Windows on Arm | Cannot be installed: ONNX Runtime or sqlite-vec has no build |
+| Windows on x86-64 | Tested under Wine with Python 3.12, and never on Windows itself. The GitHub workflow is set to test it |
+| macOS 15 or later | Type-checked and reviewed, but never run. The GitHub workflow is set to test Apple silicon |
+| Intel Macs, and Python 3.15 anywhere | ONNX Runtime has no build, so search is by keyword unless you choose an embedding service |
+| Alpine, Windows on Arm | Cannot be installed: sqlite-vec has no build |
 
 The data folder must be on a local disk, since SQLite's write-ahead log does not work over a network.\
 """  # noqa: E501

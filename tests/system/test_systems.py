@@ -1,7 +1,16 @@
 """What differs on Windows and macOS, as far as any system can show it."""
 
+import pickle
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+from hypothesis import given
+from hypothesis import strategies as st
+
 from crystal_mcp.memory import checkout
 from crystal_mcp.memory.location import ProjectLocation
+from crystal_mcp.redact import keywords
 from crystal_mcp.text import times
 
 
@@ -22,3 +31,40 @@ def test_the_demo_runs_in_a_western_code_page(cli, monkeypatch):
     monkeypatch.setenv("PYTHONIOENCODING", "ascii")
 
     assert "Nothing was kept" in cli("demo")
+
+
+@given(
+    st.lists(st.binary(min_size=1, max_size=3), min_size=1, unique=True).flatmap(
+        lambda keywords: st.tuples(st.just(keywords), st.lists(st.sampled_from(keywords)))
+    )
+)
+def test_keywords_are_found_alike_with_and_without_aho_corasick(case):
+    wanted, pieces = case
+    data = b"".join(pieces)
+    expected = [
+        (wanted.index(data[start:end]), start, end)
+        for end in range(len(data) + 1)
+        for start in range(max(end - 3, 0), end)
+        if data[start:end] in wanted
+    ]
+
+    assert keywords.search_with_re2(wanted)(data) == keywords.search_for(wanted)(data) == expected
+
+
+def test_an_import_worker_leaves_standard_input_free_for_libraries(tmp_path):
+    """A job that reads standard input, as NumPy's libraries look at it, must not wait."""
+    worker = (
+        "import os; from crystal_mcp.ingest import workers;"
+        "workers.run = lambda *_: os.read(0, 1); workers.serve()"
+    )
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with (
+        ThreadPoolExecutor(1) as thread,
+        subprocess.Popen([sys.executable, "-c", worker], bufsize=0, **pipes) as process,
+    ):
+        process.stdin.write(pickle.dumps((tmp_path, None)))
+        try:
+            size = thread.submit(process.stdout.read, 4).result(60)
+            assert pickle.loads(process.stdout.read(int.from_bytes(size))) == b""
+        finally:
+            process.kill()

@@ -64,7 +64,7 @@ def token(rotate: bool, sign_out: bool) -> None:
     if rotate:
         access.revoke("token")
     if rotate or sign_out:
-        access.revoke("cookie")
+        access.revoke("browser-secret")
         notify("Every browser is signed out. `crystal open` signs one in.")
     if rotate or not sign_out:
         click.echo(access.secret("token"))

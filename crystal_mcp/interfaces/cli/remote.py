@@ -8,7 +8,7 @@ import httpx2
 from crystal_mcp.api import Crystal
 from crystal_mcp.config import PREFIX, Config
 from crystal_mcp.errors import InvalidInput
-from crystal_mcp.interfaces.dashboard.access import HOST, LOOPBACK_HOSTS, Access
+from crystal_mcp.interfaces.dashboard.access import ALIAS, HOST, LOOPBACK_HOSTS, Access
 from crystal_mcp.interfaces.rest.client import Remote
 from crystal_mcp.models import Dashboard
 
@@ -23,8 +23,7 @@ async def connected(base_url: str, config: Config) -> AsyncIterator[Crystal]:
     if not (token.isascii() and token.isalnum()):
         raise InvalidInput(f"{PREFIX}TOKEN is not a token. Set it to what `crystal token` prints.")
     async with httpx2.AsyncClient(
-        # Browsers know our host name, but not every system's resolver does.
-        base_url=url.copy_with(host="127.0.0.1") if url.host == HOST else url,
+        base_url=url.copy_with(host=HOST) if url.host == ALIAS else url,
         headers={"authorization": f"Bearer {token}"},
         timeout=httpx2.Timeout(None, connect=CONNECT_SECONDS),  # an import may take minutes
         trust_env=not is_here,  # a proxy has no business seeing the token

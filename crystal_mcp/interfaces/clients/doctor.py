@@ -160,6 +160,12 @@ async def embedding_model(crystal: Crystal, vectors: Vectors) -> AsyncIterator[F
     if not plan:
         yield Finding(subject, "off", "Search is by keyword alone.")
         return
+    if plan.settings.provider == "local":
+        try:
+            local.check_runtime()
+        except local.NoRuntime as error:
+            yield Finding(subject, "warning", "Search is by keyword alone.", str(error))
+            return
     folder = local.folder_of(plan.name, crystal.config.folder)
     if plan.settings.provider == "local" and not local.is_present(folder):
         detail = f"{plan.name} is not here yet, so search is by keyword alone."

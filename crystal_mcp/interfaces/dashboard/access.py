@@ -1,6 +1,5 @@
-"""The three ways in: a token for scripts, a cookie for browsers, and a link that sets it."""
+"""The three ways in: a token for scripts, a key for browsers, and a link that gives the key."""
 
-import hashlib
 import hmac
 import secrets
 import time
@@ -10,13 +9,14 @@ from typing import Literal
 
 from crystal_mcp.system.files import make_private_folder, write_private
 
-# Cookies ignore ports, so on plain `localhost` every other local server would be sent ours.
-HOST = "crystal.localhost"
-LOOPBACK_HOSTS = (HOST, "localhost", "127.0.0.1", "::1")
+HOST = "127.0.0.1"
+ALIAS = "crystal.localhost"
+"""Not every browser or system resolves this name."""
+LOOPBACK_HOSTS = (HOST, "localhost", "::1", ALIAS)
 SIGN_IN = "/sign-in"
 LINK_SECONDS = 300
 
-Kind = Literal["token", "cookie"]
+Kind = Literal["token", "browser-secret"]
 
 
 class Access:
@@ -25,8 +25,6 @@ class Access:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._expiry_by_code: dict[str, float] = {}
-        # One browser may be signed in to several data folders.
-        self.cookie_name = "crystal-" + hashlib.sha256(bytes(folder)).hexdigest()[:8]
 
     def secret(self, kind: Kind) -> str:
         if saved := self._saved(kind):
@@ -39,9 +37,18 @@ class Access:
                 write_private(self._folder / kind, secrets.token_hex(32).encode())
         return self._saved(kind)
 
-    def accepts(self, kind: Kind, offered: str) -> bool:
-        saved = self._saved(kind)
+    def browser_key(self, port: int) -> str:
+        """Good on one port, since a browser goes on sending it to a port that we have left."""
+        return hmac.new(self.secret("browser-secret").encode(), b"%d" % port, "sha256").hexdigest()
+
+    def accepts_token(self, offered: str) -> bool:
+        saved = self._saved("token")
         return bool(saved) and hmac.compare_digest(saved.encode(), offered.encode())
+
+    def accepts_browser_key(self, offered: str, port: int) -> bool:
+        if not self._saved("browser-secret"):
+            return False
+        return hmac.compare_digest(self.browser_key(port).encode(), offered.encode())
 
     def revoke(self, kind: Kind) -> None:
         (self._folder / kind).unlink(missing_ok=True)

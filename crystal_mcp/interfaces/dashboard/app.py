@@ -1,6 +1,7 @@
 """The web application, and the server that runs it."""
 
 import asyncio
+import mimetypes
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from socket import socket
@@ -18,6 +19,10 @@ from crystal_mcp.interfaces.dashboard.guard import LARGEST_BODY, Guard
 from crystal_mcp.interfaces.rest import endpoints
 from crystal_mcp.system import caller
 
+# Windows takes these from the registry, where other programs may have put `text/plain`. A browser
+# would then refuse the file.
+STATIC_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+
 
 class Guest(Protocol):
     """Another application that is served on the same port, behind the same guard."""
@@ -34,6 +39,8 @@ class Site:
 
     def __init__(self, crystal: Crystal, access: Access, guest: Guest) -> None:
         self._guest = guest
+        for suffix, kind in STATIC_TYPES.items():
+            mimetypes.add_type(kind, suffix)
         routes = [Route(guest.path, guest), *endpoints.routes(crystal), *pages.routes(crystal)]
         app = Starlette(routes=routes, max_body_size=LARGEST_BODY)
         self._guarded = Guard(app, access, pages.locked)

@@ -4,14 +4,15 @@ from collections.abc import Callable
 
 from starlette.datastructures import MutableHeaders
 from starlette.requests import Request
-from starlette.responses import RedirectResponse, Response
+from starlette.responses import PlainTextResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from crystal_mcp.interfaces.dashboard.access import HOST, LOOPBACK_HOSTS, SIGN_IN, Access
+from crystal_mcp.interfaces.dashboard.access import ALIAS, HOST, LOOPBACK_HOSTS, SIGN_IN, Access
 from crystal_mcp.interfaces.rest.endpoints import failure
 
 LARGEST_BODY = 4 << 20
-COOKIE_SECONDS = 400 * 86_400  # the most that browsers allow
+KEY_HEADER = "crystal-key"
+"""`web/static/key-worker.js` adds it to a browser's requests."""
 HEADERS = {
     "content-security-policy": (
         "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data:; "
@@ -20,6 +21,7 @@ HEADERS = {
     "cross-origin-opener-policy": "same-origin",
     "cross-origin-resource-policy": "same-origin",
     "referrer-policy": "same-origin",  # with no-referrer, our own forms would send `Origin: null`
+    "service-worker-allowed": "/",
     "x-content-type-options": "nosniff",
 }
 
@@ -47,8 +49,8 @@ class Guard:
         if path == SIGN_IN:
             return self._sign_in(request)
         if not (_is_public(request.scope) or self._is_known(request)):
-            if path.split("/")[1:2] not in (["api"], ["mcp"]):
-                return self._locked(request)
+            if not _is_for_scripts(request):
+                return self._turn_away(request)
             advice = "Send what `crystal token` prints, as `Authorization: Bearer TOKEN`."
             return failure(401, advice, {"www-authenticate": "Bearer"})
         if int(headers.get("content-length", 0)) > LARGEST_BODY:
@@ -58,18 +60,26 @@ class Guard:
     def _is_known(self, request: Request) -> bool:
         scheme, _, token = request.headers.get("authorization", "").partition(" ")
         if scheme.lower() == "bearer":
-            return self._access.accepts("token", token.strip())
-        cookie = request.cookies.get(self._access.cookie_name, "")
-        return _host_name(request) == HOST and self._access.accepts("cookie", cookie)
+            return self._access.accepts_token(token.strip())
+        if _is_for_scripts(request):
+            return False  # a link on any site brings the key, and here a GET may start an import
+        key = request.headers.get(KEY_HEADER, "")
+        return self._access.accepts_browser_key(key, _own_port(request))
+
+    def _turn_away(self, request: Request) -> Response:
+        if _host_name(request) == ALIAS:  # a browser's key is kept under the other name
+            return RedirectResponse(request.url.replace(hostname=HOST), 303)
+        return self._locked(request)
 
     def _sign_in(self, request: Request) -> Response:
-        home = RedirectResponse("/", 303)
-        if _host_name(request) == HOST and self._access.redeem(
-            request.query_params.get("code", "")
-        ):
-            name, secret = self._access.cookie_name, self._access.secret("cookie")
-            home.set_cookie(name, secret, COOKIE_SECONDS, httponly=True, samesite="strict")
-        return home
+        """The link shows a page, whose script posts the code."""
+        if request.method != "POST":
+            page = self._locked(request)
+            page.status_code = 200
+            return page
+        if not self._access.redeem(request.query_params.get("code", "")):
+            return failure(401, "This link is used or too old. `crystal open` gives a new one.")
+        return PlainTextResponse(self._access.browser_key(_own_port(request)))
 
 
 def _host_name(request: Request) -> str:
@@ -83,18 +93,22 @@ def _is_from_another_site(request: Request) -> bool:
     headers = request.headers
     own = f"http://{headers['host']}".lower()
     site = headers.get("sec-fetch-site", "none")
-    # A link from elsewhere brings no cookie, so it may lead to the page that says what to run.
-    # Another port of our host counts as the same site, and would bring it.
-    is_link = (site, request.method, headers.get("sec-fetch-mode")) == (
-        "cross-site",
-        "GET",
-        "navigate",
-    )
+    # A link from elsewhere may lead to the page that says what to run.
+    is_link = request.method == "GET" and headers.get("sec-fetch-mode") == "navigate"
     return headers.get("origin", own).lower() != own or not (
         site in ("same-origin", "none") or is_link
     )
 
 
+def _is_for_scripts(request: Request) -> bool:
+    return request.scope["path"].split("/")[1:2] in (["api"], ["mcp"])
+
+
+def _own_port(request: Request) -> int:
+    """The one that we listen on. The Host header may name a tunnel's."""
+    return int(request.scope["server"][1])
+
+
 def _is_public(scope: Scope) -> bool:
-    """The page that says how to sign in needs its style sheet."""
+    """The page that says how to sign in needs its script."""
     return bool(scope["path"].startswith("/static/"))

@@ -88,7 +88,7 @@ async def _listen_or_move(port: int) -> tuple[list[socket.socket], str | None]:
 
 
 def _listen(port: int) -> list[socket.socket]:
-    """On both loopback addresses, since a browser may take `HOST` to mean either."""
+    """On both loopback addresses, since a browser may take `localhost` to mean either."""
     with ExitStack() as on_failure:
         sockets = [on_failure.enter_context(socket.create_server(("127.0.0.1", port)))]
         try:

@@ -43,6 +43,8 @@ class Embedder:
         A question that is asked in an excluded project is not sent to a service either.
         """
         plan = self.plan
+        if plan and plan.settings.provider == "local":
+            local.check_installed()
         if not plan or await self._store.read(vectors.model) != plan.name:
             return None
         if plan.settings.provider != "local":
@@ -151,6 +153,8 @@ class Embedder:
         """With `fetch`, a local model that is missing or damaged is downloaded."""
         try:
             return await self._load(plan)
+        except local.NoRuntime:
+            raise
         except ModelError:
             if not (fetch and plan.settings.provider == "local" and local.is_on_hub(plan.name)):
                 raise

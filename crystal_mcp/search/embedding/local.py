@@ -3,7 +3,9 @@
 import hashlib
 import os
 import re
+import sys
 from collections.abc import Mapping
+from importlib.util import find_spec
 from pathlib import Path
 
 from crystal_mcp.errors import ModelError
@@ -25,6 +27,10 @@ _ADVICE = (
     "Try `crystal embed` when online, or set embedding.model to a folder that holds "
     f"{' and '.join(FILES)}."
 )
+_VISUAL_CPP_ADVICE = (
+    "It needs the Visual C++ runtime: run `winget install Microsoft.VCRedist.2015+.x64`, "
+    "and then `crystal embed`."
+)
 # Read when it is imported. It then asks for the two files only, and writes nowhere else.
 _HUB_LIBRARY_SETTINGS = {
     "HF_HUB_DISABLE_TELEMETRY": "1",
@@ -34,11 +40,14 @@ _HUB_LIBRARY_SETTINGS = {
 }
 
 
+class NoRuntime(ModelError):
+    """ONNX Runtime is not installed or does not load, so fetching a model would not help."""
+
+
 class LocalModel:
     """Safe to share between threads. Each call uses one core."""
 
     def __init__(self, folder: Path) -> None:
-        os.environ["ORT_DISABLE_TELEMETRY"] = "1"
         import onnxruntime
         from tokenizers import Tokenizer, Truncation
 
@@ -72,6 +81,28 @@ class LocalModel:
         return vector
 
 
+def check_installed() -> None:
+    """Imports nothing, so that a keyword search can afford it."""
+    if not find_spec("onnxruntime"):
+        raise NoRuntime(
+            "The built-in embedding model needs ONNX Runtime, which is not installed: it has no "
+            "build for Intel Macs or for Python 3.15. For search by meaning, use a service: "
+            "`crystal config set embedding.provider ollama`. On other machines than Intel Macs, "
+            "installing crystal with Python 3.14 works too."
+        )
+
+
+def check_runtime() -> None:
+    check_installed()
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    try:
+        import onnxruntime  # noqa: F401
+    except (ImportError, OSError) as error:
+        advice = _VISUAL_CPP_ADVICE if sys.platform == "win32" else "Install crystal again."
+        cause = str(error).strip().rstrip(".")
+        raise NoRuntime(f"Cannot load ONNX Runtime: {cause}. {advice}") from None
+
+
 def is_on_hub(model: str) -> bool:
     return bool(_HUB_NAME.fullmatch(model))
 
@@ -89,6 +120,7 @@ def is_present(folder: Path) -> bool:
 
 def load(model: str, folder: Path) -> LocalModel:
     """Refuses the built-in model unless its files are exactly those that were published."""
+    check_runtime()
     if not is_present(folder):
         raise ModelError(f"There is no embedding model in {folder}. {_ADVICE}")
     if model == DEFAULT and not _is_genuine(folder):

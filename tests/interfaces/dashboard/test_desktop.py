@@ -54,8 +54,9 @@ def screen(monkeypatch, cli):
 
 
 def test_the_window_signs_in_and_closes_to_the_tray(screen, home):
+    secret = Config().folder / "browser-secret"
     with running(*CRYSTAL, "desktop") as desktop:
-        wait_until(lambda: (Config().folder / "cookie").exists() or desktop.poll() is not None)
+        wait_until(lambda: secret.exists() or desktop.poll() is not None)
         assert desktop.poll() is None
         assert "crystal_mcp" in (home / ".local/share/applications/crystal.desktop").read_text()
         window = wait_until(lambda: shown("--name", "^crystal dashboard$"))[0]

@@ -1,13 +1,15 @@
 """Who may use the dashboard, and who is refused."""
 
+import mimetypes
+
 import httpx
 import pytest
 
 from crystal_mcp.interfaces.dashboard import access
-from crystal_mcp.interfaces.dashboard.guard import LARGEST_BODY
+from crystal_mcp.interfaces.dashboard.guard import KEY_HEADER, LARGEST_BODY
 from tests.helpers.served import served
 
-OUR_HOST = {"host": "crystal.localhost:1"}
+OUR_HOST = {"host": "localhost:1"}
 
 
 @pytest.fixture
@@ -17,15 +19,14 @@ async def site(crystal):
 
 
 async def visit(http, link):
-    return await http.get(httpx.URL(link).raw_path.decode(), headers=OUR_HOST)
+    return await http.post(httpx.URL(link).raw_path.decode(), headers=OUR_HOST)
 
 
 @pytest.fixture
 async def browser(site):
     http, host = site
     async with httpx.AsyncClient(base_url=http.base_url, headers=OUR_HOST) as browser:
-        cookie = (await visit(browser, await host.link())).headers["set-cookie"]
-        browser.headers["cookie"] = cookie.partition(";")[0]
+        browser.headers[KEY_HEADER] = (await visit(browser, await host.link())).text
         yield browser
 
 
@@ -52,17 +53,39 @@ async def test_a_foreign_host_or_origin_is_refused_even_with_the_token(site):
             assert (await http.get(path, headers=headers)).status_code == 403
 
 
-async def test_only_our_own_pages_may_act_with_the_cookie(browser):
+async def test_only_our_own_pages_may_act_with_the_key(browser):
     async def post(**headers):
-        return (await browser.post("/api/queue/cancel", headers=headers)).status_code
+        return (await browser.post("/queue/cancel", headers=headers)).status_code
 
-    assert await post(origin="http://crystal.localhost:1") == 200
+    assert await post(origin="http://localhost:1") < 400
     assert await post(origin="http://example.test") == 403
-    assert await post(origin="http://crystal.localhost:2") == 403
-    assert await post(host="localhost:1") == 401
+    assert await post(origin="http://localhost:2") == 403
     form = await browser.post("/", data={"a": "b"}, headers={"sec-fetch-site": "cross-site"})
     stream = await browser.get("/api/import/scan/stream", headers={"sec-fetch-site": "same-site"})
     assert form.status_code == stream.status_code == 403
+    for path in "/api/import/scan/stream", "/%61pi/status", "/mcp":
+        assert (await browser.get(path)).status_code == 401
+
+
+async def test_a_key_for_another_port_is_refused(crystal, browser):
+    other = access.Access(crystal.config.folder).browser_key(1)
+    assert (await browser.get("/notes", headers={KEY_HEADER: other})).status_code == 401
+
+
+async def test_a_bookmark_with_the_longer_name_leads_to_the_same_page(site):
+    headers = {"host": "crystal.localhost:7", "authorization": ""}
+    moved = await site[0].get("/notes?tag=a", headers=headers)
+    assert moved.headers["location"] == "http://127.0.0.1:7/notes?tag=a"
+
+
+async def test_scripts_keep_their_type_whatever_the_system_says(crystal, tmp_path, monkeypatch):
+    (tmp_path / "types").write_text("text/plain js css svg")
+    monkeypatch.setattr(mimetypes, "knownfiles", [tmp_path / "types"])
+    monkeypatch.setattr(mimetypes, "_db", None)
+    async with served(crystal) as (http, _):
+        answers = [await http.get(f"/static/{name}") for name in ("app.js", "base.css", "icon.svg")]
+    kinds = [answer.headers["content-type"].partition(";")[0] for answer in answers]
+    assert kinds == ["text/javascript", "text/css", "image/svg+xml"]
 
 
 async def test_answers_have_a_strict_policy_and_no_cors(site):
@@ -76,18 +99,19 @@ async def test_answers_have_a_strict_policy_and_no_cors(site):
 async def test_a_link_works_once_and_briefly_and_holds_no_lasting_secret(site, monkeypatch):
     http, host = site
     link = await host.link()
-    secret, *attributes = (await visit(http, link)).headers["set-cookie"].split("; ")
-    assert set(attributes) == {"HttpOnly", "Max-Age=34560000", "Path=/", "SameSite=strict"}
+    assert (await http.get(link)).status_code == 200  # a preview of the link does not use it up
+    answer = await visit(http, link)
+    assert answer.status_code == 200 and "set-cookie" not in answer.headers
     token = http.headers["authorization"].split()[1]
-    assert token not in link + secret and secret.partition("=")[2] not in link
-    assert "set-cookie" not in (await visit(http, link)).headers
+    assert token not in link + answer.text and answer.text not in link
+    assert (await visit(http, link)).status_code == 401
     monkeypatch.setattr(access, "LINK_SECONDS", -1)
-    assert "set-cookie" not in (await visit(http, await host.link())).headers
+    assert (await visit(http, await host.link())).status_code == 401
 
 
-async def test_the_cookie_and_the_token_can_be_revoked(site, browser, cli):
+async def test_the_key_and_the_token_can_be_revoked(site, browser, cli):
     async def statuses():
-        return [(await client.get("/api/tags")).status_code for client in (site[0], browser)]
+        return [(await client.get("/notes")).status_code for client in (site[0], browser)]
 
     assert await statuses() == [200, 200]
     cli("token", "--sign-out")

@@ -205,7 +205,7 @@ def test_the_place_is_kept_by_earlier_messages_and_by_going_back(page, long_conv
 @pytest.mark.parametrize("action", ["read on", "come back"])
 def test_an_open_tab_is_locked_by_a_sign_out(server, page, long_conversation, action):
     page.goto(long_conversation)
-    Access(server.data).revoke("cookie")
+    Access(server.data).revoke("browser-secret")
     if action == "read on":
         page.keyboard.press("End")
     else:
@@ -259,7 +259,7 @@ def test_a_form_says_what_is_saved_and_keeps_what_is_not(server, page, fake_mode
 
     press(form, "Save")
     expect(form.locator(".outcome")).to_have_text("Saved.")
-    page.route("**/settings", lambda route: None)  # a test that never ends
+    page.context.route("**/settings", lambda route: None)  # a test that never ends
     press(form, "Save and test")
     expect(form.get_by_text("Working…")).to_be_visible()
     expect(form.locator(".notice")).to_have_count(0)
