@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from crystal_mcp.api import Crystal
 from crystal_mcp.config import Config
+from crystal_mcp.notes.content import LONGEST_TAG, LONGEST_TITLE
 from crystal_mcp.notes.export import MANIFEST
 from tests.fuzz.texts import made_of
 
@@ -25,7 +26,8 @@ def test_each_note_is_one_portable_file_in_the_folder(fuzz, home, tmp_path):
     async def export(names):
         async with Crystal(Config(tmp_path / "data")) as crystal:
             for name in names:
-                fields = {"title": name, "summary": "Text", "tags": [name]}
+                title, tag = name[:LONGEST_TITLE], name[:LONGEST_TAG]
+                fields = {"title": title, "summary": "Text", "tags": [tag]}
                 await crystal.notes.create(fields, home / name.replace("\0", "").lstrip("/"))
             await crystal.notes.export(vault)
 
