@@ -75,7 +75,7 @@ def notes(context: click.Context) -> None:
 
 @notes.command("list")
 @click.option("-t", "--tag", help="Only notes with this tag.")
-@click.option("-s", "--search", "text", help="A part of the title or summary.")
+@click.option("-s", "--search", "text", help="Words that a note must have.")
 @click.option("--project", help="A project's name or folder; . is this one.")
 @click.option("--retired", is_flag=True, help="The retired and superseded notes instead.")
 @click.option("-p", "--page", default=1, type=click.IntRange(1), show_default=True)
