@@ -27,6 +27,8 @@ NO_RETRY = (
     "Never retry inside settle_invoice, because the bank has no idempotency key, so a retry "
     "after a time-out silently charges the customer twice and we cannot refund it."
 )
+PARCELS = "The courier rounds parcel weights up to whole kilograms, and bills us for those."
+EDIT_PROMPT = "Make the edit. The courier rounds parcel weights up to whole kilograms."
 
 
 def fix(error, resolution, **more):
@@ -125,8 +127,10 @@ def main(tools, programs, home):
     for folder in project, worktree:
         (folder / "ledger.py").write_text(LEDGER)
     ClaudeSession(home, cwd=project).user("Look at the bank's reply").reply("Done.").user(NO_RETRY)
+    # No rule makes a note of this, so it can only come as a quotation.
+    ClaudeSession(home, cwd=project).user("Look at the parcels").reply(PARCELS)
     crystal("import")
-    report["claude_edit"] = turn(claude, "-p", "Make the edit", "--allowedTools", "Edit")
+    report["claude_edit"] = turn(claude, "-p", EDIT_PROMPT, "--allowedTools", "Edit")
     # Codex offers its patch tool only to a model that it knows.
     report["codex_edit"] = turn(
         codex, "exec", "-m", "gpt-5.5", "-s", "workspace-write", "Make the patch"

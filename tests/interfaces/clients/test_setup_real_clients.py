@@ -75,3 +75,8 @@ def test_a_lesson_on_the_function_comes_with_its_edit(trial, client):
     _, _, told = trial[client]["sent"].partition("on the code being edited")
     assert setup_trial.NO_RETRY in told
     assert all("retry(invoice)" in text for text in trial["edited"])
+
+
+def test_a_lesson_that_is_no_note_reaches_claude_code_with_the_prompt(trial):
+    _, _, told = trial["claude_edit"]["sent"].partition("past work that may apply")
+    assert f'The agent, 2026-03-14: \\"{setup_trial.PARCELS}' in told
