@@ -6,10 +6,12 @@ from inline_snapshot import snapshot
 
 from crystal_mcp.interfaces.demo.transcripts import ClaudeSession, CodexSession
 from crystal_mcp.interfaces.mcp import replies
+from crystal_mcp.memory.recall import selection
 from crystal_mcp.models.hooks import Moment
-from crystal_mcp.models.memory import compact
+from crystal_mcp.models.memory import RecallTask, compact
 from crystal_mcp.search import passages
 from tests.helpers.remembered import BLOG, REFUSED, SHOP, fixed, ids, recall, write
+from tests.redact.test_redact import KINDS, generate
 
 TASK = "Retry the payment webhook when it times out"
 LESSON = "Never retry the payment webhook when it times out, because the charge may be made twice."
@@ -378,3 +380,9 @@ async def test_one_new_word_does_not_hide_what_a_short_task_needs(crystal, home,
     assert [each.text for each in await lessons(crystal, "retry payment webhook gently")] == [
         LESSON
     ]
+
+
+def test_a_long_goal_is_not_cut_inside_a_secret():
+    _, secret, _ = generate(KINDS["github"], 1)
+    goal = "a " * (selection.LONGEST_GOAL // 2 - 10) + secret
+    assert secret[:12] not in selection.query_of(RecallTask(goal))

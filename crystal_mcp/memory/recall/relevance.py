@@ -23,7 +23,7 @@ LENIENCE = 0.03
 """The cosine that chance alone reaches grows with the logarithm of the number of passages."""
 TELLING_LITERAL = {"name": 4, "quoted": 3, "line": 3, "whole": 3}
 """In terms. A shorter string is too easily met by chance."""
-_TASK_VERBS = frozenset(query_terms("add build change create fix implement improve make update"))
+_TASK_VERBS = frozenset(query_terms("add build change create fix implement improve make up update"))
 
 
 class Fit(NamedTuple):

@@ -108,7 +108,12 @@ class Chosen:
 def query_of(task: RecallTask) -> str:
     """An error's paths, ports and ids are left out: as rare words they would outweigh the rest."""
     lines = (" ".join(matching.lasting_words(s)) for s in signatures_of(task.error_signatures))
-    goal = _CHINESE_SMALL_WORDS.sub(" ", task.goal[:LONGEST_GOAL])
+    goal = task.goal
+    if len(goal) > LONGEST_GOAL:  # half of a secret would not be known as one, and so be sent
+        from crystal_mcp.redact import redact
+
+        goal = redact(goal)[:LONGEST_GOAL]
+    goal = _CHINESE_SMALL_WORDS.sub(" ", goal)
     return "\n".join([goal, *lines]).strip()
 
 
