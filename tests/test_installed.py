@@ -1,39 +1,17 @@
 """The package works away from the checkout, from a wheel and from a git URL."""
 
 import json
-import shutil
 import subprocess
 import sys
 import sysconfig
 from pathlib import Path
 
 import pytest
-from uv import find_uv_bin
 
 from crystal_mcp.interfaces.demo.transcripts import ClaudeSession
-from tests.conftest import MACHINE
+from tests.helpers.installing import copy_of_checkout, uv, wheel
 from tests.helpers.repositories import git
 from tests.helpers.stdio import Server
-
-CHECKOUT = Path(__file__).parent.parent
-
-
-def uv(*arguments):
-    """With the machine's own variables, which say where packages come from."""
-    done = subprocess.run([find_uv_bin(), *arguments], env=MACHINE, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    return done.stdout
-
-
-def wheel(folder):
-    uv("build", "--wheel", "--python", sys.executable, "--out-dir", folder, CHECKOUT)
-    return next(folder.glob("*.whl"))
-
-
-def copy_of_checkout(folder):
-    shutil.copytree(CHECKOUT, folder, ignore=shutil.ignore_patterns(".*", "__pycache__"))
-    shutil.copy(CHECKOUT / ".gitignore", folder)
-    return folder
 
 
 def git_url(folder):

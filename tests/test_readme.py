@@ -16,8 +16,8 @@ from uv import find_uv_bin
 from crystal_mcp.config import Config
 from crystal_mcp.interfaces.demo import history
 from tests.conftest import MACHINE
+from tests.helpers.installing import CHECKOUT, copy_of_checkout, uv
 from tests.helpers.stdio import Server
-from tests.test_installed import CHECKOUT, copy_of_checkout, uv
 
 
 def blocks(page):

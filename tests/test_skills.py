@@ -9,8 +9,8 @@ import pytest
 
 from crystal_mcp.interfaces import assets
 from crystal_mcp.models import memory as models
+from tests.helpers.installing import wheel
 from tests.helpers.stdio import Server
-from tests.test_installed import wheel
 
 SKILLS = {file.parent.name: file for file in assets.folder("skills").glob("*/SKILL.md")}
 NAMES = ["crystal-task-writeback", "crystal-debug-recall", "crystal-task-recall"]

@@ -204,7 +204,7 @@ def _erase_sessions(db: Connection, sessions: dict[int, str]) -> None:
     )
     db.execute(f"DELETE FROM jobs WHERE kind != 'relate' AND target {AMONG}", (ids,))
     for source in column(db, f"SELECT DISTINCT source FROM sessions WHERE id {AMONG}", ids):
-        drift.excuse(db, source)
+        drift.allow_empty_transcripts(db, source)
     drop_cursors(db, sessions)
     for session in sessions:
         db.execute("DELETE FROM messages WHERE id BETWEEN ? AND ?", span(session))

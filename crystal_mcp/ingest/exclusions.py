@@ -23,7 +23,7 @@ _OWN_COMMAND = re.compile(r"\bcrystal (?:config|forget)\b")
 
 
 def folders_of(session: Session, messages: Iterable[Message]) -> set[str]:
-    """Where it worked besides its own folder: where it moved to, and where its tools reached."""
+    """The other folders of a session: those that it moved to, and those that its tools touched."""
     paths = set(session.folders)
     for message in messages:
         if message.action == "search":
@@ -61,7 +61,7 @@ def keeps_out(
 
 
 def _leave_out(db: Connection, session: Session, folders: Collection[str]) -> None:
-    """With its parent, which gets its report, and its subagents, which may name no folder."""
+    """Excludes a session, its parent (which gets its report) and its subagents."""
     for uid in filter(None, (session.id, session.parent_id)):
         if tombstones.add(db, "excluded", uid):
             exclusions.review_notes(db)

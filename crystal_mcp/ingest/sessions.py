@@ -101,7 +101,7 @@ def save(db: Connection, excerpt: Prepared, reading: Reading) -> int | None:
             reading.mixture = merging.rename_if_mixed(db, session, *place, opening)
         merging.rename_if_id_is_taken(db, session, *place, opening)
     if erasing.bars(db, session):
-        drift.excuse(db, reading.source)
+        drift.allow_empty_transcripts(db, reading.source)
         reading.barred = True
         return None
     mask = leaks.mask(db)

@@ -2,7 +2,7 @@
 
 import sys
 
-from crystal_mcp.redact.rule import Rule
+from crystal_mcp.redact.rule import RedactionRule
 
 # `\b` alone misses a token that follows `\n` in JSON, `%3D` in a URL or a terminal colour code.
 TOKEN_START = r"(?:\b|\\[nrt]|%[23][0-9A-D]|\[[0-9;]*m)"
@@ -47,7 +47,7 @@ AWS_SECRET_NAMES = tuple(
 )
 
 OWN_RULES = (
-    Rule(
+    RedactionRule(
         "private-key",
         # A block that is cut off before its end, and one whose start is missing.
         rf"{PEM_BEGIN}(?:(?:{PEM_GAP}| ?){PEM_LINE})+(?:(?:{PEM_BREAK}| ){PEM_CUT_LINE})?"
@@ -56,14 +56,14 @@ OWN_RULES = (
         keywords=("private key-", "private key -", "private key block-"),
         reach=sys.maxsize // 2,
     ),
-    Rule(
+    RedactionRule(
         "url-password",
         # A URL inside another, and the addresses of Go's MySQL driver.
         r"""(?i)%3A%2F%2F[\w.-]*%3A([\w.~%!*-]+?)%40\w|\w:([^\s"'`:]+)@(?:tcp|unix)\(""",
         keywords=("%3a%2f%2f", "@tcp(", "@unix("),
         allow=(NOT_A_URL_PASSWORD, "(?i)%2F.*%2F"),
     ),
-    Rule(
+    RedactionRule(
         "authorization-header",
         rf"(?i)(?:authorization(?:{ASSIGN}|{QUOTE}, ?){QUOTE}?(?:[a-z-]+ )?|bearer(?: |%20))"
         r"([\w+/-][\w+/.~|:%-]{6,}[\w+/-]={0,2})(?:[^\w(]|$)",
@@ -72,14 +72,14 @@ OWN_RULES = (
         allow_words=True,
         allow=(PLACEHOLDER,),
     ),
-    Rule(
+    RedactionRule(
         "aws-access-token",
         rf"{TOKEN_START}((?:AKIA|ASIA)[A-Z0-9]{{16}})\b",
         keywords=("akia", "asia"),
         min_entropy=2.5,
         allow=("EXAMPLE$",),
     ),
-    Rule(
+    RedactionRule(
         "aws-secret-access-key",
         rf"(?:(?i:secret[ _-]?access[ _-]?key|aws[ _-]?secret(?:[ _-]?key)?)(?:{IS}|\W+?)"
         r"|(?:AKIA|ASIA)[A-Z0-9]{16}\b(?s:.*?)[^\w+/])([A-Za-z0-9+/]{40})(?:[^\w+/=]|$)",
@@ -88,14 +88,14 @@ OWN_RULES = (
         require=("[a-z]", "[A-Z]"),
         allow_words=True,
     ),
-    Rule(
+    RedactionRule(
         "prefixed-token",
         r"(?:GOCSPX-|ya29\.(?:c\.)?|whsec_|tskey-)[\w-]{24,}|bedrock-api-key-[\w+/]{40,}=*",
         keywords=("gocspx-", "ya29.", "whsec_", "tskey-", "bedrock-api-key-"),
         min_entropy=3,
         allow=(PLACEHOLDER,),
     ),
-    Rule(
+    RedactionRule(
         "prefixed-token",
         # These prefixes also begin ordinary names.
         rf"{TOKEN_START}((?:sk-|hf_|hvs\.|gsk_|xai-)[\w-]{{24,}})",
@@ -105,13 +105,13 @@ OWN_RULES = (
         allow=(PLACEHOLDER,),
         require=("[A-Z0-9]",),
     ),
-    Rule(
+    RedactionRule(
         "telegram-bot-api-token",
         r"(\d{8,12}:AA[\w-]{32,})",
         keywords=tuple(f"{digit}:aa" for digit in range(10)),
         min_entropy=3,
     ),
-    Rule(
+    RedactionRule(
         "signed-url",
         r"(?:discord(?:app)?\.com/api/webhooks/\d+/|[?&;](?:sig|X-(?:Amz|Goog)-Signature)="
         r"|hooks\.slack\.com/services/\w+/\w+/)([\w%+/-]{20,}=*)",

@@ -25,7 +25,7 @@ class Secret(NamedTuple):
     rule_id: str
 
 
-class Rule(msgspec.Struct, frozen=True, omit_defaults=True):
+class RedactionRule(msgspec.Struct, frozen=True, omit_defaults=True):
     """One kind of secret. Patterns are in RE2 syntax, which matches in linear time."""
 
     id: str
@@ -67,8 +67,8 @@ class Rule(msgspec.Struct, frozen=True, omit_defaults=True):
         )
 
 
-def vendored_rules() -> list[Rule]:
-    return msgspec.json.decode(VENDORED_RULES.read_bytes(), type=list[Rule])
+def vendored_rules() -> list[RedactionRule]:
+    return msgspec.json.decode(VENDORED_RULES.read_bytes(), type=list[RedactionRule])
 
 
 @cache

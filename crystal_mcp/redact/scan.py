@@ -7,7 +7,7 @@ from functools import cache
 
 from crystal_mcp.redact.keywords import Hit, search_for
 from crystal_mcp.redact.own_rules import OWN_RULES
-from crystal_mcp.redact.rule import Rule, Secret, vendored_rules
+from crystal_mcp.redact.rule import RedactionRule, Secret, vendored_rules
 
 # A window never ends inside a token, up to a size that no HTTP server would accept.
 TOKEN_AND_DELIMITER = re.compile(rb"[\w+/=.,%\\-]{0,16384}.{0,4}", re.DOTALL)
@@ -22,7 +22,9 @@ Finder = Callable[[bytes, int], Iterable[Secret]]
 class Scanner:
     """Where several find the same secret, the earliest rule names it, and a finder only if none."""
 
-    def __init__(self, rules: list[Rule], finders: list[tuple[Iterable[str], Finder]]) -> None:
+    def __init__(
+        self, rules: list[RedactionRule], finders: list[tuple[Iterable[str], Finder]]
+    ) -> None:
         rules_by_keyword = defaultdict(list)
         for number, rule in enumerate(rules):
             for keyword in rule.keywords:

@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 
 from crystal_mcp.redact.own_rules import TOKEN_START
-from crystal_mcp.redact.rule import VENDORED_RULES, Rule, compiled
+from crystal_mcp.redact.rule import VENDORED_RULES, RedactionRule, compiled
 
 # These match more than the secret or need the full filter language; own_rules.py covers them.
 REPLACED = re.compile(
@@ -73,12 +73,12 @@ def is_wanted(upstream: dict[str, Any]) -> bool:
     )
 
 
-def convert(upstream: dict[str, Any]) -> Rule:
+def convert(upstream: dict[str, Any]) -> RedactionRule:
     """Filter terms of other shapes are dropped, which can only redact more."""
     expression = upstream.get("filter", "")
     floor = max(map(float, ENTROPY.findall(expression)), default=ENTROPY_MARGIN)
     lists = [(negated, _strings(body)) for negated, body in MATCHES_ANY.findall(expression)]
-    rule = Rule(
+    rule = RedactionRule(
         id=upstream["id"],
         regex=_fit_to_chat(upstream["regex"], upstream["id"] in SHORT_PREFIXES),
         keywords=tuple(keyword.lower() for keyword in upstream["keywords"]),

@@ -12,7 +12,8 @@ from crystal_mcp.store import digests, projects, titles
 from crystal_mcp.store.db import Connection, column, named, one, rows
 from crystal_mcp.store.encoding import LAST_POSITION, row_id, span, unpack
 from crystal_mcp.store.filters import Filters
-from crystal_mcp.text import command_lines, times
+from crystal_mcp.text import times
+from crystal_mcp.text.terminal import command_to_paste
 from crystal_mcp.text.trimming import clipped
 
 STATUSES = ("imported", "summarizing", "summarized", "filtered", "error")
@@ -236,7 +237,7 @@ def _resume(source: str, uid: str, cwd: str | None) -> str | None:
     command = tool and tool.resume_command(uid.partition(NAMESAKE_MARK)[0])
     if not command or uid.startswith("-"):
         return None
-    return command_lines.in_folder(command, cwd)
+    return command_to_paste(command, cwd)
 
 
 def _message(conversation_id: str, row: tuple[Any, ...]) -> Message:

@@ -12,7 +12,7 @@ NOTABLE_SHARE = 0.2
 ADVICE = "Its format may have changed: upgrade crystal, which then reads the files again."
 
 
-def excuse(db: Connection, source: str) -> None:
+def allow_empty_transcripts(db: Connection, source: str) -> None:
     """Records that a source had transcripts forgotten, so that empty ones raise no warning."""
     set_fact(db, f"forgot:{source}", 1)
 

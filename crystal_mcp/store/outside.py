@@ -6,7 +6,6 @@ it covers a message that repeats its wording or a name that it brought in, and a
 session. The user's own words are never outside text.
 """
 
-import json
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -14,7 +13,7 @@ from functools import cached_property
 
 from crystal_mcp.models.notes import WRITTEN_KINDS, Note, searched_parts
 from crystal_mcp.store import tombstones
-from crystal_mcp.store.db import Connection, column, one, rows
+from crystal_mcp.store.db import Connection, column, json_list, one, rows
 from crystal_mcp.store.encoding import LAST_POSITION, row_id, span, unpack
 from crystal_mcp.text import times
 
@@ -169,8 +168,9 @@ def covers_note(db: Connection, note: Note) -> bool:
     select = """SELECT id, uid FROM sessions WHERE uid IN (SELECT value FROM json_each(?1))
         OR uid IN (SELECT session_uid FROM note_authors WHERE note_id = ?2)"""
     cited = [note.conversation_id, *(proof.conversation_id for proof in note.evidence)]
-    for session, uid in rows(db, select, json.dumps(cited), note.id):
-        if not (found := influence(db, session)):
+    for session, uid in rows(db, select, json_list(cited), note.id):
+        found = influence(db, session)
+        if not found:
             continue
         if note.source_type == "imported-conversation":  # the model read all of the conversation
             return True

@@ -1,6 +1,9 @@
-"""Terminal escape codes: taken out of what is stored, and kept from driving a terminal."""
+"""Text for a terminal: escape codes taken out or made harmless, and commands to paste."""
 
+import os
 import re
+import shlex
+from collections.abc import Sequence
 
 # A colour or cursor code goes whole, but never with a quote: commands are shown to be pasted.
 _CONTROLS = re.compile(
@@ -19,6 +22,10 @@ _OVERSTRIKE = re.compile(r"[^\n\x08]?\x08")  # how manual pages make bold and un
 # JSON escapes the other control characters itself.
 _UNESCAPED_IN_JSON = re.compile(rb"\x7f|\xc2[\x80-\x9f]|\xe2\x80[\xaa-\xae]|\xe2\x81[\xa6-\xa9]")
 
+# Between single quotes only a quote is special, and the curly ones count as quotes too.
+_POWERSHELL_QUOTE = "['‘’‚‛]"
+_POWERSHELL_WORD = re.compile(rf"'((?:{_POWERSHELL_QUOTE}{{2}}|(?!{_POWERSHELL_QUOTE}).)*)'|(\S+)")
+
 
 def without_escape_codes(text: str) -> str:
     if "\x1b" in text or "\x9b" in text:
@@ -34,3 +41,23 @@ def harmless(text: str) -> str:
 def harmless_json(encoded: bytes) -> bytes:
     """The same value, with those characters as escapes."""
     return _UNESCAPED_IN_JSON.sub(lambda found: b"\\u%04x" % ord(found[0].decode()), encoded)
+
+
+def command_to_paste(words: Sequence[str], folder: str | None) -> str:
+    if os.name == "nt":
+        quoted = [word if shlex.quote(word) == word else powershell_quoted(word) for word in words]
+        move = f"cd -LiteralPath {powershell_quoted(folder)}; " if folder else ""
+        return move + " ".join(quoted)
+    return (f"cd {shlex.quote(folder)} && " if folder else "") + shlex.join(words)
+
+
+def powershell_quoted(text: str) -> str:
+    return "'" + re.sub(_POWERSHELL_QUOTE, r"\g<0>\g<0>", text) + "'"
+
+
+def powershell_words(line: str) -> list[str]:
+    """Splits a line whose words are bare, or as `powershell_quoted` gives them."""
+    return [
+        bare or re.sub(rf"({_POWERSHELL_QUOTE})\1", r"\1", text)
+        for text, bare in _POWERSHELL_WORD.findall(line)
+    ]

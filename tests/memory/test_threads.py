@@ -16,8 +16,8 @@ from crystal_mcp.memory.location import ProjectLocation
 from crystal_mcp.models.hooks import Moment
 from crystal_mcp.models.memory import RecallTask
 from crystal_mcp.store.filters import Filters
-from crystal_mcp.text import command_lines
 from crystal_mcp.text.prompts import split_handoff
+from crystal_mcp.text.terminal import command_to_paste
 from crystal_mcp.text.wording import endings, topics
 from tests.helpers.repositories import git, new_repository
 
@@ -301,7 +301,7 @@ async def test_a_handoffs_text_stays_text_in_its_command(crystal, home, shop):
     OnBranch(home, cwd=shop).user(words).reply(REPORT)
     await crystal.import_conversations()
     text = (await crystal.work.handoff(folder=shop)).text
-    command = command_lines.in_folder(["printf", "%s", text], str(shop))
+    command = command_to_paste(["printf", "%s", text], str(shop))
     assert subprocess.check_output(["sh", "-c", command], text=True) == text
     assert not (shop / "ran").exists()
     assert text.count("</crystal-handoff>") == 1 and " @/etc" not in text and "\x1b" not in text

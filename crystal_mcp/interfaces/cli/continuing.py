@@ -21,8 +21,7 @@ from crystal_mcp.interfaces.cli.base import (
 from crystal_mcp.interfaces.clients import table
 from crystal_mcp.models.digests import Handoff
 from crystal_mcp.store.filters import Filters
-from crystal_mcp.text import command_lines
-from crystal_mcp.text.terminal import harmless
+from crystal_mcp.text.terminal import command_to_paste, harmless
 
 
 @click.command()
@@ -56,7 +55,7 @@ async def handoff(crystal: Crystal, id: str | None, to: str | None, only_print: 
         await crystal.import_conversations()
     work = await crystal.work.handoff(id, Path.cwd())
     words = [*client.start, work.text] if client and client.start else None
-    command = words and command_lines.in_folder(words, work.folder)
+    command = words and command_to_paste(words, work.folder)
     if click.get_current_context().meta.get("json"):
         print_json(vars(work) | {"command": command})
     elif not (words and command):

@@ -71,7 +71,8 @@ def token(rotate: bool, sign_out: bool) -> None:
 
 
 def _entrance(config: Config) -> tuple[Dashboard, str]:
-    if pid := asyncio.run(daemon.start_unless_led(config)):
+    pid = asyncio.run(daemon.start_unless_led(config))
+    if pid:
         notify(f"Started a server (process {pid}). `crystal serve stop` ends it.")
     dashboard, link = asyncio.run(daemon.entrance(config))
     if dashboard.problem:

@@ -9,7 +9,7 @@ from itertools import pairwise
 from pathlib import Path, PureWindowsPath
 
 from crystal_mcp.interfaces.clients.table import Shell
-from crystal_mcp.text.command_lines import powershell_quoted, powershell_words
+from crystal_mcp.text.terminal import powershell_quoted, powershell_words
 
 _PLAIN = re.compile(r"[\w./:-]+", re.ASCII)
 

@@ -171,5 +171,5 @@ def _explains(said: Statement) -> bool:
     """A rule or a reason, and neither a task that was set nor a summary's retelling."""
     if _is_a_standing_rule(said):
         return True
-    gives_a_reason = cues.RULE.is_in(said.wording) or cues.REASON.is_in(said.wording)
+    gives_a_reason = cues.DIRECTIVE.is_in(said.wording) or cues.REASON.is_in(said.wording)
     return gives_a_reason and said.speaker != "summary" and not _REQUEST.is_in(said.wording)

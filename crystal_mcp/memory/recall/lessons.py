@@ -1,6 +1,5 @@
 """Chooses the statements that a task should hear: near to it, worth repeating, and each once."""
 
-import json
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cache, partial
@@ -16,7 +15,7 @@ from crystal_mcp.search.catalog import Mask
 from crystal_mcp.search.passages import PassageMatch
 from crystal_mcp.search.rank import Ranker
 from crystal_mcp.store import digests, outside
-from crystal_mcp.store.db import Connection, one, rows
+from crystal_mcp.store.db import Connection, json_list, one, rows
 from crystal_mcp.store.index import Place
 from crystal_mcp.text.wording import cues
 from crystal_mcp.text.wording.differences import differ_in_detail
@@ -264,7 +263,7 @@ def noted_in(db: Connection, sessions: set[int]) -> set[tuple[int, int]]:
     """The messages that extraction has judged to be worth a note."""
     select = """SELECT session_id, position FROM findings
         WHERE session_id IN (SELECT value FROM json_each(?)) AND kind = 'extracted-lesson' """
-    return set(rows(db, select, json.dumps(list(sessions))))
+    return set(rows(db, select, json_list(sessions)))
 
 
 def _is_withdrawn(db: Connection, said: Statement) -> bool:

@@ -152,7 +152,8 @@ def _from_conversations(
     near = lessons.passages_near(ranker, allowed, unasked=request.unasked)
     if request.unasked:
         return lessons.choose(ranker, near, room, unasked=True), []
-    if leads := precedents.of_task(ranker, allowed, request):
+    leads = precedents.of_task(ranker, allowed, request)
+    if leads:
         return lessons.led_by(ranker, allowed, leads, near, room), leads
     return lessons.choose(ranker, near, room, unasked=False), precedents.alike(ranker, near, limit)
 

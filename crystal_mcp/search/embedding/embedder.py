@@ -71,7 +71,8 @@ class Embedder:
 
     async def try_out(self) -> int:
         """The number of dimensions, if the embedder works."""
-        if not (plan := self.plan):
+        plan = self.plan
+        if not plan:
             raise ModelError("Search by meaning is off. Set embedding.provider to turn it on.")
         await self._model(plan, fetch=True)
         return len((await self._embed(plan, ["A short test."], None, query=True))[0])
@@ -108,9 +109,10 @@ class Embedder:
             done = 0
             while is_wanted() and (count := await self._batch(plan, threads)) is not None:
                 if progress:
-                    progress(done := done + count)
+                    done += count
+                    progress(done)
                 if notes_only and not await self._store.read(reading.awaiting_vectors):
-                    break  # they come first
+                    break  # notes are embedded first
         except ModelError as error:
             await self._store.write(set_fact, "vector_problem", str(error))
             raise
@@ -129,7 +131,8 @@ class Embedder:
         texts = [passage.text for passage in batch.passages]
         embedded = await self._embed(plan, texts, threads, query=False) if texts else []
         await self._store.write(vectors.save, plan.name, batch, embedded)
-        if found := await self._store.read(relations.likenesses, batch.documents):
+        found = await self._store.read(relations.likenesses, batch.documents)
+        if found:
             await self._store.write(relations.set_similar, found)
         return len(texts)
 

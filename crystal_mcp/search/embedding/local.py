@@ -139,7 +139,7 @@ async def fetch(model: str, folder: Path, environ: Mapping[str, str]) -> None:
     make_private_folder(folder / "onnx")
     try:
         await threads.detached(lambda _: _download(model, folder, hub))
-    except Exception as error:  # the library passes on those of its HTTP client and of the disk
+    except Exception as error:  # the library lets errors of HTTP and of the disk through
         cause = str(error.__cause__ or error).partition("\n")[0] or type(error).__name__
         raise ModelError(f"Cannot fetch {model} from {hub}: {cause}. {_ADVICE}") from None
 
@@ -159,7 +159,7 @@ def _download(model: str, folder: Path, hub: str) -> None:
                 revision=REVISION if model == DEFAULT else None,
                 local_dir=scratch,
                 endpoint=hub,
-                token=False,  # the user's own token is no business of a mirror
+                token=False,  # never send the user's token to a mirror
                 force_download=True,  # or it would keep trying for half a minute when offline
             )
         if model == DEFAULT and not _is_genuine(Path(scratch)):

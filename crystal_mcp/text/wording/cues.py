@@ -48,7 +48,7 @@ CONSEQUENCE = Cue(
     "therefore hence", ", so |— so |- so |. so |, which |, meaning ", "所以 因此 从而"
 )
 CONDITION = Cue("when whenever if unless until before after", "", "如果 时， 之前 之后 一旦 除非")
-RULE = Cue(
+DIRECTIVE = Cue(
     """never always must should shouldn't don't avoid avoids instead prefer preferred decided
     decision reject rejected convention intentional intentionally deliberately""",
     "do not|rather than|no longer|by design",
@@ -97,7 +97,7 @@ _EXPLAINING_SECTION = Cue(
     "",
     "问题 原因 背景 决定 结论 取舍",
 )
-_WORTH = ((REASON, 0.15), (WARNING, 0.15), (RULE, 0.1), (CONSEQUENCE, 0.12), (CONDITION, 0.08))
+_WORTH = ((REASON, 0.15), (WARNING, 0.15), (DIRECTIVE, 0.1), (CONSEQUENCE, 0.12), (CONDITION, 0.08))
 
 
 def rejected(wording: Wording) -> list[str]:

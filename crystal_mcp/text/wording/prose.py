@@ -19,7 +19,7 @@ LONGEST_CODE = 160
 _LINE = re.compile(r"[^\n]{0,5000}\n?")
 _FENCE = re.compile(r"^[ \t]*+(?:```++[^`\n]*+|~~~.*)$", re.M)
 _HEADING = re.compile(r"\s*(?:#{1,6} +(.+)|(?:\d+\. +)?\*\*([^*]+)\*\*:?\s*$)")
-_RULE = re.compile(r"[\s|:=*_─-]*$")
+_DIVIDER = re.compile(r"[\s|:=*_─-]*$")
 _SENTENCE_END = re.compile(
     r"""[.!?](?<!e\.g\.)(?<!i\.e\.)(?<! vs\.)(?<!^\d\.)(?<! \d\.)[*)"']{0,3} +|[。！？；]"""
 )
@@ -128,7 +128,8 @@ def _paragraph_before(text: str, place: int) -> int:
 def _sentences(text: str, start: int) -> Iterator[_Sentence]:
     is_code = len(_FENCE.findall(text, 0, start)) % 2 == 1
     heading, opens = "", "section"
-    if (mark := text.rfind("\n#", 0, start)) >= 0 and (title := _HEADING.match(text, mark + 1)):
+    mark = text.rfind("\n#", 0, start)
+    if mark >= 0 and (title := _HEADING.match(text, mark + 1)):
         heading = title[1]
     for found in _LINE.finditer(text, start):
         line = found[0]
@@ -136,7 +137,7 @@ def _sentences(text: str, start: int) -> Iterator[_Sentence]:
             is_code, opens = not is_code, "section"
         elif is_code or (len(line) < LONGEST_CODE and _CODE.match(line)):
             opens = "section"
-        elif _RULE.match(line):
+        elif _DIVIDER.match(line):
             opens = "paragraph" if opens == "sentence" and not line.strip() else opens
         else:
             title = _HEADING.match(line[:LONGEST_CODE])
@@ -157,6 +158,7 @@ def _split_line(line: str) -> Iterator[tuple[int, int]]:
             if stop < end:
                 space = line.rfind(" ", start + SIZE, stop)
                 stop = space + 1 if space > 0 else stop
-            if words := line[start:stop].rstrip():
+            words = line[start:stop].rstrip()
+            if words:
                 yield start, start + len(words)
             start = stop
