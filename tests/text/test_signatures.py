@@ -189,5 +189,5 @@ def test_an_error_is_found_after_a_megabyte_of_repetition(piece):
 
 
 def test_signatures_load_nothing_heavy():
-    code = "import sys, crystal_mcp.text.signatures; assert 'apsw' not in sys.modules"
+    code = "import sys, crystal_mcp.text.code.signatures; assert 'apsw' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True)

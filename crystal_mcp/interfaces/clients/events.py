@@ -53,9 +53,8 @@ def moment_of(event: Record) -> Moment | None:
     if has_run and tool in _SHELL_TOOLS:
         output = _output_if_failed(event)
         return Moment("failure", session, cwd, output) if output else None
-    # Gemini CLI and Cursor take advice on an edit only once it is made. VS Code sends both events.
-    is_first_chance = name in ("pretooluse", "aftertool") or (has_run and _is_cursor(event))
-    if is_first_chance and tool in _EDIT_TOOLS:
+    # Gemini CLI, Qwen Code and Cursor take advice on an edit only once it is made.
+    if (has_run or name == "pretooluse") and tool in _EDIT_TOOLS:
         edits = tuple(_edits(arguments, has_run))
         return Moment("edit", session, cwd, edits=edits) if edits else None
     return None

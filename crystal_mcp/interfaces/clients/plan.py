@@ -29,6 +29,7 @@ class Step:
     kept: list[Path] = field(default_factory=list)
     """Skills that the user edited or linked."""
     refusal: str | None = None
+    removes: bool = False
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,7 @@ class StepSummary:
     changes: list[ChangeSummary]
     kept: list[str]
     refusal: str | None
+    removes: bool
 
 
 @dataclass
@@ -74,7 +76,7 @@ def to_install(
     if with_plugin:
         doubles = _unless_used(_steps(with_plugin, None), [*others, *_staying(clients, everyone)])
         steps += [step for step in doubles if step.changes]
-        steps.append(_pin_step(with_plugin, partial(plugins.pin, data_folder)))
+        steps.append(_pin_step(with_plugin, data_folder))
     return steps
 
 
@@ -82,7 +84,7 @@ def to_remove(clients: Sequence[Client], everyone: Sequence[Client]) -> list[Ste
     """What a client that stays connected also uses is left."""
     steps = _unless_used(_steps(clients, None), _staying(clients, everyone))
     if plugins.pin_file().exists() and not any(map(plugins.is_active, everyone)):
-        steps.append(_pin_step(clients, dict.clear))
+        steps.append(_pin_step(clients, None))
     return steps
 
 
@@ -105,6 +107,7 @@ def summarized(steps: Sequence[Step]) -> list[StepSummary]:
             [ChangeSummary(str(one.path), _action(one), one.steps) for one in step.changes],
             list(map(str, step.kept)),
             step.refusal,
+            step.removes,
         )
         for step in steps
     ]
@@ -118,7 +121,7 @@ def _steps(
 
     def step_at(path: Path, client: Client, part: Part) -> Step:
         # One step for two links to one place, or the second would find it changed.
-        step = steps.setdefault(files.real(path), Step(path))
+        step = steps.setdefault(files.real(path), Step(path, removes=data_folder is None))
         step.clients = list(dict.fromkeys([*step.clients, client.display_name]))
         step.parts = list(dict.fromkeys([*step.parts, part]))
         return step
@@ -144,10 +147,12 @@ def _steps(
     return list(steps.values())
 
 
-def _pin_step(clients: Sequence[Client], alteration: Callable[[Values], None]) -> Step:
+def _pin_step(clients: Sequence[Client], data_folder: Path | None) -> Step:
+    """Names the folder for the plug-ins or, with none, removes the file that does."""
     names = [client.display_name for client in clients]
-    step = Step(plugins.pin_file(), names, ["plug-in"], [alteration])
-    _work_out(step, None)
+    step = Step(plugins.pin_file(), names, ["plug-in"], removes=data_folder is None)
+    step.alterations.append(partial(plugins.pin, data_folder) if data_folder else dict.clear)
+    _work_out(step, data_folder)
     return step
 
 

@@ -237,12 +237,13 @@ def known(home: Path, environ: Mapping[str, str]) -> list[Client]:
             "Qwen Code",
             "qwen",
             (qwen,),
-            Servers(qwen / "settings.json"),
+            # By default, its model has to search for a server's tools.
+            Servers(qwen / "settings.json", defaults={"alwaysLoadTools": True}),
             shared_skills,
             Hooks(
                 qwen / "settings.json",
                 start_and_prompt
-                | {"PostToolUseFailure": "run_shell_command", "PreToolUse": "edit|write_file"},
+                | {"PostToolUseFailure": "run_shell_command", "PostToolUse": "edit|write_file"},
             ),
         ),
         plain("kimi", "Kimi Code", "kimi", kimi, "mcp.json"),

@@ -95,7 +95,9 @@ def test_setup_takes_its_own_entries_out_once_the_plug_in_is_there(cli, home, na
     [client] = install(home, name)
     cli(*QUICK)
     add_plugin(home, name)
-    assert "as a plug-in" in cli(*QUICK)["next_steps"][0]
+    report = cli(*QUICK)
+    assert "as a plug-in" in report["next_steps"][0]
+    assert [place["parts"] for place in report["places"] if not place["removes"]] == [["plug-in"]]
     assert not any(b'"mcp"' in text or b"--data-dir" in text for text in tree(home).values())
     assert not list(client.skills.iterdir())
     assert plugins.pinned_folder() == Config().folder

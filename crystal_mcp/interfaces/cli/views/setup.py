@@ -83,7 +83,7 @@ def _state(place: "StepSummary", shown: "SetupReport") -> Text:
         return plain("refused", "bold red")
     if not place.changes:
         return plain("up to date", "dim")
-    to_do, done = ("remove", "removed") if shown.remove else ("write", "written")
+    to_do, done = ("remove", "removed") if place.removes else ("write", "written")
     return plain(to_do, "yellow") if shown.dry_run else plain(done, "green")
 
 
