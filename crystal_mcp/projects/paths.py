@@ -1,10 +1,14 @@
 """The spellings of a folder, on this system or another, and what its path alone tells."""
 
+import os
 import re
 from pathlib import Path
 
 _WINDOWS_PATH = re.compile(r"[A-Za-z]:[/\\]|\\\\")
 _LONG_PREFIX = re.compile(r"^[/\\]{2}[?.][/\\](UNC[/\\])?", re.I)
+_WSL_SHARE = re.compile(r"//wsl(?:\$|\.localhost)/[^/]+(?=/)", re.I)
+_DRIVE = re.compile(r"([a-z]):(?=/)")
+WSL_DRIVES = "/mnt"
 _INNER_WORKTREE = re.compile(r"/\.(?:claude/)?worktrees/.*")
 # Tools that keep worktrees away from the repository put its name in their path.
 _OUTER_WORKTREE = re.compile(
@@ -37,6 +41,19 @@ def comparable(folder: str) -> str:
 
 def without_long_prefix(path: str) -> str:
     return _LONG_PREFIX.sub(lambda prefix: "\\\\" if prefix[1] else "", path)
+
+
+def seen_from_wsl(folder: str) -> str:
+    """A folder that an editor on the Windows side recorded, as the agents in WSL call it."""
+    if os.name == "nt":
+        return folder
+    path = portable(folder)
+    share, drive = _WSL_SHARE.match(path), _DRIVE.match(path)
+    if share:
+        return path[share.end() :]
+    if drive and os.access(f"{WSL_DRIVES}/{drive[1]}", os.F_OK):
+        return f"{WSL_DRIVES}/{drive[1]}{path[drive.end() :]}"
+    return folder
 
 
 def last_part(path: str) -> str:

@@ -18,6 +18,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from crystal_mcp import projects
+from crystal_mcp.projects.paths import seen_from_wsl
 from crystal_mcp.text.values import well_formed
 
 # How far an excluded folder is searched for repositories and links.
@@ -115,8 +116,9 @@ def normal(path: str, start: str | None = None) -> str:
 
 
 def other_names(folder: str) -> set[str]:
-    """The folder, the one behind its links, and its twin in the main checkout of a worktree."""
-    names = {folder}
+    """The folder, its name in WSL, the one behind its links, and its twin in a main checkout."""
+    names = {folder, seen_from_wsl(folder)}
+    folder = seen_from_wsl(folder)
     if _is_on_this_disk(folder):
         with suppress(OSError, ValueError):
             real = Path(os.path.realpath(folder))

@@ -1,10 +1,19 @@
 """Real git repositories."""
 
+import shutil
 import subprocess
 from uuid import uuid4
 
+import pytest
+
+
+def require_git():
+    if not shutil.which("git"):
+        pytest.skip("git is not on PATH")
+
 
 def git(folder, *arguments):
+    require_git()
     identity = ["-c", "user.name=Dev", "-c", "user.email=dev@example.com"]
     subprocess.run(["git", "-C", folder, *identity, *arguments], check=True, capture_output=True)
 

@@ -1,7 +1,6 @@
 """An excluded project stays out of the store, by whatever road a session reached it."""
 
 import shutil
-import subprocess
 
 import pytest
 
@@ -10,12 +9,8 @@ from crystal_mcp.ingest import job
 from crystal_mcp.interfaces.demo.transcripts import ClaudeSession, CodexSession
 from crystal_mcp.store.exclusion_rule import ExclusionRule
 from tests.helpers.related import subagent_of
+from tests.helpers.repositories import git
 from tests.helpers.stored import archived, found, listed, texts
-
-
-def git(folder, *arguments):
-    identity = ["-c", "user.name=Dev", "-c", "user.email=dev@example.com"]
-    subprocess.run(["git", *identity, *arguments], cwd=folder, check=True, capture_output=True)
 
 
 @pytest.fixture

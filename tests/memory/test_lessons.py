@@ -1,5 +1,4 @@
 import json
-import subprocess
 
 import pytest
 from inline_snapshot import snapshot
@@ -11,6 +10,7 @@ from crystal_mcp.models.hooks import Moment
 from crystal_mcp.models.memory import RecallTask, compact
 from crystal_mcp.search import passages
 from tests.helpers.remembered import BLOG, REFUSED, SHOP, fixed, ids, recall, write
+from tests.helpers.repositories import git
 from tests.redact.test_redact import KINDS, generate
 
 TASK = "Retry the payment webhook when it times out"
@@ -28,10 +28,6 @@ async def lessons(crystal, goal=TASK, folder=SHOP, **given):
 async def hook(crystal, prompt=TASK, session="now"):
     await crystal.import_conversations()
     return await crystal.memory.advise(Moment("prompt", session, SHOP, prompt))
-
-
-def git(folder, *arguments):
-    subprocess.run(["git", "-C", folder, *arguments], check=True, capture_output=True)
 
 
 async def test_an_agent_gets_the_words_with_who_when_and_where_and_no_blanks(crystal, home):

@@ -1,7 +1,6 @@
 """The memory loop through real servers, commands and git."""
 
 import signal
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
@@ -10,12 +9,8 @@ import pytest
 from crystal_mcp import projects
 from crystal_mcp.interfaces.demo.transcripts import ClaudeSession
 from tests.helpers.remembered import DATES, POOL, REFUSED_AGAIN, SHOP, fixed, ids, recall, write
+from tests.helpers.repositories import git
 from tests.helpers.stdio import Server
-
-
-def git(folder, *arguments):
-    identity = ["-c", "user.name=Dev", "-c", "user.email=dev@example.com"]
-    subprocess.run(["git", "-C", folder, *identity, *arguments], check=True, capture_output=True)
 
 
 def commit(shop, text):

@@ -7,6 +7,7 @@ import pytest
 from crystal_mcp.memory.validity.checking import Claim, Validity, check
 from crystal_mcp.text.code.diffs import FileDiff
 from tests.helpers.remembered import recall, write
+from tests.helpers.repositories import require_git
 
 AT = 1_700_000_000
 HOUR = 3600
@@ -16,6 +17,7 @@ DIFF = "-    return RATES[code]\n+    return RATES[code.upper()]"
 
 
 def git(folder, *arguments, hours=0, input=None):
+    require_git()
     date = f"{AT + hours * HOUR} +0000"
     return subprocess.run(
         ["git", "-C", folder, "-c", "user.name=Dev", "-c", "user.email=d@example.com", *arguments],

@@ -5,12 +5,15 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from crystal_mcp.memory import checkout
 from crystal_mcp.memory.location import ProjectLocation
+from crystal_mcp.projects import identify, paths
 from crystal_mcp.redact import keywords
+from crystal_mcp.store.exclusion_rule import ExclusionRule
 from crystal_mcp.text import times
 
 
@@ -20,6 +23,22 @@ def test_a_drive_is_the_same_in_either_case(tmp_path):
 
     assert checkout.locate(tmp_path, recorded, folder) == "cart.py"
     assert ProjectLocation(folder=folder).relative(recorded) == "cart.py"
+
+
+@pytest.mark.posix
+@pytest.mark.parametrize(
+    "recorded",
+    [r"C:\work\shop", "c:/work/shop", "//wsl.localhost/Ubuntu{}", r"\\wsl$\Ubuntu-24.04{}"],
+)
+def test_an_editor_on_the_windows_side_of_wsl_means_the_same(recorded, tmp_path, monkeypatch):
+    monkeypatch.setattr(paths, "WSL_DRIVES", str(tmp_path))
+    shop = tmp_path / "c/work/shop"
+    shop.mkdir(parents=True)
+    recorded = recorded.format(shop)
+
+    assert identify(recorded) == identify(str(shop))
+    assert ExclusionRule([str(shop.parent)]).covers_visit(recorded)
+    assert not ExclusionRule([str(shop.parent / "blog")]).covers_visit(recorded)
 
 
 def test_a_time_that_windows_cannot_show_counts_as_none():

@@ -3,8 +3,9 @@
 import signal
 
 from crystal_mcp.config import Config
-from crystal_mcp.interfaces.mcp.front import Front, Replies, take_standard_streams
+from crystal_mcp.interfaces.mcp.front import Front, Replies
 from crystal_mcp.interfaces.mcp.loading import importing_fastmcp
+from crystal_mcp.system.streams import take_standard_streams
 
 
 def run(config: Config) -> None:

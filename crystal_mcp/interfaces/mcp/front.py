@@ -122,15 +122,6 @@ class Front(io.BufferedIOBase):
             self._client_out.flush()
 
 
-def take_standard_streams() -> tuple[BinaryIO, BinaryIO]:
-    """The client's two streams. Stray prints and child processes can no longer reach them."""
-    streams = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
-    with open(os.devnull, "rb") as nothing:  # noqa: PTH123
-        os.dup2(nothing.fileno(), 0)
-    os.dup2(2, 1)
-    return streams
-
-
 class _Standard:
     """A text stream whose bytes are the protocol's, and whose text goes to standard error."""
 
