@@ -56,6 +56,16 @@ class Planter:
             | {"code_snippets": [Snippet(self.all(f"{way} code"))]}
         )
 
+    def typed_fields(self, way):
+        """A title or a tag that is too long is refused, where a writeback's is cut."""
+        return self.fields(way) | {"title": self.one(f"{way} title"), "tags": [self.tag(way)]}
+
+    def tag(self, place):
+        """A bare token, since a tag has no room for the words around it."""
+        _, secret, _ = generate(KINDS["github"], next(self._seeds))
+        self._mark(secret, "github", f"{place} tag")
+        return secret
+
     def leaks(self, texts):
         text, marks = "\n".join(texts).lower(), list(self.planted)
         assert "[redacted:" in text
@@ -123,9 +133,9 @@ async def test_no_secret_is_kept_logged_exported_or_sent(
     lesson = planter.fields("writeback")
     assert (await write(crystal, words.cwd, mode="auto", given=given, **lesson)).note_id
     assert (await write(crystal, None, task=task, **lesson)).note_id
-    note = await crystal.notes.create(planter.fields("note"), Path(words.cwd))
-    await crystal.notes.update(note.id, planter.fields("edit"), add_tags=[planter.one("tag")])
-    await crystal.notes.link(note.id, 1, "EXTENDS", planter.all("link"))
+    note = await crystal.notes.create(planter.typed_fields("note"), Path(words.cwd))
+    await crystal.notes.update(note.id, planter.typed_fields("edit"), add_tags=[planter.tag("add")])
+    await crystal.notes.link(note.id, 1, "EXTENDS", planter.one("link"))
     await crystal.summaries.discover_relations(note.id)
     await crystal.embed()
     await crystal.search(planter.all("query"))
