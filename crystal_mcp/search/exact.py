@@ -1,20 +1,24 @@
-"""Finds rare strings word for word. The indexes offer candidates, and the text decides."""
+"""Finds strings word for word. The indexes offer candidates, and the text decides."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
-from itertools import islice
 from typing import NamedTuple
 
+from crystal_mcp.search import outcomes
 from crystal_mcp.search.catalog import Ids, integers
-from crystal_mcp.search.query import Literal, folded
+from crystal_mcp.search.query import Literal, Query, folded
 from crystal_mcp.store import index
 from crystal_mcp.store.db import Connection, one
 from crystal_mcp.store.encoding import POSITION_BITS
 from crystal_mcp.store.index import Place
 
 RARE = 10
-"""A string in more conversations than this is no lead, unless the user quoted it."""
+"""A name or a word or two in more conversations than this is no lead."""
+MOST_HOLDERS = 200
+"""Of a string that counts however common it is. The latest conversations are taken."""
+TRIES_FOR_VERBATIM = 3
 MOST_LITERALS = 8
-GATING_TERMS = 8
+GATING_TERMS = 12
 MOST_ROWS_OF_SHORT = 2000
 """A word or two that so many rows have is no lead, whatever the filters."""
 _PRIORITY = ("whole", "quoted", "line", "name")
@@ -23,7 +27,10 @@ _PRIORITY = ("whole", "quoted", "line", "name")
 class Occurrence(NamedTuple):
     literal: Literal
     place: Place
-    among: int
+    position: int
+    is_verbatim: bool
+    """The same in letter case, spacing and escapes too."""
+    among: int = 1
     """How many conversations have the string."""
 
 
@@ -57,39 +64,79 @@ def leads(db: Connection, literals: list[Literal], counts: Mapping[str, int]) ->
     return list(map(lead, possible[:MOST_LITERALS]))
 
 
-def find(db: Connection, leads: list[Lead], shown_as: Ids) -> Iterator[Occurrence]:
-    """The first occurrence of each rare literal in each result.
+def find(db: Connection, query: Query, leads: list[Lead], shown_as: Ids) -> Iterator[Occurrence]:
+    """One occurrence of each telling literal in each result.
 
     `shown_as` is by document, and 0 for those that are filtered out.
     """
-    terms_found_whole = 0
+    is_found_whole = False
     for lead in leads:
-        is_quoted = lead.literal.kind == "quoted"
-        if is_quoted and len(lead.literal.terms) < terms_found_whole:
+        literal = lead.literal
+        if literal.kind == "quoted" and is_found_whole and not query.is_only_quotations:
             continue  # the query is a line that was pasted, so its quotes are not the user's
-        most = 200 if is_quoted else RARE
-        places = list(islice(_places(db, lead, shown_as), most + 1))
-        if len(places) <= most or is_quoted:
-            if places and lead.literal.kind == "whole":
-                terms_found_whole = len(lead.literal.terms)
-            yield from (Occurrence(lead.literal, place, len(places)) for place in places)
+        if literal.kind == "line" and is_found_whole:
+            continue
+        may_be_common = _may_be_common(literal)
+        found = _occurrences(db, lead, shown_as, MOST_HOLDERS if may_be_common else RARE + 1)
+        if may_be_common or len(found) <= RARE:
+            is_found_whole |= bool(found) and literal.kind == "whole"
+            yield from (occurrence._replace(among=len(found)) for occurrence in found)
 
 
-def _places(db: Connection, lead: Lead, shown_as: Ids) -> Iterator[Place]:
-    literal, effort = lead.literal, _effort(lead.literal)
-    found: set[int] = set()
+def _occurrences(db: Connection, lead: Lead, shown_as: Ids, most: int) -> list[Occurrence]:
+    literal = lead.literal
+    found: dict[int, Occurrence] = {}
+    tries_left = Counter[int]()
+    for place in _candidates(db, lead, shown_as):
+        result = int(shown_as[place.document])
+        if result in found and not tries_left[result]:
+            continue
+        occurrence = _occurrence_at(db, literal, place)
+        if not occurrence:
+            continue
+        if occurrence.is_verbatim or not literal.is_error:
+            found[result], tries_left[result] = occurrence, 0
+        elif result in found:
+            tries_left[result] -= 1
+        else:
+            found[result], tries_left[result] = occurrence, TRIES_FOR_VERBATIM
+        if len(found) == most:
+            break
+    return list(found.values())
+
+
+def _candidates(db: Connection, lead: Lead, shown_as: Ids) -> Iterator[Place]:
+    """Prose and then tool output, latest first. For an error, failed calls come before both."""
+    effort = _effort(lead.literal)
+    latest: dict[str, Ids] = {}
     for name, rows in lead.rows.items():
         rows = rows[shown_as[rows >> POSITION_BITS] > 0]
-        if len(rows) > effort and _is_short(literal):
-            continue
-        for row in rows[::-1][:effort].tolist():
-            place = Place(name, row)
-            result = int(shown_as[place.document])
-            if result not in found and any(
-                literal.pattern.search(folded(text)) for text in index.read(db, place).values()
-            ):
-                found.add(result)
-                yield place
+        if len(rows) <= effort or not _is_short(lead.literal):
+            latest[name] = rows[::-1][:effort]
+    if lead.literal.is_error and len(latest.get("output", [])):
+        failed = outcomes.have_failures(db, latest["output"])
+        yield from (Place("output", row) for row in latest["output"][failed].tolist())
+        latest["output"] = latest["output"][~failed]
+    for name, rows in latest.items():
+        yield from (Place(name, row) for row in rows.tolist())
+
+
+def _occurrence_at(db: Connection, literal: Literal, place: Place) -> Occurrence | None:
+    """In the last message there that has it, and verbatim if there is one."""
+    texts = index.read(db, place)
+    for position in reversed(texts):
+        if literal.text in texts[position]:
+            return Occurrence(literal, place, position, is_verbatim=True)
+    for position in reversed(texts):
+        if literal.pattern.search(folded(texts[position])):
+            return Occurrence(literal, place, position, is_verbatim=False)
+    return None
+
+
+def _may_be_common(literal: Literal) -> bool:
+    """A quotation, an error or a query of several words is wanted, however many have it."""
+    is_a_phrase = literal.kind == "whole" and " " in literal.text and len(literal.terms) >= 3
+    return literal.kind == "quoted" or literal.is_error or is_a_phrase
 
 
 def _is_token(literal: Literal) -> bool:
@@ -98,11 +145,11 @@ def _is_token(literal: Literal) -> bool:
 
 
 def _is_short(literal: Literal) -> bool:
-    return literal.kind != "quoted" and len(literal.terms) < 3 and not _is_token(literal)
+    return len(literal.terms) < 3 and not (_is_token(literal) or _may_be_common(literal))
 
 
 def _effort(literal: Literal) -> int:
     """How many candidates to read, at some 30 µs each. Two plain words do not earn many."""
-    if literal.kind == "quoted":
+    if literal.kind == "quoted" or (literal.kind == "whole" and literal.is_error):
         return 5000
-    return 400 if _is_token(literal) or (literal.kind == "whole" and len(literal.terms) > 3) else 40
+    return 400 if _is_token(literal) or _may_be_common(literal) else 40

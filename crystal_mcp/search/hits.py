@@ -1,9 +1,12 @@
 """Turns a ranking into what the user sees."""
 
+from dataclasses import replace
+
 from crystal_mcp.models import Hit
 from crystal_mcp.models.notes import searched_parts
 from crystal_mcp.notes import reading, relations
 from crystal_mcp.notes.content import distinct
+from crystal_mcp.search import outcomes
 from crystal_mcp.search.catalog import Mask
 from crystal_mcp.search.query import Literal, Query
 from crystal_mcp.search.rank import Match, Ranker
@@ -13,6 +16,7 @@ from crystal_mcp.store.db import Connection, one
 from crystal_mcp.store.encoding import row_id
 from crystal_mcp.store.index import GROUP, Place
 from crystal_mcp.text import times
+from crystal_mcp.text.terms import query_terms
 
 THROUGH_A_RELATION = 0.7
 
@@ -62,6 +66,27 @@ def with_committers_first(ranker: Ranker, hits: list[Hit], allowed: Mask) -> lis
     named = {hit.conversation_id for hit in first.values()}
     others = [hit for hit in hits if hit.note_id or hit.conversation_id not in named]
     return [*first.values(), *others]
+
+
+def with_working_commands_first(db: Connection, hits: list[Hit], query: Query) -> list[Hit]:
+    """Hits on the commands that were asked for trade places: any that never passed go last."""
+    asked = set(query.terms)
+    commands: dict[int, str] = {}
+    for rank, hit in enumerate(hits):
+        if hit.kind == "conversation" and not hit.abandoned:
+            uid = hit.subagent_id or hit.conversation_id
+            for command in outcomes.commands_at(db, uid, hit.position or 0):
+                if asked <= set(query_terms(command)):
+                    commands[rank] = command
+    if len(commands) < 2:
+        return hits
+    passing = outcomes.ever_passed(db, list(commands.values()))
+    passing.add(query.text)  # whoever types a whole command wants that one
+    ranked = list(hits)
+    order = sorted(commands, key=lambda rank: commands[rank] not in passing)
+    for rank, taken in zip(commands, order, strict=True):
+        ranked[rank] = replace(hits[taken], score=hits[rank].score)
+    return ranked
 
 
 def expanded(ranker: Ranker, hits: list[Hit], allowed: Mask, limit: int) -> list[Hit]:

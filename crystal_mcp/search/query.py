@@ -9,7 +9,8 @@ from functools import cached_property
 from string import ascii_letters, digits
 
 from crystal_mcp.errors import InvalidInput
-from crystal_mcp.text.code.signatures import error_lines, without_location
+from crystal_mcp.text.code.signatures import error_lines, is_specific, signature, without_location
+from crystal_mcp.text.terminal import without_escape_codes
 from crystal_mcp.text.terms import CJK_RUN, query_terms, without_line_numbers
 from crystal_mcp.text.values import well_formed
 
@@ -18,6 +19,12 @@ LONGEST_LITERAL = 400
 LONGEST_PHRASE = 2000
 
 _QUOTED = re.compile(r'"([^"\n]{2,400})"|“([^“”\n]{2,400})”|「([^「」\n]{2,400})」')
+_IN_QUOTES = re.compile(r"""(["'`])\1*(.+?)\1+""", re.S)
+_ESCAPED_QUOTE = re.compile(r"""\\+(?=["'])""")
+_ERROR_WORD = re.compile(
+    r"(?i)err|fail|fatal|panic|exception|\bnot?\b|n't|cannot|unable|denied|refused|undefined"
+    r"|invalid|missing|unknown|expected|exceeded|timed out|\bexit|warning|错误|失败|无法"
+)
 _TOKEN = re.compile(r"[A-Za-z0-9_./\\:@$+#-]+")
 _CODE_LIKE = re.compile(r"\w[_./\\:]+\w|[a-z][A-Z]|[A-Za-z]\d\d|\w\+\+|\w-\w+-\w|^--\w")
 _MONTHS = "january february march april may june july august september october november december"
@@ -41,8 +48,24 @@ class Literal:
 
     @cached_property
     def pattern(self) -> re.Pattern[str]:
-        """Finds it in `folded` text, however that is wrapped or indented."""
-        return re.compile(r"\s+".join(map(re.escape, folded(self.text).split())))
+        """Finds it in `folded` text, however that is wrapped or indented, or its quotes escaped."""
+        words = _ESCAPED_QUOTE.sub("", folded(self.text)).split()
+        pattern = r"\s+".join(map(re.escape, words))
+        # Not before the first character, since a pattern that starts with plain text is faster.
+        return re.compile(re.sub("(?<=.)(?=[\"'])", lambda _: r"\\*", pattern))
+
+    @cached_property
+    def is_error(self) -> bool:
+        """Whether it reads like what a program reports. A topic such as error handling does not."""
+        if self.kind == "line":
+            return is_specific(signature(self.text))
+        words = self.text.split()
+        if self.kind == "name" or not _ERROR_WORD.search(self.text):
+            return False
+        if len(words) == 1:  # `errors.go` is a name, and `{"error":"busy"}` is not
+            return not _TOKEN.fullmatch(self.text)
+        is_a_topic = len(words) == 2 and "".join(words).isalpha() and self.text.islower()
+        return not is_a_topic or bool(error_lines(self.text))
 
 
 class Query:
@@ -51,7 +74,7 @@ class Query:
             raise InvalidInput(
                 f"A query may have {LONGEST_QUERY:,} characters. Keep the part with the error."
             )
-        self.text = well_formed(text).strip()
+        self.text = without_escape_codes(well_formed(text)).strip()
         self.terms = query_terms(self.text)
 
     @property
@@ -77,19 +100,33 @@ class Query:
 
     @cached_property
     def literals(self) -> list[Literal]:
-        is_pasted = "\n" in self.text
-        tokens = (token.rstrip(".:/") for token in _TOKEN.findall(self.text))
-        kinds = {
-            "name": [token for token in tokens if _CODE_LIKE.search(token)],
-            "line": [without_location(line) for line in error_lines(self.text) if is_pasted],
-            "whole": [self.text if is_pasted else _start_of(self.text)],
-            # In a pasted trace or a sentence of code, quotes are not the user's.
-            "quoted": ["".join(quoted) for quoted in _QUOTED.findall(self.text) if not is_pasted],
-        }
-        strongest = {text: kind for kind, texts in kinds.items() for text in texts}
+        text = self.text
+        tokens = (token.rstrip(".:/") for token in _TOKEN.findall(text))
+        names = [token for token in tokens if _CODE_LIKE.search(token)]
+        lines = [without_location(line) for line in error_lines(text)]
+        quoted = ["".join(groups) for groups in _QUOTED.findall(text)]
+        wholes = [text]
+        in_quotes = _IN_QUOTES.fullmatch(text)
+        if in_quotes and _QUOTED.sub("", text).strip():  # round an error that has its own
+            wholes.append(in_quotes[2].strip())
+        # In a pasted trace or error, quotes are not the user's.
+        if "\n" in text:
+            quoted = []
+        else:
+            wholes = list(map(_start_of, wholes))
+            if error_lines(_QUOTED.sub('""', text)):
+                names, quoted = names + quoted, []
+        kinds = {"name": names, "line": lines, "whole": wholes, "quoted": quoted}
+        strongest = {string: kind for kind, strings in kinds.items() for string in strings}
         return [
-            Literal(text, kind) for text, kind in strongest.items() if len(text) <= LONGEST_LITERAL
+            Literal(string, kind)
+            for string, kind in strongest.items()
+            if len(string) <= (LONGEST_PHRASE if kind == "whole" else LONGEST_LITERAL)
         ]
+
+    @property
+    def is_only_quotations(self) -> bool:
+        return not _QUOTED.sub("", self.text).strip()
 
 
 def _start_of(line: str) -> str:

@@ -6,7 +6,7 @@ from math import log, sqrt
 
 import numpy as np
 
-from crystal_mcp.search import exact, keyword, nearest
+from crystal_mcp.search import exact, keyword, nearest, outcomes
 from crystal_mcp.search.catalog import Catalog, Ids, Mask, Scores
 from crystal_mcp.search.query import Literal, Query
 from crystal_mcp.store.db import Connection
@@ -26,6 +26,14 @@ COSINE_PER_KEYWORDS = 0.3
 RARE_NAME, COMMON_PART = 50, 5000  # in rows
 KEYWORD_CANDIDATES = 30
 LEAST_SHARE_TO_LIFT = 0.4
+EXACT = 1.2
+"""Above 1, which no blend of words and meaning reaches, so it puts a match first."""
+FOR_OUTCOME = {
+    outcomes.Outcome.MENTIONED: 0,
+    outcomes.Outcome.MET: 0.3,
+    outcomes.Outcome.SOLVED: 0.3 + EXACT,
+}
+FOR_VERBATIM = max(FOR_OUTCOME.values()) + EXACT
 
 
 @dataclass(frozen=True)
@@ -95,8 +103,8 @@ class Ranker:
             scores *= (words > 0) | ((cosine >= LEAST_COSINE) & (not self.query.is_cjk))
         scores = _notes_before_their_transcripts(scores, catalog)
         bonus, occurrences = self._exact(allowed)
-        scores = (scores + bonus) / max(1 + bonus.max(), scores.max())
-        scores = np.where(catalog.scripted, SCRIPTED * scores, scores)
+        scores = np.where(catalog.scripted, SCRIPTED * (scores + bonus), scores + bonus)
+        scores /= max(1 + bonus.max(), scores.max())
 
         def match(document: int) -> Match:
             in_passage = prose.part[document] / prose.ceiling
@@ -146,11 +154,25 @@ class Ranker:
     def _exact(self, allowed: Mask) -> tuple[Scores, dict[int, exact.Occurrence]]:
         bonus = self.catalog.zeros()
         strongest: dict[int, exact.Occurrence] = {}
-        for found in exact.find(self.db, self._leads, self.catalog.shown_as * allowed):
+        for found in exact.find(self.db, self.query, self._leads, self.catalog.shown_as * allowed):
             document = found.place.document
-            bonus[document] = max(bonus[document], _worth(found, self._frequencies))
+            worth = _worth(found, self._frequencies)
+            if found.literal.is_error:
+                worth *= 1 + self._for_error(found) / EXACT
+            bonus[document] = max(bonus[document], worth)
             strongest.setdefault(document, found)
         return bonus, strongest
+
+    def _for_error(self, found: exact.Occurrence) -> float:
+        """Orders those that have an error: the very text first, and then where it was solved."""
+        document = found.place.document
+        if self.catalog.is_note[document]:  # it was written to be found by this
+            outcome = outcomes.Outcome.SOLVED
+        else:
+            outcome = outcomes.of_error(self.db, document, found.position)
+        if found.literal.kind == "line":  # only a part of the query
+            return FOR_OUTCOME[outcome] / 2
+        return FOR_OUTCOME[outcome] + FOR_VERBATIM * found.is_verbatim
 
 
 def _needless(query: Query, counts: dict[str, int]) -> set[str]:
@@ -161,13 +183,14 @@ def _needless(query: Query, counts: dict[str, int]) -> set[str]:
 
 
 def _worth(found: exact.Occurrence, counts: dict[str, int]) -> float:
-    """Above 1, which no blend of words and meaning reaches, puts a match first."""
     if found.literal.kind in ("quoted", "whole"):
-        return 1.2
+        return EXACT
     # A name is the point of "what raises FooError", and a detail in a page of logs.
     rarity = {term: 1 / log(1 + count) for term, count in counts.items() if count}
     share = sum(rarity.get(term, 0) for term in found.literal.terms) / (sum(rarity.values()) or 1)
     least = 0.5 if found.literal.kind == "line" else 0.1
+    if found.literal.is_error:  # as telling as the whole query, if little else was pasted
+        return max(least / sqrt(found.among), EXACT * share**2)
     return max(least, share**2) / sqrt(found.among)
 
 

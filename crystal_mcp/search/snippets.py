@@ -68,7 +68,10 @@ def best_stretch(text: str, query: Query, literal: Literal | None = None) -> tup
     lower = folded(text)
     for weight, string in (200, query.phrase), (100, literal):
         span = _find(lower, string) if string else None
-        if span:
+        if string and span:
+            start = text.find(string.text)
+            if start >= 0:  # letter for letter, which is better still
+                return len(query.text) * weight + 1, start, start + len(string.text)
             return len(query.text) * weight, *span
     return _densest(lower, query, FEW_OCCURRENCES)
 
