@@ -47,6 +47,7 @@ class Searcher:
                 for match in matches
             )
             found = list(islice(filter(None, described), limit))
+            found = hits.with_working_commands_first(ranker.db, found, ranker.query)
             found = hits.with_committers_first(ranker, found, allowed)[:limit]
             return Found(hits.expanded(ranker, found, allowed, limit) if expand else found, notices)
 
