@@ -262,22 +262,16 @@ class Crystal:
         progress: Callable[[Import], None] | None = None,
     ) -> Import:
         """Read what is new, in `path` or else wherever the tools keep their history."""
-        from crystal_mcp.ingest import extraction, plan
+        from crystal_mcp.ingest import plan
 
         only = source_named(source) if source else None
         if path:
             named = caller.absolute(path)
-            report = await self._import(lambda db: plan.for_path(db, named, only), progress)
-        else:
-            places = [pair for pair in enabled_sources(self.config) if only in (None, pair[0])]
-            if only and not places:
-                advice = "Add it to the setting enabledSources."
-                raise InvalidInput(f"{only.name} is turned off. {advice}")
-            report = await self._import(lambda db: plan.for_places(db, places), progress)
-        await extraction.after_import(
-            self.store, had_news=report.imported > 0, in_server=self.serving
-        )
-        return report
+            return await self._import(lambda db: plan.for_path(db, named, only), progress)
+        places = [pair for pair in enabled_sources(self.config) if only in (None, pair[0])]
+        if only and not places:
+            raise InvalidInput(f"{only.name} is turned off. Add it to the setting enabledSources.")
+        return await self._import(lambda db: plan.for_places(db, places), progress)
 
     async def import_changed(self, paths: Iterable[tuple[Source, Iterable[Path]]]) -> Import:
         """Read only these files and folders of each source, for the watcher.
@@ -286,15 +280,25 @@ class Crystal:
         """
         from crystal_mcp.ingest import plan
 
-        return await self._import(lambda db: plan.for_places(db, paths), None)
+        return await self._import(lambda db: plan.for_places(db, paths), None, extract=False)
 
     async def _import(
-        self, make_plan: Callable[[Connection], "Plan"], progress: Callable[[Import], None] | None
+        self,
+        make_plan: Callable[[Connection], "Plan"],
+        progress: Callable[[Import], None] | None,
+        *,
+        extract: bool = True,
     ) -> Import:
-        from crystal_mcp.ingest import importer
+        from crystal_mcp.ingest import extraction, importer
+        from crystal_mcp.ingest.pool import WorkerPool
 
-        report = await importer.run(self.config, self.store, make_plan, progress)
-        await self.scrub_leftovers()
+        async with WorkerPool(self.store.folder) as pool:
+            report = await importer.run(self.config, self.store, pool, make_plan, progress)
+            await self.scrub_leftovers()
+            if extract:
+                await extraction.after_import(
+                    self.store, pool, had_news=report.imported > 0, in_server=self.serving
+                )
         return report
 
     def pause(self, work: pauses.Work) -> None:
@@ -333,7 +337,7 @@ class Crystal:
 
     async def reindex(self, progress: Callable[[Import], None] | None = None) -> Import:
         """Rebuild the keyword indexes from the store alone, and queue every vector again."""
-        from crystal_mcp.ingest import importer, plan
+        from crystal_mcp.ingest import plan
         from crystal_mcp.search.embedding import vectors
         from crystal_mcp.store import index
 
@@ -343,7 +347,7 @@ class Crystal:
             set_fact(db, "importing", 1)
 
         await self.store.write(clear)
-        report = await importer.run(self.config, self.store, lambda _: plan.Plan(), progress)
+        report = await self._import(lambda _: plan.Plan(), progress, extract=False)
         await self.extract()
         return report
 

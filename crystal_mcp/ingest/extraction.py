@@ -4,14 +4,21 @@ import asyncio
 import os
 from collections import deque
 from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
 from crystal_mcp.extract import queue
 from crystal_mcp.extract.queue import Waiting
+from crystal_mcp.ingest.pool import WorkerPool
 from crystal_mcp.store.pool import Store
+
+if TYPE_CHECKING:
+    from crystal_mcp.ingest.workers import Worker
 
 LOCK = "extraction.lock"
 LOCK_RETRY_SECONDS = 0.05
 JOB_MESSAGES = 10_000
+SHARED_JOB_MESSAGES = 1_000
+"""Jobs for several processes are smaller, so that all of them finish at about the same time."""
 AFTER_IMPORT = 50_000
 """With more messages waiting, an import does one job, and a server or `crystal embed` the rest."""
 WORTH_PROCESSES = 2 * JOB_MESSAGES
@@ -20,22 +27,23 @@ WORTH_A_PROCESS_IN_A_SERVER = 1_000
 MOST_PROCESSES = 4
 
 
-async def after_import(store: Store, *, had_news: bool, in_server: bool) -> None:
+async def after_import(store: Store, pool: WorkerPool, *, had_news: bool, in_server: bool) -> None:
     """An import that read nothing stays quick, however much is waiting."""
     waiting = await _waiting(store)
     if _size(waiting) > AFTER_IMPORT:
         waiting = next(_jobs_of(waiting)) if had_news else []
-    await _extract(store, waiting, in_server=in_server)
+    await _extract(store, pool, waiting, in_server=in_server)
 
 
 async def catch_up(store: Store, *, in_server: bool) -> None:
     """Returns once nothing waits. A server looks again between jobs, so an append goes first."""
-    while waiting := await _waiting(store):
-        if in_server:
-            await _extract(store, next(_jobs_of(waiting)), in_server=True)
-            await asyncio.sleep(2 * LOCK_RETRY_SECONDS)  # so that a command can have its turn
-        else:
-            await _extract(store, waiting, in_server=False)
+    async with WorkerPool(store.folder) as pool:
+        while waiting := await _waiting(store):
+            if in_server:
+                await _extract(store, pool, next(_jobs_of(waiting)), in_server=True)
+                await asyncio.sleep(2 * LOCK_RETRY_SECONDS)  # so that a command can have its turn
+            else:
+                await _extract(store, pool, waiting, in_server=False)
 
 
 async def _waiting(store: Store) -> list[Waiting]:
@@ -44,38 +52,36 @@ async def _waiting(store: Store) -> list[Waiting]:
     return await store.read(queue.waiting)
 
 
-async def _extract(store: Store, waiting: Sequence[Waiting], *, in_server: bool) -> None:
+async def _extract(
+    store: Store, pool: WorkerPool, waiting: Sequence[Waiting], *, in_server: bool
+) -> None:
     if not waiting:
         return
-    from crystal_mcp.ingest import workers
     from crystal_mcp.ingest.job import Job
     from crystal_mcp.system.locks import holding
 
-    jobs = deque(Job(unextracted=[each.session for each in batch]) for batch in _jobs_of(waiting))
-    is_large = _size(waiting) > (WORTH_A_PROCESS_IN_A_SERVER if in_server else WORTH_PROCESSES)
-    count = min(os.cpu_count() or 1, MOST_PROCESSES) if is_large and not in_server else 1
+    worth_starting = WORTH_A_PROCESS_IN_A_SERVER if in_server else WORTH_PROCESSES
+    in_processes = pool.has_processes or _size(waiting) > worth_starting
+    count = min(os.cpu_count() or 1, MOST_PROCESSES) if in_processes and not in_server else 1
+    batches = _jobs_of(waiting, is_shared=count > 1)
+    jobs = deque(Job(unextracted=[each.session for each in batch]) for batch in batches)
 
-    async def work() -> None:
-        async with (workers.in_process if is_large else workers.in_thread)(store.folder) as worker:
-            while jobs:
-                await worker(jobs.popleft())
+    async def work(worker: "Worker") -> None:
+        while jobs:
+            await worker(jobs.popleft())
 
     async with holding(store.folder / LOCK, retry_seconds=LOCK_RETRY_SECONDS):
-        try:
-            async with asyncio.TaskGroup() as group:
-                for _ in range(count):
-                    group.create_task(work())
-        except ExceptionGroup as failures:
-            raise failures.exceptions[0] from None
+        await pool.run(work, min(count, len(jobs)), in_processes=in_processes)
 
 
-def _jobs_of(waiting: Sequence[Waiting]) -> Iterator[list[Waiting]]:
+def _jobs_of(waiting: Sequence[Waiting], *, is_shared: bool = False) -> Iterator[list[Waiting]]:
+    limit = SHARED_JOB_MESSAGES if is_shared else JOB_MESSAGES
     batch: list[Waiting] = []
     size = 0
     for session in waiting:
         batch.append(session)
         size += session.messages
-        if size >= JOB_MESSAGES:
+        if size >= limit:
             yield batch
             batch, size = [], 0
     if batch:

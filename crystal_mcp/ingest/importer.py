@@ -3,7 +3,6 @@
 What reads is loaded only when there is work, so that an unchanged import is quick.
 """
 
-import asyncio
 import os
 from collections import Counter, deque
 from collections.abc import Callable, Iterator
@@ -14,6 +13,7 @@ from crystal_mcp.config import PREFIX, Config
 from crystal_mcp.errors import CrystalError
 from crystal_mcp.ingest import underway
 from crystal_mcp.ingest.plan import Plan
+from crystal_mcp.ingest.pool import WorkerPool
 from crystal_mcp.models import Import
 from crystal_mcp.sources import enabled_names
 from crystal_mcp.store import documents, projects
@@ -24,6 +24,7 @@ from crystal_mcp.text.values import well_formed
 
 if TYPE_CHECKING:
     from crystal_mcp.ingest.job import Job, JobResult
+    from crystal_mcp.ingest.workers import Worker
 
 Progress = Callable[[Import], None]
 
@@ -39,6 +40,7 @@ MOST_PROCESSES = 4
 async def run(
     config: Config,
     store: Store,
+    pool: WorkerPool,
     make_plan: Callable[[Connection], Plan],
     progress: Progress | None = None,
 ) -> Import:
@@ -55,16 +57,13 @@ async def run(
         tally = _Tally(plan, len(stale))
         large = len(stale) > JOB_DOCUMENTS or plan.unread > WORTH_PROCESSES
 
-        async def work() -> None:
-            from crystal_mcp.ingest import workers
-
-            async with (workers.in_process if large else workers.in_thread)(store.folder) as worker:
-                while jobs and not pauses.holds(store.folder, "import"):
-                    job = replace(jobs.popleft(), variables=variables, enabled_sources=enabled)
-                    tally.add(job, await worker(job))
-                    publish(tally.report)
-                    if progress:
-                        progress(tally.report)
+        async def work(worker: "Worker") -> None:
+            while jobs and not pauses.holds(store.folder, "import"):
+                job = replace(jobs.popleft(), variables=variables, enabled_sources=enabled)
+                tally.add(job, await worker(job))
+                publish(tally.report)
+                if progress:
+                    progress(tally.report)
 
         if jobs:
             publish(tally.report)
@@ -72,12 +71,7 @@ async def run(
             await store.write(set_fact, "importing", 1)
         # One more than the cores, since each spends part of its time waiting to write.
         count = min(len(jobs), (os.cpu_count() or 1) + 1, MOST_PROCESSES if large else 1)
-        try:
-            async with asyncio.TaskGroup() as group:
-                for _ in range(count):
-                    group.create_task(work())
-        except ExceptionGroup as failures:
-            raise failures.exceptions[0] from None
+        await pool.run(work, count, in_processes=large)
         if jobs:
             raise CrystalError(CANCELLED)
         imported = await store.write(_conclude, tally.changed)

@@ -13,7 +13,10 @@ _HEADING = re.compile(r"#{1,6} +(.+)|(?:\d+\. +)?\*\*([^*]{1,60})\*\*[:：]?$")
 _ITEM = re.compile(r"(?:[-*•]|\d+[.)、]) +")
 _LABEL = re.compile(r"\*\*([^*]{1,60}?)(?:[:：]\*\*|\*\* ?(?:\([^)]*\))?(?:[:：]| [—–-] ))\s*")
 _PLAIN_LABEL = re.compile(r"([A-Z][a-z]+(?: [A-Za-z]+){0,2}): +|([一-鿿]{2,6})[:：]\s*")
-_SENTENCE_END = re.compile(r"(?<!\be\.g\.)(?<!\bi\.e\.)(?<!\bvs\.)(?<=[.!?]) +|(?<=[。！？])")
+_SENTENCE_END = re.compile(r"(?<=[.!?])(?<!\be\.g\.)(?<!\bi\.e\.)(?<!\bvs\.) +|(?<=[。！？])")
+_EMPHASIS = re.compile(
+    r"\*\*|(?<![\w`])[*_](?=[A-Za-z][\w ]*[*_](?![\w`]))|(?<=[a-z])[*_](?=[ ,.])"
+)
 _CODE = "\0"
 
 
@@ -95,9 +98,8 @@ def _lines(markdown: str) -> Iterator[str]:
 
 
 def _plain(text: str) -> str:
-    return re.sub(
-        r"\*\*|(?<![\w`])[*_](?=[A-Za-z][\w ]*[*_](?![\w`]))|(?<=[a-z])[*_](?=[ ,.])", "", text
-    ).strip()
+    has_marks = "*" in text or "_" in text  # few have, and the pattern is slow
+    return (_EMPHASIS.sub("", text) if has_marks else text).strip()
 
 
 def _joined(items: list[str]) -> str:

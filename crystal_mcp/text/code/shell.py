@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -81,6 +82,7 @@ class Command:
         return tuple(step for step in self.steps if not _FORMATS.match(step.text)) or self.steps
 
 
+@lru_cache(maxsize=1000)  # agents repeat their commands, and several extractors read each
 def parse(text: str) -> Command:
     steps: list[Step] = []
     folder, hides, filters = None, False, False

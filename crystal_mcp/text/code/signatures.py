@@ -6,6 +6,7 @@ sees them, which keeps the time linear in the size of the output.
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 
 LONGEST_LINE = 400
 MOST_SIGNATURES = 10
@@ -123,6 +124,7 @@ _CLIPPY_ERROR = re.compile(
 _CERTAIN_KINDS = 3
 
 
+@lru_cache(maxsize=200)  # a fix card asks for that of one line several times
 def signature(error_line: str) -> str:
     """The line without what differs from run to run: paths, lines, hosts, ids and times.
 
