@@ -21,7 +21,7 @@ from crystal_mcp.text.code import diffs, shell, signatures
 from tests.fuzz.formats import Words, claude_code
 from tests.fuzz.mutation import AWKWARD
 from tests.fuzz.texts import HALF_EMOJI, flooded, made_of
-from tests.redact.test_redact import fragments
+from tests.helpers.generated_secrets import fragments
 
 QUERIES = made_of(
     "kiln¦relay¦heat.py¦RelayError: coil¦\"¦“¦”¦*¦^¦(¦)¦:¦-¦+¦ AND ¦ NOT ¦NEAR(¦'¦%¦_¦\\¦ ¦窑¦"

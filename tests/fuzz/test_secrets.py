@@ -17,11 +17,11 @@ from crystal_mcp.redact.keywords import search_for
 from crystal_mcp.store.db import column, rows
 from crystal_mcp.store.encoding import unpack
 from tests.fuzz.formats import FORMATS, Words, claude_code
+from tests.helpers.generated_secrets import KINDS, generate, key_lines
 from tests.helpers.histories import contents
 from tests.helpers.postgres import share
 from tests.helpers.remembered import recall, write
 from tests.helpers.summarizing import NOTE, summarize_all
-from tests.redact.test_redact import KINDS, generate, key_lines
 
 # These have room for a token, but not for a sentence.
 NAMES = ("file", "branch", "tool")

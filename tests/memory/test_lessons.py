@@ -9,9 +9,9 @@ from crystal_mcp.memory.recall import selection
 from crystal_mcp.models.hooks import Moment
 from crystal_mcp.models.memory import RecallTask, compact
 from crystal_mcp.search import passages
+from tests.helpers.generated_secrets import KINDS, generate
 from tests.helpers.remembered import BLOG, REFUSED, SHOP, fixed, ids, recall, write
 from tests.helpers.repositories import git
-from tests.redact.test_redact import KINDS, generate
 
 TASK = "Retry the payment webhook when it times out"
 LESSON = "Never retry the payment webhook when it times out, because the charge may be made twice."
