@@ -1,20 +1,32 @@
-"""What `crystal doctor` checks for each client."""
+"""What `crystal doctor` checks for each client, and the form in which any check reports."""
 
 import shutil
 from collections.abc import AsyncIterator
 from copy import deepcopy
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Literal
 
 from crystal_mcp import __version__
 from crystal_mcp.api import Crystal
 from crystal_mcp.config import PREFIX, Config
 from crystal_mcp.errors import CrystalError
 from crystal_mcp.interfaces.clients import files, hooks, plan, plugins, servers, skills, table
-from crystal_mcp.interfaces.clients.findings import Finding, State
 from crystal_mcp.interfaces.clients.servers import Registered
 from crystal_mcp.interfaces.clients.table import Client, Hooks
 from crystal_mcp.text.values import dig, mapping
+
+State = Literal["ok", "off", "warning", "fault"]
+
+
+@dataclass(frozen=True)
+class Finding:
+    subject: str
+    state: State
+    """A fault is something that was set up and does not work."""
+    detail: str
+    remedy: str | None = None
 
 
 async def clients(crystal: Crystal) -> AsyncIterator[Finding]:

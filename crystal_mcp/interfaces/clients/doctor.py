@@ -13,7 +13,7 @@ from crystal_mcp.api import Crystal
 from crystal_mcp.config import PREFIX, Config
 from crystal_mcp.errors import CrystalError
 from crystal_mcp.interfaces.clients import checks, hook, suggestions
-from crystal_mcp.interfaces.clients.findings import Finding
+from crystal_mcp.interfaces.clients.checks import Finding
 from crystal_mcp.llm.command import Command
 from crystal_mcp.llm.providers import PROVIDERS, check_settings, model_name
 from crystal_mcp.maintenance import backups

@@ -13,7 +13,7 @@ from crystal_mcp.interfaces.cli.views import archive
 from crystal_mcp.interfaces.cli.views.drawing import console, counted, plain, table
 
 if TYPE_CHECKING:
-    from crystal_mcp.interfaces.clients.findings import Finding
+    from crystal_mcp.interfaces.clients.checks import Finding
     from crystal_mcp.interfaces.clients.plan import SetupReport, StepSummary
 
 _STYLES = {"ok": "green", "off": "dim", "warning": "yellow", "fault": "bold red"}
