@@ -22,6 +22,8 @@ from crystal_mcp.sources import all_sources
 LANGUAGES = {"en": "English", "zh-Hans": "简体中文"}
 """The first is the templates' own. Each of the others has a catalogue in `web/locale`."""
 THEMES = ("system", "light", "dark")
+COOKIE_PREFIX = "crystal-"
+"""Cookies are shared by every port of a host, and so with the user's own servers."""
 
 
 def render(request: Request, template: str, **values: object) -> str:
@@ -30,7 +32,7 @@ def render(request: Request, template: str, **values: object) -> str:
         merged = {**request.query_params, **changes}
         return "?" + urlencode({name: value for name, value in merged.items() if value})
 
-    theme = request.cookies.get("theme")
+    theme = request.cookies.get(f"{COOKIE_PREFIX}theme")
     page = _environment(_language(request)).get_template(template)
     return page.render(values, here=here, theme=theme if theme in THEMES else THEMES[0])
 
@@ -38,7 +40,7 @@ def render(request: Request, template: str, **values: object) -> str:
 def _language(request: Request) -> str:
     """The one chosen on a page, else the browser's first that we have."""
     wanted = [
-        request.cookies.get("language", ""),
+        request.cookies.get(f"{COOKIE_PREFIX}language", ""),
         *request.headers.get("accept-language", "").split(","),
     ]
     known = (code for tag in wanted for code in LANGUAGES if tag.strip()[:2].lower() == code[:2])

@@ -12,7 +12,7 @@ from starlette.responses import Response
 from crystal_mcp.api import Crystal, settings
 from crystal_mcp.api.settings import SERVICES
 from crystal_mcp.errors import InvalidInput, NeedsConfirming
-from crystal_mcp.interfaces.dashboard.pages.rendering import LANGUAGES, THEMES
+from crystal_mcp.interfaces.dashboard.pages.rendering import COOKIE_PREFIX, LANGUAGES, THEMES
 from crystal_mcp.interfaces.dashboard.pages.visit import Visit
 from crystal_mcp.llm.providers import PROVIDERS
 from crystal_mcp.models import Connected
@@ -87,7 +87,7 @@ async def prefer(visit: Visit) -> Response:
     response = visit.done()
     for name, choices in ("language", LANGUAGES), ("theme", THEMES):
         if (choice := visit.text(name)) in choices:
-            response.set_cookie(name, choice, A_YEAR, httponly=True)
+            response.set_cookie(COOKIE_PREFIX + name, choice, A_YEAR, httponly=True)
     return response
 
 

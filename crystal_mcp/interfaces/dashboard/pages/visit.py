@@ -11,11 +11,11 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from crystal_mcp.api import Crystal
 from crystal_mcp.errors import CrystalError, InvalidInput, NotFound, StoreError
-from crystal_mcp.interfaces.dashboard.pages.rendering import render
+from crystal_mcp.interfaces.dashboard.pages.rendering import COOKIE_PREFIX, render
 from crystal_mcp.store.filters import Filters
 
 PAGE_LENGTH = 40
-FLASH = "flash"
+FLASH = f"{COOKIE_PREFIX}flash"
 _AS_TOAST = {
     "HX-Retarget": "#toasts",
     "HX-Reswap": "innerHTML",
