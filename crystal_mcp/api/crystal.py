@@ -32,7 +32,7 @@ from crystal_mcp.models.digests import View
 from crystal_mcp.models.forgetting import ForgetPlan, Forgotten
 from crystal_mcp.sources import enabled_sources, source_named
 from crystal_mcp.sources.base import Source
-from crystal_mcp.store import unscrubbed
+from crystal_mcp.store import remnants
 from crystal_mcp.store.db import FILE_NAME, Connection, is_cleaned, set_fact, transaction
 from crystal_mcp.store.filters import Filters
 from crystal_mcp.store.pool import Store
@@ -426,7 +426,7 @@ class Crystal:
 
     async def scrub(self) -> bool:
         """Returns once all that was erased is out of the files too. False if it was already."""
-        if not await self.store.read(unscrubbed.first):
+        if not await self.store.read(remnants.next_scrub_step):
             return False
         from crystal_mcp.forgetting import scrubbing
         from crystal_mcp.system.locks import holding

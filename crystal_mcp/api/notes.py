@@ -25,7 +25,7 @@ from crystal_mcp.notes import content as contents
 from crystal_mcp.notes import export, reading, relations, writing
 from crystal_mcp.notes.export import Export
 from crystal_mcp.notes.relations import Graph
-from crystal_mcp.store import outside, unscrubbed
+from crystal_mcp.store import outside, remnants
 from crystal_mcp.store.db import Connection
 from crystal_mcp.store.filters import Filters
 from crystal_mcp.store.projects import folder_meant
@@ -205,7 +205,7 @@ class Notes:
         if any(Path(name).name != name or not name.endswith(".md") for name in files):
             raise CrystalError("The server named a file that is no note's. Nothing was written.")
         done = await asyncio.to_thread(export.write, folder, files)
-        unscrubbed.remember_copy(self._store.folder, "exports", folder)
+        remnants.remember_copy(self._store.folder, "exports", folder)
         return done
 
 

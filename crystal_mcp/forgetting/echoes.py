@@ -11,7 +11,7 @@ from functools import cache
 from crystal_mcp.forgetting.quotations import Passages, Span, letters_of
 from crystal_mcp.models.notes import FIELDS, Content
 from crystal_mcp.notes.content import prose
-from crystal_mcp.store import documents, messages, tombstones, unscrubbed
+from crystal_mcp.store import documents, messages, remnants, tombstones
 from crystal_mcp.store.db import Connection, one
 from crystal_mcp.store.encoding import split_id, unpack
 from crystal_mcp.store.leaks import MARKER
@@ -61,7 +61,7 @@ def erase(db: Connection, found: Mapping[int, Sequence[Span]]) -> None:
         for name in str(old.digest), f"{uid} {old.key}", f"{old.digest} became {new.digest}":
             tombstones.add(db, "message", name)
         documents.mark_stale(db, session, position, documents.length(db, session))
-        unscrubbed.add(db)
+        remnants.queue_scrub(db)
 
 
 def kept_out(db: Connection, session: str, incoming: Sequence[Row]) -> list[Row]:

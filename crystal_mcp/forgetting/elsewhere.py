@@ -14,7 +14,7 @@ from crystal_mcp.models.forgetting import Copy, ForgetPlan
 from crystal_mcp.notes import removal
 from crystal_mcp.store.db import Connection, one
 from crystal_mcp.store.leaks import Mask
-from crystal_mcp.store.unscrubbed import known_copies
+from crystal_mcp.store.remnants import known_copies
 from crystal_mcp.text.needles import Span, find_exactly, find_known
 from crystal_mcp.text.values import well_formed
 

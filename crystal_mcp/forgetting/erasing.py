@@ -11,16 +11,7 @@ from crystal_mcp.forgetting.choosing import AMONG, listed
 from crystal_mcp.models.forgetting import ForgetPlan
 from crystal_mcp.notes import reading, removal, writing
 from crystal_mcp.sources.base import Session
-from crystal_mcp.store import (
-    drift,
-    families,
-    index,
-    leaks,
-    outside,
-    projects,
-    tombstones,
-    unscrubbed,
-)
+from crystal_mcp.store import drift, families, index, leaks, outside, projects, remnants, tombstones
 from crystal_mcp.store.db import Connection, column, one, rows
 from crystal_mcp.store.encoding import span
 from crystal_mcp.store.tombstones import LAPSED
@@ -48,7 +39,7 @@ def carry_out(db: Connection, plan: ForgetPlan) -> None:
     for note in _erase(db, sessions, plan.notes, named=plan.named_notes):
         _share_afresh(db, note)
     if plan.leak:
-        unscrubbed.add(db, text=True)
+        remnants.queue_scrub(db, text=True)
         try:
             for needle in plan.leak.needles:
                 erase_text(db, Needle.parse(needle))
@@ -66,7 +57,7 @@ def erase_text(db: Connection, needle: Needle) -> bool:
     """Bars it from now on. The scrub replaces it in what is stored. False if it was barred."""
     is_news = tombstones.add(db, "text", str(needle))
     if is_news:
-        unscrubbed.add(db, text=True)
+        remnants.queue_scrub(db, text=True)
         tell = """INSERT INTO sync_outbox (kind, uid) SELECT 'forgotten text', ?
             WHERE EXISTS (SELECT 1 FROM sync_projects)"""
         db.execute(tell, (str(needle),))
@@ -96,7 +87,7 @@ def erase_again(db: Connection) -> None:
     for session in spared:
         families.link(db, session)
     if leaks.needles_of(db):
-        unscrubbed.add(db, text=True)
+        remnants.queue_scrub(db, text=True)
 
 
 def bars(db: Connection, session: Session) -> bool:
@@ -209,4 +200,4 @@ def _erase_sessions(db: Connection, sessions: dict[int, str]) -> None:
     for session in sessions:
         db.execute("DELETE FROM messages WHERE id BETWEEN ? AND ?", span(session))
         index.delete_document(db, session)
-    unscrubbed.add(db)
+    remnants.queue_scrub(db)

@@ -13,7 +13,7 @@ import apsw
 
 from crystal_mcp.errors import StoreError
 from crystal_mcp.forgetting import strings
-from crystal_mcp.store import documents, index, unscrubbed
+from crystal_mcp.store import documents, index, remnants
 from crystal_mcp.store.db import Connection, column, connect, explained, transaction
 
 LOGS = ("*.log", "hook-failure.json")
@@ -24,7 +24,7 @@ STALL_SECONDS = 0.25
 def run(folder: Path, stop: threading.Event) -> None:
     with closing(connect(folder)) as db, suppress(apsw.InterruptError):
         db.set_progress_handler(stop.is_set, 10_000)
-        while due := unscrubbed.first(db):
+        while due := remnants.next_scrub_step(db):
             step, number = due
             match step:
                 case "text":
@@ -38,7 +38,7 @@ def run(folder: Path, stop: threading.Event) -> None:
             if stop.is_set():
                 return
             with transaction(db, write=True):
-                unscrubbed.done(db, number)
+                remnants.finish_scrub_step(db, number)
 
 
 def _merge_indexes(db: Connection, stop: threading.Event) -> None:

@@ -9,7 +9,7 @@ from crystal_mcp.redact import redact
 from crystal_mcp.sources.base import Message, Session
 from crystal_mcp.store import exclusions, tombstones
 from crystal_mcp.store.db import Connection, column
-from crystal_mcp.store.exclusion_rule import ExclusionRule, is_rooted, normal, other_names
+from crystal_mcp.store.exclusion_patterns import ExclusionMatcher, is_rooted, normal, other_names
 
 LONGEST_COMMAND = 4_000
 
@@ -42,18 +42,18 @@ def folders_of(session: Session, messages: Iterable[Message]) -> set[str]:
 
 def keeps_out(
     db: Connection,
-    rule: ExclusionRule,
+    matcher: ExclusionMatcher,
     session: Session,
     project: projects.Project | None,
     folders: Collection[str],
 ) -> bool:
     """Whether to pass over this part of a session. If so, the rest of it stays out as well."""
-    if not rule:
+    if not matcher:
         return False
-    if project and rule.covers_project(project.key, project.name, session.cwd):
+    if project and matcher.covers_project(project.key, project.name, session.cwd):
         _leave_out(db, session, [session.cwd] if session.cwd else [])
         return True
-    covered = [folder for folder in folders if rule.covers_visit(folder)]
+    covered = [folder for folder in folders if matcher.covers_visit(folder)]
     if covered:
         _leave_out(db, session, covered)
         return True

@@ -33,7 +33,7 @@ CANCELLED = "The import was cancelled. What was read is kept, and `crystal impor
 JOB_BYTES = 16 << 20
 JOB_DOCUMENTS = 30
 WORTH_PROCESSES = 6 << 20
-# Past this they mostly wait for the one write lock.
+# More workers than this would mostly wait for the one write lock.
 MOST_PROCESSES = 4
 
 

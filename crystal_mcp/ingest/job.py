@@ -23,7 +23,7 @@ from crystal_mcp.sources import enabled_names, observers, source_named
 from crystal_mcp.sources.base import Batch
 from crystal_mcp.store import exclusions, index, leaks
 from crystal_mcp.store.db import Connection, connect, one, transaction
-from crystal_mcp.store.exclusion_rule import ExclusionRule
+from crystal_mcp.store.exclusion_patterns import ExclusionMatcher
 from crystal_mcp.store.leaks import Mask
 from crystal_mcp.text.values import well_formed
 
@@ -89,7 +89,7 @@ class _Writer:
         self.db = db
         self._config, self._enabled_at_first = config, set(enabled_sources)
         self._switched_off: set[str] = set()
-        self._rule = ExclusionRule(())
+        self._matcher = ExclusionMatcher(())
         self.result = JobResult()
         self._mask = Mask()
         self._batches: list[tuple[_Transcript, Batch, list[Prepared]]] = []
@@ -158,7 +158,7 @@ class _Writer:
         with transaction(self.db, write=True):
             self._switched_off = self._enabled_at_first - enabled_names(self._config)
             exclusions.follow(self.db, self._config)
-            self._rule, self._mask = exclusions.rule(self.db), leaks.mask(self.db)
+            self._matcher, self._mask = exclusions.matcher(self.db), leaks.mask(self.db)
             yield
             exclusions.follow(self.db, self._config)
 
@@ -206,7 +206,7 @@ class _Writer:
         return {
             excerpt.session.id
             for excerpt in excerpts
-            if keeps_out(self.db, self._rule, excerpt.session, excerpt.project, excerpt.folders)
+            if keeps_out(self.db, self._matcher, excerpt.session, excerpt.project, excerpt.folders)
         }
 
     def _save_cursor(self, transcript: _Transcript) -> None:

@@ -11,7 +11,7 @@ from pathlib import Path
 import apsw
 
 from crystal_mcp.errors import InvalidInput
-from crystal_mcp.store import integrity, unscrubbed
+from crystal_mcp.store import integrity, remnants
 from crystal_mcp.store.db import (
     BACKUPS,
     CLEANED_BY,
@@ -59,7 +59,7 @@ def create(folder: Path, target: Path | None, stop: threading.Event | None = Non
     with closing(connect(folder)) as db:
         copy_to(db, target, check)
     if target.parent.resolve() != (folder / BACKUPS).resolve():
-        unscrubbed.remember_copy(folder, "backups", target)
+        remnants.remember_copy(folder, "backups", target)
     return described(target)
 
 
@@ -69,7 +69,7 @@ def create_daily(folder: Path, stop: threading.Event | None = None) -> Backup | 
         oldest = """SELECT min(created_at) FROM (
             SELECT created_at FROM sessions UNION ALL SELECT created_at FROM notes)"""
         # A copy would keep what was forgotten and is yet to be scrubbed.
-        since = unscrubbed.first(db) is None and one(db, oldest)
+        since = remnants.next_scrub_step(db) is None and one(db, oldest)
     earlier = _newest_first(folder, "auto")
     now, last = times.now(), _made_at(earlier[0]) if earlier else 0
     # A date in the future comes from a wrong clock, and is no reason to wait.
@@ -106,11 +106,11 @@ def cleaned_before(folder: Path, version: int) -> list[Path]:
             # As immutable, or SQLite would leave a log beside it.
             with closing(Connection(f"{file.absolute().as_uri()}?immutable=1", flags)) as db:
                 # Until the scrub, the old text is in free pages, and a backup copies those too.
-                return (fact(db, CLEANED_BY) or 0) < version or bool(unscrubbed.first(db))
+                return (fact(db, CLEANED_BY) or 0) < version or bool(remnants.next_scrub_step(db))
         except apsw.Error:
             return True
 
-    files = {*(folder / BACKUPS).glob("*.db*"), *unscrubbed.known_copies(folder, "backups")}
+    files = {*(folder / BACKUPS).glob("*.db*"), *remnants.known_copies(folder, "backups")}
     return sorted(file for file in files if file.is_file() and is_older(file))
 
 

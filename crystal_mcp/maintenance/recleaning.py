@@ -15,7 +15,7 @@ from crystal_mcp.notes import writing
 from crystal_mcp.redact import redact
 from crystal_mcp.sources.reading.outputs import cleaned
 from crystal_mcp.sources.thread import LONGEST_TITLE, as_title
-from crystal_mcp.store import documents, leaks, unscrubbed
+from crystal_mcp.store import documents, leaks, remnants
 from crystal_mcp.store.db import (
     CLEANED_BY,
     CLEANING_VERSION,
@@ -133,7 +133,7 @@ def _leave_work_for_later(db: Connection) -> None:
         SELECT 'cleaned text', '' WHERE EXISTS (SELECT 1 FROM sync_projects)"""
     )
     # A forgotten string may have been hidden by a colour code in its middle.
-    unscrubbed.add(db, text=bool(leaks.mask(db)))
+    remnants.queue_scrub(db, text=bool(leaks.mask(db)))
 
 
 def _mark_changed(db: Connection, session: int, position: int) -> None:

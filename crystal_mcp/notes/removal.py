@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from crystal_mcp.models.notes import WRITTEN_KINDS, Content, decode
 from crystal_mcp.notes import writing
-from crystal_mcp.store import index, tombstones, unscrubbed
+from crystal_mcp.store import index, remnants, tombstones
 from crystal_mcp.store.db import Connection, column, json_list, one
 from crystal_mcp.store.filters import Filters
 
@@ -58,5 +58,5 @@ def erase(db: Connection, notes: Collection[int]) -> None:
         for outdated in column(db, "SELECT id FROM notes WHERE superseded_by = ?", id):
             writing.retire(db, outdated)  # or it would pass for current again
         index.delete_document(db, document)
-        unscrubbed.add(db)
+        remnants.queue_scrub(db)
     writing.drop_unused_tags(db)

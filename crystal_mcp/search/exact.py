@@ -20,7 +20,7 @@ TRIES_FOR_VERBATIM = 3
 MOST_LITERALS = 8
 GATING_TERMS = 12
 MOST_ROWS_OF_SHORT = 2000
-"""A word or two that so many rows have is no lead, whatever the filters."""
+"""A word or two in more rows than this is too common to help, whatever the filters."""
 _PRIORITY = ("whole", "quoted", "line", "name")
 
 
@@ -37,7 +37,7 @@ class Occurrence(NamedTuple):
 class Lead(NamedTuple):
     literal: Literal
     rows: dict[str, Ids]
-    """By index, those that have its rarest terms."""
+    """For each index, the rows that have the string's rarest terms."""
 
 
 def leads(db: Connection, literals: list[Literal], counts: Mapping[str, int]) -> list[Lead]:
@@ -149,7 +149,7 @@ def _is_short(literal: Literal) -> bool:
 
 
 def _effort(literal: Literal) -> int:
-    """How many candidates to read, at some 30 µs each. Two plain words do not earn many."""
+    """How many candidates to read, at some 30 µs each. A query of two plain words gets few."""
     if literal.kind == "quoted" or (literal.kind == "whole" and literal.is_error):
         return 5000
     return 400 if _is_token(literal) or _may_be_common(literal) else 40

@@ -24,7 +24,7 @@ ROWS_A_BLOCK = 32_000
 Bits = NDArray[np.uint64]
 
 
-class Rough(NamedTuple):
+class SignDistances(NamedTuple):
     """Every passage that has a vector, and in how many signs that differs from the query."""
 
     query: bytes
@@ -32,7 +32,7 @@ class Rough(NamedTuple):
     distances: NDArray[np.uint16]
 
 
-class Signs:
+class VectorSigns:
     """Follows the `vectors` table. A deleted row may linger here, and drops out when rescored."""
 
     def __init__(self) -> None:
@@ -41,7 +41,7 @@ class Signs:
         self._passages: Ids = np.zeros(0, np.int64)
         self._blocks: list[Bits] = []
 
-    def compare(self, db: Connection, query: bytes) -> Rough:
+    def compare(self, db: Connection, query: bytes) -> SignDistances:
         passages, blocks = self._current(db)
         distances, start, asked = np.zeros(len(passages), np.uint16), 0, _signs(query, 1)
         for block in blocks:
@@ -49,7 +49,7 @@ class Signs:
             start += block.shape[1]
             for stored, wanted in zip(block, asked, strict=False):
                 sums += np.bitwise_count(stored ^ wanted)
-        return Rough(query, passages, distances)
+        return SignDistances(query, passages, distances)
 
     def _current(self, db: Connection) -> tuple[Ids, list[Bits]]:
         newer = """SELECT max(id), group_concat(passage_id), CAST(group_concat(vector, '') AS BLOB)
@@ -73,7 +73,7 @@ class Signs:
 
 
 def cosines(
-    db: Connection, rough: Rough, catalog: Catalog, allowed: Mask, candidates: Ids
+    db: Connection, rough: SignDistances, catalog: Catalog, allowed: Mask, candidates: Ids
 ) -> tuple[Scores, Ids]:
     """The best cosine and its passage, for the nearest documents and for each of `candidates`."""
     query, passages, distances = rough
@@ -93,7 +93,9 @@ def cosines(
     return catalog.best(*_scored(db, "vectors", "passage_id", chosen, query))
 
 
-def of_passages(db: Connection, rough: Rough, allowed: Mask, others: Ids) -> tuple[Ids, Scores]:
+def of_passages(
+    db: Connection, rough: SignDistances, allowed: Mask, others: Ids
+) -> tuple[Ids, Scores]:
     """The cosines of the nearest passages, and of those `others` that have a vector. In order."""
     eligible = np.append(allowed, False).take(rough.passages >> POSITION_BITS, mode="clip")
     chosen = np.array(sorted({*_shortlist(rough, eligible).tolist(), *others.tolist()}), np.int64)
@@ -108,7 +110,7 @@ def with_centres(db: Connection, query: bytes, cosine: Scores) -> Scores:
     return blended
 
 
-def _shortlist(rough: Rough, eligible: Mask) -> Ids:
+def _shortlist(rough: SignDistances, eligible: Mask) -> Ids:
     distances = rough.distances
     theirs = distances[eligible]
     furthest = np.partition(theirs, SHORTLIST)[SHORTLIST] if len(theirs) > SHORTLIST else 65535

@@ -43,7 +43,7 @@ class Literal:
 
     @cached_property
     def terms(self) -> list[str]:
-        """Those that the indexes have, and they leave out a listing's line numbers."""
+        """Its terms as the indexes have them: without a listing's line numbers."""
         return query_terms(without_line_numbers(self.text.encode()).decode())
 
     @cached_property

@@ -44,7 +44,7 @@ class Match:
     """0 for a conversation."""
     place: Place
     score: float
-    """From 0 to 1, beside the other matches. The rest are absolute."""
+    """From 0 to 1, relative to the other matches. The fields below are absolute."""
     literal: Literal | None
     cosine: float | None
     coverage: float
@@ -60,13 +60,13 @@ class Ranker:
         query: Query,
         vector: bytes | None,
         catalog: Catalog,
-        signs: nearest.Signs,
+        signs: nearest.VectorSigns,
         counts: keyword.TermCounts,
     ) -> None:
         self.db, self.query, self.catalog, self.counts = db, query, catalog, counts
         in_prose, in_output = (counts.of(db, index, query.terms) for index in ("prose", "output"))
         self._frequencies = {term: count + in_output[term] for term, count in in_prose.items()}
-        for term in _needless(query, self._frequencies):
+        for term in _common_parts_of_rare_names(query, self._frequencies):
             del in_prose[term], in_output[term]
         self.prose = keyword.score(db, "prose", in_prose, catalog)
         self.meaning = signs.compare(db, vector) if vector else None
@@ -149,7 +149,9 @@ class Ranker:
         shortness = (len(passages) / max(passages.sum(), len(passages), 1)) ** 2
         weight = MEANING + (MEANING_OF_SHORT - MEANING) * shortness
         weight = MEANING_OF_CJK if self.query.is_cjk else weight
-        return (1 - weight) * words + weight * _completed(cosine, words, candidates, self.catalog)
+        return (1 - weight) * words + weight * _with_predicted_cosines(
+            cosine, words, candidates, self.catalog
+        )
 
     def _exact(self, allowed: Mask) -> tuple[Scores, dict[int, exact.Occurrence]]:
         bonus = self.catalog.zeros()
@@ -175,8 +177,8 @@ class Ranker:
         return FOR_OUTCOME[outcome] + FOR_VERBATIM * found.is_verbatim
 
 
-def _needless(query: Query, counts: dict[str, int]) -> set[str]:
-    """The "error" of a rare `QuorumError` takes most of a search's time, and adds nothing."""
+def _common_parts_of_rare_names(query: Query, counts: dict[str, int]) -> set[str]:
+    """Common parts of a rare name, such as the "error" of `QuorumError`: slow, and of no help."""
     names = (literal for literal in query.literals[:100] if len(literal.text.split()) == 1)
     rare = (n for n in names if n.terms and 0 < min(counts.get(t, 0) for t in n.terms) <= RARE_NAME)
     return {term for name in rare for term in name.terms if counts[term] > COMMON_PART}
@@ -195,7 +197,7 @@ def _worth(found: exact.Occurrence, counts: dict[str, int]) -> float:
 
 
 def _notes_before_their_transcripts(scores: Scores, catalog: Catalog) -> Scores:
-    """Unless a note hardly matches, and so is about another part of the conversation."""
+    """Ranks a note above its conversation, unless it hardly matches and is about another part."""
     theirs = scores[catalog.derived_from]
     lifted = (scores > LEAST_SHARE_TO_LIFT * theirs) & (scores <= theirs)
     return np.where(lifted, theirs + 0.01 * scores, scores)
@@ -205,7 +207,9 @@ def _scaled(scores: Scores) -> Scores:
     return scores / (scores.max() or 1)
 
 
-def _completed(cosine: Scores, words: Scores, candidates: Ids, catalog: Catalog) -> Scores:
+def _with_predicted_cosines(
+    cosine: Scores, words: Scores, candidates: Ids, catalog: Catalog
+) -> Scores:
     """While vectors are missing, cosines lean on what the keyword scores predict.
 
     Otherwise the few documents that have vectors would push aside all those that have none.

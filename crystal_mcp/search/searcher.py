@@ -10,7 +10,7 @@ from crystal_mcp.search import abandoned, hits
 from crystal_mcp.search.catalog import Catalog, CatalogCache
 from crystal_mcp.search.embedding.embedder import Embedder
 from crystal_mcp.search.keyword import TermCounts
-from crystal_mcp.search.nearest import Signs
+from crystal_mcp.search.nearest import VectorSigns
 from crystal_mcp.search.periods import Period
 from crystal_mcp.search.query import Query
 from crystal_mcp.search.rank import Ranker
@@ -26,7 +26,7 @@ NOTHING_PASSES = "Nothing stored passes these filters, whatever the query. Check
 class Searcher:
     def __init__(self, store: Store, embedder: Embedder) -> None:
         self._store, self._embedder = store, embedder
-        self._catalogs, self._signs, self._counts = CatalogCache(), Signs(), TermCounts()
+        self._catalogs, self._signs, self._counts = CatalogCache(), VectorSigns(), TermCounts()
 
     async def warm_up(self) -> None:
         """Load all that searches share, before anyone waits for it."""
@@ -61,7 +61,7 @@ class Searcher:
         by_meaning: bool = True,
         folder: str | None = None,
     ) -> T:
-        """`work` runs in one snapshot of the store, and is told if meaning played little part.
+        """`work` runs in one snapshot of the store, and is warned if vectors were missing.
 
         `folder` is where the question comes from, if that is not the caller's own folder.
         """
@@ -82,13 +82,15 @@ class Searcher:
 
     def _notices(self, db: Connection, catalog: Catalog, problem: str | None) -> list[str]:
         try:
-            if not (plan := self._embedder.plan):
+            plan = self._embedder.plan
+            if not plan:
                 return []
         except InvalidInput as error:
             return [f"Searched by keyword. {error}"]
         due = (catalog.shown_as > 0) & (catalog.is_note | plan.transcripts)
         share = catalog.embedded[due].mean() if due.any() else 1
-        if problem := problem or (fact(db, "vector_problem") if share < 1 else None):
+        problem = problem or (fact(db, "vector_problem") if share < 1 else None)
+        if problem:
             return [f"Searched by keyword. {problem}"]
         if share > 0.9:
             return []

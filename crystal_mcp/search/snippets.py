@@ -57,7 +57,7 @@ def marks(text: str, query: Query) -> list[tuple[int, int]]:
     _, start, stop = _densest(lower, query, MANY_OCCURRENCES)
     if not stop:
         return []
-    # With a margin, since a word is told by the letters on either side of its stem.
+    # With a margin, since the letters on either side of a stem show where its word ends.
     first = max(start - 1, 0)
     words = highlights(text[first : stop + 20], query)
     return [(first + begin, first + end) for begin, end in words] or [(start, stop)]

@@ -13,7 +13,7 @@ from crystal_mcp.errors import InvalidInput
 from crystal_mcp.projects import identify
 from crystal_mcp.store import leaks, projects
 from crystal_mcp.store.db import Connection, column, fact, json_list, one, rows, set_fact
-from crystal_mcp.store.exclusion_rule import ExclusionRule
+from crystal_mcp.store.exclusion_patterns import ExclusionMatcher
 
 REASON = "conversation in an excluded project"
 """What a transcript's skipped records are counted as."""
@@ -26,13 +26,13 @@ def patterns(db: Connection) -> list[str]:
     return list(json.loads(fact(db, "exclusions") or "[]"))
 
 
-def rule(db: Connection) -> ExclusionRule:
-    return _rule_with_aliases(db, patterns(db))
+def matcher(db: Connection) -> ExclusionMatcher:
+    return _matcher_with_aliases(db, patterns(db))
 
 
 def covers_folder(db: Connection, folder: str) -> bool:
     """Whether a session that began in this folder would be excluded."""
-    in_force = rule(db)
+    in_force = matcher(db)
     if not in_force:
         return False
     project = identify(folder)
@@ -44,7 +44,7 @@ def covers_note(db: Connection, note: int) -> bool:
     select = """SELECT is_excluded, document_id IN exclusions_due, project_key, project_name, cwd
         FROM notes WHERE id = ?"""
     is_excluded, is_due, *project = one(db, select, note)
-    return bool(is_excluded or (is_due and rule(db).covers_project(*project)))
+    return bool(is_excluded or (is_due and matcher(db).covers_project(*project)))
 
 
 def is_in_step(db: Connection, config: Config) -> bool:
@@ -60,7 +60,7 @@ def follow(db: Connection, config: Config) -> None:
     due = column(db, "SELECT document_id FROM exclusions_due")
     if not due:
         return
-    in_force = _rule_with_aliases(db, wanted)
+    in_force = _matcher_with_aliases(db, wanted)
     if _judge_sessions(db, in_force, due):
         review_notes(db)
     _judge_notes(db, in_force, column(db, "SELECT document_id FROM exclusions_due"))
@@ -92,13 +92,13 @@ def stored(db: Connection) -> tuple[list[str], list[int]]:
     return column(db, conversations), column(db, "SELECT id FROM notes WHERE is_excluded")
 
 
-def _rule_with_aliases(db: Connection, wanted: list[str]) -> ExclusionRule:
+def _matcher_with_aliases(db: Connection, wanted: list[str]) -> ExclusionMatcher:
     """A pattern that names a project covers it under every key that it has had."""
-    written = ExclusionRule(wanted)
+    written = ExclusionMatcher(wanted)
     if not written:
         return written
     named = {key for key, name in projects.names(db) if written.covers_project(key, name, None)}
-    return ExclusionRule([*wanted, *projects.keys_of(db, *named)])
+    return ExclusionMatcher([*wanted, *projects.keys_of(db, *named)])
 
 
 def _wanted(db: Connection, config: Config) -> list[str]:
@@ -124,7 +124,7 @@ def _adopt(db: Connection, wanted: list[str]) -> None:
     db.execute(f"DELETE {left_out}", (REASON,))
 
 
-def _judge_sessions(db: Connection, in_force: ExclusionRule, documents: list[int]) -> bool:
+def _judge_sessions(db: Connection, in_force: ExclusionMatcher, documents: list[int]) -> bool:
     """Returns whether any of them became excluded, or stopped being so."""
     families = f"""SELECT id, ifnull(conversation_id, id), project_key, project_name, cwd
         FROM sessions WHERE id {_AMONG}
@@ -141,7 +141,7 @@ def _judge_sessions(db: Connection, in_force: ExclusionRule, documents: list[int
     return _mark(db, "sessions", verdicts)
 
 
-def _judge_notes(db: Connection, in_force: ExclusionRule, documents: list[int]) -> None:
+def _judge_notes(db: Connection, in_force: ExclusionMatcher, documents: list[int]) -> None:
     select = f"""WITH barred AS (
             SELECT uid FROM sessions WHERE is_excluded
             UNION SELECT uid FROM tombstones WHERE kind = 'excluded'

@@ -108,7 +108,9 @@ def merge(db: Connection, arrival: Arrival, received: Received, _: str) -> bool:
     run, session, uid = received.run, received.session, received.session.id
     own = "SELECT 1 FROM sessions WHERE uid = ? AND file_path IS NOT '' AND message_count"
     project = projects.Project(arrival.entry.project, label(run.project_name) or "")
-    if one(db, own, uid) or keeps_out(db, exclusions.rule(db), session, project, received.folders):
+    if one(db, own, uid) or keeps_out(
+        db, exclusions.matcher(db), session, project, received.folders
+    ):
         return False
     id = one(db, "SELECT id FROM sessions WHERE uid = ?", uid) or sessions.create(
         db, uid, run.source

@@ -15,7 +15,7 @@ from msgspec import json
 from crystal_mcp import redact
 from crystal_mcp.notes import reading, writing
 from crystal_mcp.notes.content import Stored, map_text
-from crystal_mcp.store import leaks, unscrubbed
+from crystal_mcp.store import leaks, remnants
 from crystal_mcp.store.db import Connection, one
 from crystal_mcp.store.leaks import MARKER, Mask
 from crystal_mcp.sync.entries import Arrival, Entry
@@ -73,7 +73,7 @@ def take_masked(db: Connection, uuid: str, stamp: str, revision: Revision) -> bo
 
     writing.rewrite_history(db, note, inherit, range(1 if is_theirs else number, last + 1))
     writing.drop_unused_tags(db)
-    unscrubbed.add(db)
+    remnants.queue_scrub(db)
     return True
 
 

@@ -8,7 +8,7 @@ from uuid import NAMESPACE_URL, uuid5
 from crystal_mcp.errors import CrystalError
 from crystal_mcp.forgetting import choosing, continuing, erasing
 from crystal_mcp.notes import removal, writing
-from crystal_mcp.store import projects, tombstones, unscrubbed
+from crystal_mcp.store import projects, remnants, tombstones
 from crystal_mcp.store.conversations import holding
 from crystal_mcp.store.db import Connection, column, fact, one, rows, set_fact
 from crystal_mcp.store.leaks import MARKER
@@ -146,7 +146,7 @@ def _is_masked_anew(db: Connection, arrival: Arrival, held: Any, me: str) -> boo
     if MARKER not in entry.body or me == entry.owner == arrival.author:
         return False
     if entry.kind == "relation":  # merging has replaced it
-        unscrubbed.add(db)
+        remnants.queue_scrub(db)
     return entry.kind == "note" and masking.take_masked(db, held.uuid, entry.part, held.revision)
 
 

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 from inline_snapshot import snapshot
 
 from crystal_mcp.extract import running
-from crystal_mcp.extract.lessons import rules
+from crystal_mcp.extract.lessons import finder
 from crystal_mcp.interfaces.demo.transcripts import ClaudeSession, CodexSession
 from crystal_mcp.models.sync import Choice
 from crystal_mcp.notes import writing
@@ -67,7 +67,7 @@ async def test_a_diagnosed_cause_becomes_a_note_with_its_evidence(crystal, home,
     ],
 )  # fmt: skip
 def test_what_lasts_is_a_lesson(kind, reply):
-    assert kinds(rules.in_reply(reply)) == [kind]
+    assert kinds(finder.in_reply(reply)) == [kind]
 
 
 @pytest.mark.parametrize(
@@ -88,7 +88,7 @@ def test_what_lasts_is_a_lesson(kind, reply):
     ],
 )
 def test_a_guess_a_quotation_or_a_chore_is_none(reply):
-    assert kinds(rules.in_reply(reply)) == []
+    assert kinds(finder.in_reply(reply)) == []
 
 
 @pytest.mark.parametrize(
@@ -110,7 +110,7 @@ def test_a_guess_a_quotation_or_a_chore_is_none(reply):
     ],
 )
 def test_a_correction_is_kept_and_steering_is_not(prompt, is_lesson):
-    assert kinds(rules.in_prompt(prompt, is_refusal=True)) == ["correction"] * is_lesson
+    assert kinds(finder.in_prompt(prompt, is_refusal=True)) == ["correction"] * is_lesson
 
 
 async def test_a_title_says_the_lesson_and_not_the_scene(crystal, home):
@@ -161,7 +161,7 @@ async def test_a_plan_in_a_reply_counts_once_it_is_approved(crystal, home, answe
 def test_a_plan_in_chinese_gives_its_reason():
     plan = "# 计划：把发票移到后台队列\n\n## 背景\n\n"
     plan += "大订单的发票在请求里生成会失败，因为网关三十秒后就会断开连接。"
-    assert [lesson.remedy for lesson in rules.in_plan(plan)] == ["把发票移到后台队列"]
+    assert [lesson.remedy for lesson in finder.in_plan(plan)] == ["把发票移到后台队列"]
 
 
 @pytest.mark.parametrize(("exit_code", "count"), [(0, 1), (1, 0)])
@@ -259,7 +259,11 @@ PIECES = [
 
 @given(st.lists(st.sampled_from(PIECES) | st.text(max_size=5), max_size=30).map(" ".join))
 def test_any_text_gives_only_lessons_with_a_claim(text):
-    found = [*rules.in_plan(text), *rules.in_commit(text), *rules.in_prompt(text, is_refusal=True)]
+    found = [
+        *finder.in_plan(text),
+        *finder.in_commit(text),
+        *finder.in_prompt(text, is_refusal=True),
+    ]
     assert all(lesson.claim.strip() and len(lesson.text) <= 1400 for lesson in found)
 
 
@@ -269,12 +273,12 @@ def test_a_summary_gives_a_reasoned_choice_under_any_heading():
         "the web process in the middle of a batch."
     )
     summary = f"The user asked for reminders:\n- {choice}\n- Reminders should be sent daily."
-    assert [lesson.text for lesson in rules.in_summary(summary)] == [choice]
+    assert [lesson.text for lesson in finder.in_summary(summary)] == [choice]
 
 
 def test_one_harm_is_enough_where_a_plan_or_a_commit_states_its_problem():
     harm = "the installer overwrites the hooks that a user already has, without a warning."
     change = "The installer lists each hook that it skipped, with its path and its size."
-    assert kinds(rules.in_plan(f"# Chain the hooks\n\n## Context\n\nToday {harm}")) == ["plan"]
-    assert kinds(rules.in_commit(f"Chain the hooks\n\nPreviously, {harm}")) == ["plan"]
-    assert kinds(rules.in_commit(f"Chain the hooks\n\n{change}")) == []
+    assert kinds(finder.in_plan(f"# Chain the hooks\n\n## Context\n\nToday {harm}")) == ["plan"]
+    assert kinds(finder.in_commit(f"Chain the hooks\n\nPreviously, {harm}")) == ["plan"]
+    assert kinds(finder.in_commit(f"Chain the hooks\n\n{change}")) == []

@@ -19,7 +19,7 @@ from crystal_mcp.interfaces.demo.transcripts import ClaudeSession, CodexSession
 from crystal_mcp.maintenance import backups
 from crystal_mcp.maintenance.repair import restoring
 from crystal_mcp.sources import source_named
-from crystal_mcp.store import unscrubbed
+from crystal_mcp.store import remnants
 from crystal_mcp.store.db import connect, one, transaction
 from crystal_mcp.store.leaks import MARKER
 from tests.helpers.forgetting import PADDING, WORDS, forget, telling
@@ -115,7 +115,7 @@ async def test_servers_that_have_the_store_open_neither_keep_nor_find_it(crystal
         note = await create(crystal, WORDS[0])
         assert cli("forget", "--note", note, "--yes")["scrubbed"] is False
         with closing(connect(crystal.config.folder)) as db:
-            wait_until(lambda: not unscrubbed.first(db))
+            wait_until(lambda: not remnants.next_scrub_step(db))
         assert traces(crystal, *WORDS) == set()
 
 
@@ -129,7 +129,7 @@ async def test_the_leader_scrubs_after_a_delete_through_the_dashboard(crystal):
     assert traces(crystal, WORDS[0])
     with Server() as server, closing(connect(crystal.config.folder)) as db:
         server.open()
-        await asyncio.to_thread(wait_until, lambda: not unscrubbed.first(db))
+        await asyncio.to_thread(wait_until, lambda: not remnants.next_scrub_step(db))
     assert traces(crystal, WORDS[0]) == set()
 
 

@@ -7,7 +7,7 @@ import pytest
 from crystal_mcp.config import Config
 from crystal_mcp.ingest import job
 from crystal_mcp.interfaces.demo.transcripts import ClaudeSession, CodexSession
-from crystal_mcp.store.exclusion_rule import ExclusionRule
+from crystal_mcp.store.exclusion_patterns import ExclusionMatcher
 from tests.helpers.related import subagent_of
 from tests.helpers.repositories import git
 from tests.helpers.stored import archived, found, listed, texts
@@ -40,7 +40,7 @@ async def acme(crystal, home):
 )
 def test_a_pattern_covers_its_folder_however_either_is_written(pattern, folder, is_covered):
     name = folder.rpartition("/")[2]
-    assert ExclusionRule([pattern]).covers_project("cwd:1", name, folder) == is_covered
+    assert ExclusionMatcher([pattern]).covers_project("cwd:1", name, folder) == is_covered
 
 
 @pytest.mark.parametrize(

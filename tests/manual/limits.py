@@ -4,7 +4,7 @@ from crystal_mcp.api import limits, overview
 from crystal_mcp.api import memory as recall
 from crystal_mcp.config import Settings
 from crystal_mcp.extract import commands
-from crystal_mcp.extract.lessons import passages
+from crystal_mcp.extract.lessons import markdown
 from crystal_mcp.extract.summaries import runner
 from crystal_mcp.ingest import extraction
 from crystal_mcp.interfaces.clients import events, hook
@@ -22,7 +22,7 @@ from crystal_mcp.search import query
 from crystal_mcp.search.embedding import embedder, local, vectors
 from crystal_mcp.sources.exports import archive, stream
 from crystal_mcp.sources.reading import jsonl, outputs
-from crystal_mcp.store import db, digests, encoding, exclusion_rule
+from crystal_mcp.store import db, digests, encoding, exclusion_patterns
 from crystal_mcp.store.projects import listing
 from crystal_mcp.text import needles, terms
 from tests.manual import page, table
@@ -97,7 +97,7 @@ SECTIONS = {
             f"{extraction.AFTER_IMPORT:,}",
             "A server or `crystal embed` does the rest",
         ),
-        ("A message read for lessons", characters(passages.LONGEST_TEXT), "Its start is read"),
+        ("A message read for lessons", characters(markdown.LONGEST_TEXT), "Its start is read"),
         ("Lines in one [`crystal why`](why-and-how.md)", f"{why.MOST_LINES:,}", REFUSED),
         ("A command that `crystal how` offers", characters(commands.LONGEST), "It is left out"),
         ("A note", characters(content.LARGEST), REFUSED),
@@ -112,7 +112,8 @@ SECTIONS = {
         ),
         (
             "The search for repositories and links in an excluded folder",
-            f"{exclusion_rule.SEARCH_DEPTH} levels, {exclusion_rule.SEARCH_FOLDERS} folders",
+            f"{exclusion_patterns.SEARCH_DEPTH} levels, "
+            f"{exclusion_patterns.SEARCH_FOLDERS} folders",
             "A clone or a link's target elsewhere needs its own pattern",
         ),
         (

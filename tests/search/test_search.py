@@ -274,7 +274,7 @@ async def test_a_rare_name_is_found_without_its_common_parts(crystal, home, monk
 def test_signs_agree_however_the_vectors_arrive(seed, at_once, a_block):
     chance = np.random.default_rng(seed)
     stored, query = chance.integers(-9, 9, (60, 70), np.int8), chance.integers(-9, 9, 70, np.int8)
-    db, signs = apsw.Connection(":memory:"), nearest.Signs()
+    db, signs = apsw.Connection(":memory:"), nearest.VectorSigns()
     db.execute("CREATE TABLE facts (name, value)")
     db.execute("CREATE TABLE vectors (id INTEGER PRIMARY KEY, passage_id, vector)")
     with patch.multiple(nearest, ROWS_AT_ONCE=at_once, ROWS_A_BLOCK=a_block):

@@ -13,7 +13,7 @@ from crystal_mcp.memory import checkout
 from crystal_mcp.memory.location import ProjectLocation
 from crystal_mcp.projects import identify, paths
 from crystal_mcp.redact import keywords
-from crystal_mcp.store.exclusion_rule import ExclusionRule
+from crystal_mcp.store.exclusion_patterns import ExclusionMatcher
 from crystal_mcp.text import times
 
 
@@ -37,8 +37,8 @@ def test_an_editor_on_the_windows_side_of_wsl_means_the_same(recorded, tmp_path,
     recorded = recorded.format(shop)
 
     assert identify(recorded) == identify(str(shop))
-    assert ExclusionRule([str(shop.parent)]).covers_visit(recorded)
-    assert not ExclusionRule([str(shop.parent / "blog")]).covers_visit(recorded)
+    assert ExclusionMatcher([str(shop.parent)]).covers_visit(recorded)
+    assert not ExclusionMatcher([str(shop.parent / "blog")]).covers_visit(recorded)
 
 
 def test_a_time_that_windows_cannot_show_counts_as_none():

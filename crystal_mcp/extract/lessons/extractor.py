@@ -6,8 +6,8 @@ from itertools import islice
 
 from crystal_mcp.extract.base import StoredMessage, StoredSession
 from crystal_mcp.extract.findings import Finding, NoteExtractor
-from crystal_mcp.extract.lessons import links, rules
-from crystal_mcp.extract.lessons.sentences import Lesson, headline
+from crystal_mcp.extract.lessons import finder, links
+from crystal_mcp.extract.lessons.sentences import LessonDraft, headline
 from crystal_mcp.models.notes import Content, Evidence
 from crystal_mcp.sources.base import COMPACTION, PLAN
 from crystal_mcp.store import outside
@@ -88,7 +88,7 @@ def _rank(content: Content) -> tuple[bool, bool]:
 
 def _lessons_in(
     messages: Sequence[StoredMessage], first: int
-) -> Iterator[tuple[StoredMessage, Lesson]]:
+) -> Iterator[tuple[StoredMessage, LessonDraft]]:
     succeeded = {
         m.call for m in messages if m.role == "tool_result" and not (m.failed or m.exit_code)
     }
@@ -96,21 +96,21 @@ def _lessons_in(
     for previous, message, following in neighbours:
         if message.position < first:
             continue
-        lessons: Iterator[Lesson] = iter(())
+        lessons: Iterator[LessonDraft] = iter(())
         if _is_approved_plan(message, following):
-            lessons = rules.in_plan(message.text)
+            lessons = finder.in_plan(message.text)
         elif message.role == "assistant":
             is_mid_work = bool(following and following.role == "tool_call")
-            lessons = rules.in_reply(message.text, is_mid_work=is_mid_work)
+            lessons = finder.in_reply(message.text, is_mid_work=is_mid_work)
         elif message.tool == COMPACTION:
-            lessons = rules.in_summary(message.text)
+            lessons = finder.in_summary(message.text)
         elif message.role == "user":
             is_refusal = bool(previous and previous.role == "tool_result" and previous.failed)
-            lessons = rules.in_prompt(message.text, is_refusal=is_refusal)
+            lessons = finder.in_prompt(message.text, is_refusal=is_refusal)
         elif (
             message.role == "tool_call" and message.action == "shell" and message.call in succeeded
         ):
-            lessons = rules.in_commit(shell.commit_message(message.text) or "")
+            lessons = finder.in_commit(shell.commit_message(message.text) or "")
         for lesson in islice(lessons, MOST_FROM_A_MESSAGE):
             yield message, lesson
 
@@ -124,7 +124,7 @@ def _is_approved_plan(message: StoredMessage, following: StoredMessage | None) -
     return message.role == "context" and message.tool == PLAN
 
 
-def _finding(session: StoredSession, message: StoredMessage, lesson: Lesson) -> Finding:
+def _finding(session: StoredSession, message: StoredMessage, lesson: LessonDraft) -> Finding:
     content = Content(
         title=_title(headline(lesson)),
         summary=lesson.text,

@@ -7,7 +7,7 @@ from itertools import takewhile
 from typing import Literal
 
 from crystal_mcp.extract.lessons import cues
-from crystal_mcp.extract.lessons.passages import Passage
+from crystal_mcp.extract.lessons.markdown import Block
 from crystal_mcp.text.wording.prose import size
 
 # In letters, of which a Chinese character is worth three.
@@ -28,7 +28,7 @@ _LINE_NUMBERS = re.compile(
 
 
 @dataclass(frozen=True)
-class Lesson:
+class LessonDraft:
     kind: Literal["cause", "decision", "pitfall", "plan", "correction"]
     claim: str
     """The one sentence that says it."""
@@ -48,13 +48,13 @@ def count(text: str, *wordings: re.Pattern[str]) -> int:
     return sum(bool(wording.search(text)) for wording in wordings)
 
 
-def with_context(passage: Passage, number: int) -> list[str]:
-    """From the sentence that `number` leans on. That may be its heading, but no other passage."""
-    sentences = passage.sentences
+def with_context(block: Block, number: int) -> list[str]:
+    """From the sentence that `number` leans on. That may be its heading, but no other block."""
+    sentences = block.sentences
     while number >= 0 and cues.REFERS_BACK.match(sentences[number]):
         number -= 1
     if number < 0:
-        heading = re.sub(r"^\d+\. ", "", passage.heading)
+        heading = re.sub(r"^\d+\. ", "", block.heading)
         return [f"{heading}.", *sentences] if size(heading) >= SHORTEST_HEADING else []
     while size(sentences[number]) < SHORTEST_CLAIM and number + 1 < len(sentences):
         if names(sentences[number]) or cues.REFERS_BACK.match(sentences[number + 1]):
@@ -92,7 +92,7 @@ def joined(sentences: Iterable[str]) -> str:
     return text[: 2 * LONGEST_LESSON]
 
 
-def headline(lesson: Lesson) -> str:
+def headline(lesson: LessonDraft) -> str:
     """Its claim, unless that only sets the scene and a later sentence stands alone."""
 
     def weight(sentence: str) -> int:
@@ -102,7 +102,7 @@ def headline(lesson: Lesson) -> str:
         return lesson.claim
     later = [
         sentence
-        for sentence in Passage("", "", lesson.text).sentences
+        for sentence in Block("", "", lesson.text).sentences
         if SHORTEST_CLAIM <= size(sentence) <= LONGEST_HEADLINE
         and not cues.REFERS_BACK.match(sentence)
         and weight(sentence) > 1

@@ -19,7 +19,7 @@ from crystal_mcp.llm.providers import PROVIDERS, check_settings, model_name
 from crystal_mcp.maintenance import backups
 from crystal_mcp.models import Dashboard, Status, Vectors
 from crystal_mcp.search.embedding import local
-from crystal_mcp.store import integrity, unscrubbed
+from crystal_mcp.store import integrity, remnants
 from crystal_mcp.store.db import FILE_NAME
 from crystal_mcp.system import channel, pauses
 from crystal_mcp.text import times
@@ -108,7 +108,7 @@ async def store(crystal: Crystal, status: Status) -> AsyncIterator[Finding]:
     yield Finding("Store", "ok", held)
     if status.indexing and not status.server:
         yield Finding("Store", "warning", "An import is unfinished.", "Run `crystal import`.")
-    if await crystal.store.read(unscrubbed.first) is not None:
+    if await crystal.store.read(remnants.next_scrub_step) is not None:
         detail = "Forgotten or redacted text is still in the store's files."
         yield Finding("Store", "warning", detail, "Run `crystal forget`.")
 

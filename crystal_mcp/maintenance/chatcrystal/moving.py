@@ -17,7 +17,7 @@ from crystal_mcp.notes import relations, writing
 from crystal_mcp.store import leaks, tombstones
 from crystal_mcp.store.conversations import holding
 from crystal_mcp.store.db import Connection, connect, one, transaction
-from crystal_mcp.store.exclusion_rule import ExclusionRule
+from crystal_mcp.store.exclusion_patterns import ExclusionMatcher
 from crystal_mcp.store.projects import catch_up, links
 from crystal_mcp.text import times
 from crystal_mcp.text.values import as_text
@@ -28,7 +28,7 @@ EXCLUDED, DAMAGED, ORPHANED = "excluded", "empty or damaged", "orphaned"
 
 def move(file: Path, config: Config) -> dict[str, dict[str, int]]:
     with reading.opened(file) as old, closing(connect(config.folder, bulk=True)) as db:
-        mover = _Mover(old, db, ExclusionRule(config.load().excluded_projects))
+        mover = _Mover(old, db, ExclusionMatcher(config.load().excluded_projects))
         steps = {
             "conversations": (
                 [c for c in mover.conversations.values() if not reading.is_placeholder(c)],
@@ -57,7 +57,7 @@ def move(file: Path, config: Config) -> dict[str, dict[str, int]]:
 class _Mover:
     """Each step takes one row, and says what became of it."""
 
-    def __init__(self, old: Database, db: Connection, excluded: ExclusionRule) -> None:
+    def __init__(self, old: Database, db: Connection, excluded: ExclusionMatcher) -> None:
         self._old, self._db, self._excluded = old, db, excluded
         self.conversations = {row["id"]: row for row in old.rows("conversations")}
         self._tag_names = {row["id"]: as_text(row["name"]) for row in old.rows("tags")}

@@ -104,7 +104,7 @@ def hashed_run_key(key: str) -> str:
 def _store(
     db: Connection, request: Request, where: ProjectLocation, session: str | None
 ) -> _Outcome:
-    if exclusions.rule(db).covers_project(where.key, where.name, where.folder):
+    if exclusions.matcher(db).covers_project(where.key, where.name, where.folder):
         return "skipped", "excluded-project", None
     if _lacks(request):
         return "skipped", "low-signal", None

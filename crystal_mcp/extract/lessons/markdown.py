@@ -1,4 +1,4 @@
-"""Reads Markdown as passages: a paragraph or a list item, with the heading and label above it."""
+"""Reads Markdown as blocks: a paragraph or a list item, with the heading and label above it."""
 
 import re
 from collections.abc import Iterator
@@ -21,14 +21,14 @@ _CODE = "\0"
 
 
 @dataclass
-class Passage:
+class Block:
     heading: str
     label: str
     """Such as `Root cause`, in bold or before a colon."""
     text: str
     is_item: bool = False
     introduction: str = ""
-    """The line that introduces its list. That line's passage has it among its `items` too."""
+    """The line that introduces its list. That line's block has it among its `items` too."""
     items: list[str] = field(default_factory=list)
     """The list that its closing colon introduces."""
 
@@ -47,9 +47,9 @@ class Passage:
         return sentences
 
 
-def passages(markdown: str) -> list[Passage]:
+def blocks(markdown: str) -> list[Block]:
     """Code, tables and quotations are left out, since they are not the writer's own sentences."""
-    found: list[Passage] = []
+    found: list[Block] = []
     heading, introduces = "", None
     for line in _lines(markdown):
         title = _HEADING.match(line)
@@ -62,15 +62,13 @@ def passages(markdown: str) -> list[Passage]:
             line = line[item.end() :] if item else line
             label = _LABEL.match(line) or _PLAIN_LABEL.match(line)
             name = _plain(label[label.lastindex or 1]) if label else ""
-            passage = Passage(
-                heading, name, _plain(line[label.end() :] if label else line), bool(item)
-            )
-            found.append(passage)
+            block = Block(heading, name, _plain(line[label.end() :] if label else line), bool(item))
+            found.append(block)
             if item and introduces:
                 introduces.items.append(_plain(line))
-                passage.introduction = introduces.text or introduces.label
+                block.introduction = introduces.text or introduces.label
             else:
-                introduces = passage if line.rstrip("*").endswith((":", "：")) else None
+                introduces = block if line.rstrip("*").endswith((":", "：")) else None
     return found
 
 

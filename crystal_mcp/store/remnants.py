@@ -18,18 +18,18 @@ STEPS: tuple[Step, ...] = get_args(Step)
 CopyKind = Literal["backups", "exports"]
 
 
-def add(db: Connection, *, text: bool = False) -> None:
+def queue_scrub(db: Connection, *, text: bool = False) -> None:
     steps = [(step,) for step in STEPS if text or step != "text"]
     db.executemany("REPLACE INTO unscrubbed (step) VALUES (?)", steps)
 
 
-def first(db: Connection) -> tuple[Step, int] | None:
-    """With the number to give to `done`. Each step leaves work for the later ones."""
+def next_scrub_step(db: Connection) -> tuple[Step, int] | None:
+    """With the number to give to `finish_scrub_step`. Each step leaves work for the later ones."""
     due = dict(rows(db, "SELECT step, number FROM unscrubbed"))
     return next(((step, due[step]) for step in STEPS if step in due), None)
 
 
-def done(db: Connection, number: int) -> None:
+def finish_scrub_step(db: Connection, number: int) -> None:
     db.execute("DELETE FROM unscrubbed WHERE number = ?", (number,))
 
 

@@ -35,7 +35,7 @@ class _Contents(NamedTuple):
     real_folders: set[str]
 
 
-class ExclusionRule:
+class ExclusionMatcher:
     """Remembers what it has seen on disk, so make a new one for each piece of work."""
 
     def __init__(self, patterns: Sequence[str]) -> None:
