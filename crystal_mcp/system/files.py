@@ -12,6 +12,8 @@ PREFIX = "CRYSTAL_"
 """Of each variable that crystal reads."""
 PRIVATE = 0o600
 ABANDONED_SECONDS = 3600
+# Windows replaces no file while it is open, as it is for a moment when another process reads it.
+REPLACE_PAUSES = (0.01, 0.05, 0.2, 0.5) if os.name == "nt" else ()
 
 
 def expanded(path: Path | str) -> Path:
@@ -66,9 +68,18 @@ def draft_of(file: Path) -> Iterator[Path]:
     draft.touch(PRIVATE, exist_ok=False)
     try:
         yield draft
-        draft.replace(file)
+        _replace(draft, file)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _replace(draft: Path, file: Path) -> None:
+    for pause in REPLACE_PAUSES:
+        with suppress(PermissionError):
+            draft.replace(file)
+            return
+        time.sleep(pause)
+    draft.replace(file)
 
 
 def sweep(folder: Path) -> None:

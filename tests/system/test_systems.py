@@ -14,6 +14,7 @@ from crystal_mcp.memory.location import ProjectLocation
 from crystal_mcp.projects import identify, paths
 from crystal_mcp.redact import keywords
 from crystal_mcp.store.exclusion_patterns import ExclusionMatcher
+from crystal_mcp.system import files
 from crystal_mcp.text import times
 
 
@@ -39,6 +40,16 @@ def test_an_editor_on_the_windows_side_of_wsl_means_the_same(recorded, tmp_path,
     assert identify(recorded) == identify(str(shop))
     assert ExclusionMatcher([str(shop.parent)]).covers_visit(recorded)
     assert not ExclusionMatcher([str(shop.parent / "blog")]).covers_visit(recorded)
+
+
+def test_a_file_is_replaced_once_its_reader_is_done(tmp_path, monkeypatch):
+    file = tmp_path / "config.json"
+    file.write_bytes(b"old")
+    with file.open("rb") as reader:
+        monkeypatch.setattr(files.time, "sleep", lambda _: reader.close())
+        files.replace_file(file, b"new")
+
+    assert file.read_bytes() == b"new"
 
 
 def test_a_time_that_windows_cannot_show_counts_as_none():
