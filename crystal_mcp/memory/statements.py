@@ -97,9 +97,9 @@ class Statement:
 
     def reverses(self, earlier: "Statement") -> bool:
         """Whether this, being later and on the same matter, seems to take `earlier` back."""
-        if len(self.terms & earlier.terms) < 2 or self.likeness(earlier) < RELATED:
+        if not self.is_later_than(earlier) or self.likeness(earlier) < RELATED:
             return False
-        if not self.is_later_than(earlier):
+        if len(self.terms & earlier.terms) < 2:
             return False
         if self.speaker == "summary" or _QUESTION.search(self.text + earlier.text):
             return False
