@@ -111,7 +111,7 @@ def why(found: Why) -> Reply:
         "notice": found.notice,
     }
     notices = [PAST] if found.notes or found.conversations else []
-    if any(each.outside_text for each in (*found.notes, *found.conversations)):
+    if _warning_for(found.notes) or any(touch.outside_text for touch in found.conversations):
         notices.append(OUTSIDE)
     return of(_filled(answer), *notices)
 
