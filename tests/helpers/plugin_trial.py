@@ -70,9 +70,8 @@ def main(tools, programs, home, clone, uv_cache):
     # A session of one turn would end before the first start has installed the dependencies.
     claude.env |= {"MCP_CONNECTION_NONBLOCKING": "0", "MCP_CONNECT_TIMEOUT_MS": "120000"}
     patient = ["-c", "mcp_optional_startup_grace_ms=120000"]
-    report["codex_first"] = turn(codex, "exec", *patient, PROMPT)
-    report["claude"] = turn(claude, "-p", PROMPT, "--allowedTools", "mcp__plugin_crystal_crystal")
     report["codex"] = turn(codex, "exec", *patient, PROMPT)
+    report["claude"] = turn(claude, "-p", PROMPT, "--allowedTools", "mcp__plugin_crystal_crystal")
     report["setup"] = crystal("setup", "--yes", "--no-ollama", "--no-import")
     report["doctor"] = crystal("doctor")
     print(json.dumps(report))

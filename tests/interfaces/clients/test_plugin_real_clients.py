@@ -12,7 +12,7 @@ from tests.conftest import MACHINE
 from tests.helpers import plugin_trial
 from tests.helpers.setup_trial import NO_RETRY
 
-HOOK_OPENING = "crystal remembers past work on this project"
+HOOK_OPENING = "crystal found past work that may apply"
 
 
 @pytest.fixture(scope="module")
@@ -28,7 +28,7 @@ def trial(shared, tmp_path_factory):
         "UV_PROJECT_ENVIRONMENT": str(scratch / "unused"),
         "UV_LINK_MODE": "symlink",
     }
-    sync = ["sync", "--frozen", "--no-dev", "--no-install-project", "--no-compile-bytecode"]
+    sync = ["sync", "-q", "--frozen", "--no-dev", "--no-install-project", "--no-compile-bytecode"]
     subprocess.run([find_uv_bin(), *sync, "-p", sys.executable], cwd=clone, env=online, check=True)
     cache = subprocess.check_output([find_uv_bin(), "cache", "dir"], env=online, text=True).strip()
 
@@ -38,13 +38,13 @@ def trial(shared, tmp_path_factory):
     return json.loads(subprocess.check_output(command, env=env, timeout=600))
 
 
-def test_both_clients_install_it_and_get_the_lesson_the_skills_and_the_brief(trial, home):
+def test_both_clients_install_it_and_get_the_lesson_the_skills_and_the_hooks(trial, home):
     """One test, since each worker that took a part of it would run the trial again."""
-    for client in "codex_first", "claude", "codex":
+    for client in "codex", "claude":
         # The call names no folder, and Claude Code has not searched for the tool.
         assert NO_RETRY in trial[client]["answers"][0]
         assert all(skill.name in trial[client]["sent"] for skill in skills.folders(home))
-    assert HOOK_OPENING in trial["claude"]["sent"] and HOOK_OPENING in trial["codex"]["sent"]
+        assert HOOK_OPENING in trial[client]["sent"]
 
     assert [place["parts"] for place in trial["setup"]["places"]] == [["plug-in"]]
     states = {finding["subject"]: finding["state"] for finding in trial["doctor"]["findings"]}
