@@ -23,8 +23,10 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 @dataclass
 class Printed:
-    """The outcome of a command that the leader runs for a process with no terminal."""
+    """The outcome of a command that the leader runs for another process."""
 
+    columns: int = 0
+    """Of that one's terminal. With none, results are JSON."""
     stdout: str = ""
     stderr: str = ""
     exit_code: int = 0
@@ -103,8 +105,9 @@ def collected_output() -> Iterator[Printed]:
 
 
 def for_people() -> bool:
-    if _collecting.get():
-        return False
+    printed = _collecting.get()
+    if printed:
+        return printed.columns > 0
     return sys.stdout.isatty() and not click.get_current_context().meta.get("json")
 
 
@@ -120,12 +123,17 @@ def can_ask() -> bool:
 
 def present(data: object, draw: Callable[[Any], None]) -> None:
     """On a terminal, `draw` gets the `views` package, which is too slow to load for a pipe."""
-    if for_people():
-        from crystal_mcp.interfaces.cli import views
-
-        draw(views)
-    else:
+    if not for_people():
         print_json(data)
+        return
+    from crystal_mcp.interfaces.cli import views
+    from crystal_mcp.interfaces.cli.views.drawing import for_another_terminal
+
+    printed = _collecting.get()
+    if printed:
+        printed.stdout += for_another_terminal(lambda: draw(views), printed.columns)
+    else:
+        draw(views)
 
 
 def present_line(data: object, line: str) -> None:
@@ -181,11 +189,12 @@ def print_json(data: object) -> None:
 
 def notify(notice: str) -> None:
     """Say something on standard error, where it cannot spoil piped JSON."""
-    printed = _collecting.get()
+    plain, printed = harmless(notice), _collecting.get()
+    coloured = click.style(plain, fg="yellow")
     if printed:
-        printed.stderr += harmless(notice) + "\n"
+        printed.stderr += (coloured if printed.columns else plain) + "\n"
     else:
-        click.secho(harmless(notice), err=True, fg="yellow")
+        click.echo(coloured, err=True)
 
 
 def error_line(error: Exception) -> str:

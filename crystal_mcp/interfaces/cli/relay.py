@@ -22,27 +22,36 @@ from crystal_mcp.system.channel import Operation
 COMMANDS = {"search": search, "import": import_}
 # They give `~` and dates their meaning.
 _MUST_MATCH = ("HOME", "USERPROFILE", "TZ")
+_CHANGE_THE_DRAWING = {"NO_COLOR", "FORCE_COLOR", "TTY_COMPATIBLE"}
 
 
 def operations(crystal: Crystal) -> dict[str, Operation]:
     async def answer_hook(event: str) -> str:
         return await hook.reply(event, crystal.memory.advise)
 
-    async def run_command(arguments: list[str], variables: dict[str, str]) -> Printed | None:
+    async def run_command(
+        arguments: list[str], variables: dict[str, str], columns: int = 0
+    ) -> Printed | None:
         name, *rest = arguments
         if {"-h", "--help"} & set(rest) or not _acts_alike(name, crystal.config, variables):
             return None
-        return await _run(crystal, COMMANDS[name], rest)
+        if columns and not _is_ordinary_terminal(variables):
+            return None
+        return await _run(crystal, COMMANDS[name], rest, columns)
 
     return {"hook": answer_hook, "command": run_command}
 
 
-async def _run(crystal: Crystal, command: click.Command, arguments: list[str]) -> Printed | None:
+async def _run(
+    crystal: Crystal, command: click.Command, arguments: list[str], columns: int
+) -> Printed | None:
     with collected_output() as printed:
         try:
-            options = command.make_context(command.name, arguments, help_option_names=[]).params
+            context = command.make_context(command.name, arguments, help_option_names=[])
         except click.ClickException:
             return None
+        options = context.params
+        printed.columns = 0 if context.meta.get("json") else columns
         reads_stdin = options.get("query") in ((), ("-",))
         if reads_stdin or options.get("path"):
             return None
@@ -53,6 +62,11 @@ async def _run(crystal: Crystal, command: click.Command, arguments: list[str]) -
             printed.stderr += error_line(error) + "\n"
             printed.exit_code = 1
     return printed
+
+
+def _is_ordinary_terminal(variables: Mapping[str, str]) -> bool:
+    is_dumb = variables.get("TERM", "").lower() in ("dumb", "unknown")
+    return not (is_dumb or _CHANGE_THE_DRAWING & variables.keys())
 
 
 def _acts_alike(command: str, ours: Config, variables: Mapping[str, str]) -> bool:

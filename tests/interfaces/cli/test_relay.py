@@ -12,6 +12,7 @@ from crystal_mcp.interfaces.cli import relay
 from crystal_mcp.interfaces.demo.transcripts import ClaudeSession
 from crystal_mcp.system import calling, channel
 from tests.helpers.remembered import SHOP, write
+from tests.helpers.terminal import terminal_output
 
 HEAVY = {"asyncio", "click", "msgspec", "apsw"}
 
@@ -109,3 +110,19 @@ async def test_a_leader_that_ends_mid_call_leaves_it_to_the_caller(leader, monke
 
     monkeypatch.setattr(leader, "search", ends)
     assert await relayed("search", "checkout") is None
+
+
+def on_a_terminal(*arguments):
+    """The lines that it is sent, and whether the process loaded the core."""
+    shown = terminal_output(sys.executable, "-X", "importtime", "-m", "crystal_mcp", *arguments)
+    lines = [line for line in shown.splitlines() if not line.startswith("import time")]
+    return lines, "asyncio" in shown
+
+
+@pytest.mark.posix
+@pytest.mark.parametrize("options", [[], ["--json"]])
+async def test_a_terminal_is_shown_the_same_with_a_leader_as_without(leader, options):
+    thin, is_heavy = await asyncio.to_thread(on_a_terminal, "search", "checkout", *options)
+    assert not is_heavy and ("\x1b[" in thin[0]) == (not options)
+    (leader.config.folder / channel.LEADER).unlink()
+    assert await asyncio.to_thread(on_a_terminal, "search", "checkout", *options) == (thin, True)

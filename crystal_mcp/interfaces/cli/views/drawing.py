@@ -1,11 +1,12 @@
 """The pieces that every view is drawn with. Stored text only ever goes through `plain`."""
 
+import io
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from typing import Any
 
-from rich import box, progress
+from rich import box, get_console, progress, reconfigure
 from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
@@ -13,7 +14,29 @@ from rich.text import Text
 from crystal_mcp.models import Page
 from crystal_mcp.text.terminal import harmless
 
-console = Console(highlight=False, markup=False, emoji=False)
+_AS_WRITTEN: dict[str, Any] = {"highlight": False, "markup": False, "emoji": False}
+
+reconfigure(**_AS_WRITTEN)
+console = get_console()
+
+
+def for_another_terminal(draw: Callable[[], None], columns: int) -> str:
+    """What `draw` would show there. The views use only the colours that every terminal has."""
+    drawn = io.StringIO()
+    reconfigure(
+        **_AS_WRITTEN,
+        file=drawn,
+        force_terminal=True,
+        color_system="standard",
+        no_color=False,
+        width=columns,
+        height=console.height,
+    )
+    try:
+        draw()
+    finally:
+        reconfigure(**_AS_WRITTEN)
+    return drawn.getvalue()
 
 
 def plain(text: object, style: str = "") -> Text:
