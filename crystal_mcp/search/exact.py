@@ -6,17 +6,19 @@ from typing import NamedTuple
 
 from crystal_mcp.search import outcomes
 from crystal_mcp.search.catalog import Ids, integers
-from crystal_mcp.search.query import Literal, Query, folded
+from crystal_mcp.search.query import Literal, Query
 from crystal_mcp.store import index
 from crystal_mcp.store.db import Connection, one
 from crystal_mcp.store.encoding import POSITION_BITS
 from crystal_mcp.store.index import Place
+from crystal_mcp.text.code.signatures import error_lines
 
 RARE = 10
 """A name or a word or two in more conversations than this is no lead."""
 MOST_HOLDERS = 200
 """Of a string that counts however common it is. The latest conversations are taken."""
 TRIES_FOR_VERBATIM = 3
+MOST_CANDIDATES = 5000
 MOST_LITERALS = 8
 GATING_TERMS = 12
 MOST_ROWS_OF_SHORT = 2000
@@ -87,38 +89,43 @@ def _occurrences(db: Connection, lead: Lead, shown_as: Ids, most: int) -> list[O
     literal = lead.literal
     found: dict[int, Occurrence] = {}
     tries_left = Counter[int]()
-    for place in _candidates(db, lead, shown_as):
-        result = int(shown_as[place.document])
-        if result in found and not tries_left[result]:
-            continue
-        occurrence = _occurrence_at(db, literal, place)
-        if not occurrence:
-            continue
-        if occurrence.is_verbatim or not literal.is_error:
-            found[result], tries_left[result] = occurrence, 0
-        elif result in found:
-            tries_left[result] -= 1
-        else:
-            found[result], tries_left[result] = occurrence, TRIES_FOR_VERBATIM
-        if len(found) == most:
-            break
+    for index_name, rows in _candidates(db, lead, shown_as):
+        misses_left = _patience(literal, is_found=any(o.is_verbatim for o in found.values()))
+        for row in rows:
+            if len(found) == most or not misses_left:
+                break
+            result = int(shown_as[row >> POSITION_BITS])
+            if result in found and not tries_left[result]:
+                continue
+            occurrence = _occurrence_at(db, literal, Place(index_name, row))
+            if not occurrence:
+                misses_left -= 1
+            elif occurrence.is_verbatim or not literal.is_error:
+                found[result], tries_left[result] = occurrence, 0
+            elif result in found:
+                tries_left[result] -= 1
+            else:
+                found[result], tries_left[result] = occurrence, TRIES_FOR_VERBATIM
     return list(found.values())
 
 
-def _candidates(db: Connection, lead: Lead, shown_as: Ids) -> Iterator[Place]:
-    """Prose and then tool output, latest first. For an error, failed calls come before both."""
-    effort = _effort(lead.literal)
-    latest: dict[str, Ids] = {}
+def _candidates(db: Connection, lead: Lead, shown_as: Ids) -> list[tuple[str, list[int]]]:
+    """Rows of prose, then of tool output, latest first. For an error, failed calls go first."""
+    literal = lead.literal
+    latest: dict[str, list[int]] = {}
     for name, rows in lead.rows.items():
         rows = rows[shown_as[rows >> POSITION_BITS] > 0]
-        if len(rows) <= effort or not _is_short(lead.literal):
-            latest[name] = rows[::-1][:effort]
-    if lead.literal.is_error and len(latest.get("output", [])):
-        failed = outcomes.have_failures(db, latest["output"])
-        yield from (Place("output", row) for row in latest["output"][failed].tolist())
-        latest["output"] = latest["output"][~failed]
-    for name, rows in latest.items():
-        yield from (Place(name, row) for row in rows.tolist())
+        if not (_is_short(literal) and len(rows) > _patience(literal, is_found=False)):
+            latest[name] = rows[::-1][:MOST_CANDIDATES].tolist()
+    if not literal.is_error:
+        return list(latest.items())
+    failed = outcomes.with_failures(db, latest["output"])
+    others = [row for row in latest["output"] if row not in failed]
+    return [
+        ("output", sorted(failed, reverse=True)),
+        ("prose", latest["prose"]),
+        ("output", others),
+    ]
 
 
 def _occurrence_at(db: Connection, literal: Literal, place: Place) -> Occurrence | None:
@@ -128,7 +135,7 @@ def _occurrence_at(db: Connection, literal: Literal, place: Place) -> Occurrence
         if literal.text in texts[position]:
             return Occurrence(literal, place, position, is_verbatim=True)
     for position in reversed(texts):
-        if literal.pattern.search(folded(texts[position])):
+        if literal.is_in(texts[position]):
             return Occurrence(literal, place, position, is_verbatim=False)
     return None
 
@@ -148,8 +155,14 @@ def _is_short(literal: Literal) -> bool:
     return len(literal.terms) < 3 and not (_is_token(literal) or _may_be_common(literal))
 
 
-def _effort(literal: Literal) -> int:
-    """How many candidates to read, at some 30 µs each. A query of two plain words gets few."""
-    if literal.kind == "quoted" or (literal.kind == "whole" and literal.is_error):
-        return 5000
-    return 400 if _is_token(literal) or _may_be_common(literal) else 40
+def _patience(literal: Literal, is_found: bool) -> int:
+    """How many candidates may be read in vain. A few plain words do not earn many."""
+    if literal.kind == "quoted":
+        return MOST_CANDIDATES
+    if literal.is_error and is_found:  # only conversations that mention it are left to find
+        return 40
+    is_plain = literal.text.replace(" ", "").isalpha() and literal.text.isascii()
+    if literal.is_error and literal.kind == "whole" and (not is_plain or error_lines(literal.text)):
+        return MOST_CANDIDATES
+    is_long = len(literal.terms) > 3 and (literal.kind == "whole" or literal.is_error)
+    return 400 if _is_token(literal) or is_long else 40

@@ -1,12 +1,8 @@
 """What came of a message: whether an error was then solved, and whether a command ever worked."""
 
-import json
 from enum import IntEnum
 
-import numpy as np
-
-from crystal_mcp.search.catalog import Ids, Mask, integers
-from crystal_mcp.store.db import Connection, column, one, rows
+from crystal_mcp.store.db import Connection, column, json_list, one, rows
 from crystal_mcp.store.encoding import LAST_POSITION, POSITION_BITS, row_id, span, unpack
 from crystal_mcp.store.index import GROUP
 
@@ -22,13 +18,13 @@ class Outcome(IntEnum):
     SOLVED = 2
 
 
-def have_failures(db: Connection, groups: Ids) -> Mask:
-    """For rows of the index of tool output, whether a call failed there."""
+def with_failures(db: Connection, groups: list[int]) -> set[int]:
+    """Of these rows of the index of tool output, those where a call failed."""
     select = f"""WITH groups AS (
             SELECT value AS id, value >> {POSITION_BITS} AS session,
                 (value & {LAST_POSITION}) * {GROUP} AS first
             FROM json_each(?)
-        ) SELECT group_concat(id) FROM groups WHERE EXISTS (
+        ) SELECT id FROM groups WHERE EXISTS (
             SELECT 1 FROM messages m WHERE failed AND m.id
                 BETWEEN (session << {POSITION_BITS}) + first
                 AND (session << {POSITION_BITS}) + first + {GROUP - 1}
@@ -36,7 +32,7 @@ def have_failures(db: Connection, groups: Ids) -> Mask:
             SELECT 1 FROM command_runs WHERE session_id = session AND NOT passed
                 AND position BETWEEN first AND first + {GROUP - 1}
         )"""
-    return np.isin(groups, integers(one(db, select, json.dumps(groups.tolist()))))
+    return set(column(db, select, json_list(groups)))
 
 
 def of_error(db: Connection, session: int, position: int) -> Outcome:
@@ -84,9 +80,10 @@ def _worked_later(
         }
         if last_passed:
             return all(last_passed.values())
+    # The plus keeps SQLite from first indexing every message by its call.
     select = f"""SELECT 1 FROM messages again CROSS JOIN messages result
         ON result.id BETWEEN again.id + 1 AND again.id + {CALL_TO_RESULT}
-            AND result.call = again.call AND NOT result.failed
+            AND +result.call = again.call AND NOT result.failed
         WHERE again.id BETWEEN ? AND ? AND again.role = 'tool_call' AND again.hidden IS NULL
             AND again.tool = ? AND again.files IS ?
             AND (again.action IS NOT 'shell' OR again.digest = ?)
@@ -99,7 +96,7 @@ def commands_at(db: Connection, uid: str, position: int) -> list[str]:
     session = one(db, "SELECT id FROM sessions WHERE uid = ?", uid)
     select = f"""SELECT command FROM messages message CROSS JOIN messages result
         ON result.id BETWEEN message.id AND message.id + {CALL_TO_RESULT}
-            AND result.call = message.call
+            AND +result.call = message.call
         CROSS JOIN command_runs run ON run.session_id = ? AND run.position = result.position
         WHERE message.id = ? AND message.action = 'shell'"""
     return column(db, select, session, row_id(session, position))
@@ -108,4 +105,4 @@ def commands_at(db: Connection, uid: str, position: int) -> list[str]:
 def ever_passed(db: Connection, commands: list[str]) -> set[str]:
     select = """SELECT DISTINCT command FROM command_runs
         WHERE passed AND command IN (SELECT value FROM json_each(?))"""
-    return set(column(db, select, json.dumps(commands)))
+    return set(column(db, select, json_list(commands)))

@@ -22,9 +22,10 @@ _QUOTED = re.compile(r'"([^"\n]{2,400})"|“([^“”\n]{2,400})”|「([^「」
 _IN_QUOTES = re.compile(r"""(["'`])\1*(.+?)\1+""", re.S)
 _ESCAPED_QUOTE = re.compile(r"""\\+(?=["'])""")
 _ERROR_WORD = re.compile(
-    r"(?i)err|fail|fatal|panic|exception|\bnot?\b|n't|cannot|unable|denied|refused|undefined"
-    r"|invalid|missing|unknown|expected|exceeded|timed out|\bexit|warning|错误|失败|无法"
+    r"(?i)\berr|error|fail|fatal|panic|exception|\bnot?\b|n't|cannot|unable|denied|refused"
+    r"|undefined|invalid|missing|unknown|expected|exceeded|timed out|\bexit|warning|错误|失败|无法"
 )
+_TOPIC = re.compile(r"(?i)(?:errors?|exceptions?|exit) [a-z]+|[a-z]+ (?:errors|failures|warnings)")
 _TOKEN = re.compile(r"[A-Za-z0-9_./\\:@$+#-]+")
 _CODE_LIKE = re.compile(r"\w[_./\\:]+\w|[a-z][A-Z]|[A-Za-z]\d\d|\w\+\+|\w-\w+-\w|^--\w")
 _MONTHS = "january february march april may june july august september october november december"
@@ -59,13 +60,15 @@ class Literal:
         """Whether it reads like what a program reports. A topic such as error handling does not."""
         if self.kind == "line":
             return is_specific(signature(self.text))
-        words = self.text.split()
-        if self.kind == "name" or not _ERROR_WORD.search(self.text):
+        if self.kind == "name" or _TOPIC.fullmatch(self.text):
             return False
-        if len(words) == 1:  # `errors.go` is a name, and `{"error":"busy"}` is not
-            return not _TOKEN.fullmatch(self.text)
-        is_a_topic = len(words) == 2 and "".join(words).isalpha() and self.text.islower()
-        return not is_a_topic or bool(error_lines(self.text))
+        # `errors.go` is a name too, and `{"error":"busy"}` is not.
+        return bool(_ERROR_WORD.search(self.text)) and not _TOKEN.fullmatch(self.text)
+
+    def is_in(self, text: str) -> bool:
+        # Lowering only ASCII letters is several times faster, in a text that has any others.
+        lower = text.encode().lower().decode() if self.text.isascii() else folded(text)
+        return bool(self.pattern.search(lower))
 
 
 class Query:

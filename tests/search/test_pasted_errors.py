@@ -31,6 +31,7 @@ def failing(home, error, command="make check", **options):
         "String to replace not found in file",
         "[lint:go] ERROR task failed",
         "connection refused",
+        "invalid syntax",
         "context deadline exceeded",
         RELATION,
         r'{"error":"open \"C:\\logs\": denied"}',
