@@ -29,6 +29,8 @@ WITH_PIP, WITH_UV, FIRST_STEPS, TESTING = blocks("README.md")
 SHOWN_BY_STEP = {
     "setup": "Claude Code",
     "import": "from 5 transcripts",
+    "recall": "one at a time",
+    "rules": "Never push to main",
     "search": "1. Nightly stock import takes an hour",
     "fix": "ROUND_HALF_UP",
     "demo": "Nothing was kept",
@@ -98,7 +100,7 @@ def shell(home, tmp_path, monkeypatch, fake_models, cli):
 )
 def test_the_readme_installs_connects_finds_and_tests(shell, home, way, long):
     [install] = [WITH_PIP, WITH_UV][way]
-    history.write(home)
+    history.write(home, shop=str(home.parent / "clone"))  # recall and rules go by the folder
 
     assert "The dashboard is at" in shell(install)
     assert httpx.post((home / "link").read_text().strip()).status_code == 200

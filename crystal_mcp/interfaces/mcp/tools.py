@@ -201,7 +201,7 @@ class Tools:
     async def list_notes(
         self, tag: str | None = None, search: str | None = None, page: int = 1
     ) -> Reply:
-        """List notes, 20 a page, newest first. `search` is a part of the title or summary."""
+        """List notes, 20 a page, newest first. `search` is words that each must have."""
         offset = (bounded("page", page, 1) - 1) * NOTES_A_PAGE
         notes = self._crystal.notes
         return replies.notes(

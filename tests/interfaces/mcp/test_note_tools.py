@@ -49,7 +49,8 @@ async def test_results_have_the_contracts_shapes(crystal, client):
 async def test_the_largest_notes_still_fit(crystal, client, letter):
     texts = [f"{n}{letter * 300}" for n in range(20)]
     for text in texts:
-        id = await create(crystal, text, summary=text * 30, tags=texts, pitfalls=texts)
+        tags = [text[:60] for text in texts]
+        id = await create(crystal, text[:200], summary=text * 30, tags=tags, pitfalls=texts)
         if id > 1:
             await crystal.notes.link(1, id, "EXTENDS", letter * 1000)
     assert json.loads((await call(client, "get_note", id=1))["raw_llm_response"]) == {}
