@@ -90,7 +90,9 @@ def _occurrences(db: Connection, lead: Lead, shown_as: Ids, most: int) -> list[O
     found: dict[int, Occurrence] = {}
     tries_left = Counter[int]()
     for index_name, rows in _candidates(db, lead, shown_as):
-        misses_left = _patience(literal, is_found=any(o.is_verbatim for o in found.values()))
+        # A note may quote it too, and that is no reason to give up on the conversations.
+        in_output = (known for known in found.values() if known.place.index_name == "output")
+        misses_left = _patience(literal, is_found=any(known.is_verbatim for known in in_output))
         for row in rows:
             if len(found) == most or not misses_left:
                 break

@@ -67,6 +67,18 @@ async def test_an_error_is_found_however_it_was_copied(crystal, home, pasted):
     assert RELATION in (await opened(crystal, pasted))[0][1]
 
 
+async def test_an_old_error_is_found_behind_many_outputs_with_its_words(crystal, home):
+    error = "error: lease expired (code 7)"
+    wanted = ClaudeSession(home, start="2026-01-01").user("Look.").shell("cat log", error)
+    ClaudeSession(home, start="2026-01-02").user("What is this?").reply(error)
+    await crystal.import_conversations()
+    busy = ClaudeSession(home).user("Look.")
+    for _ in range(200):
+        busy.shell("cat log", "code 7 expired, lease error")
+
+    assert (wanted.id, error) in (await opened(crystal, error))[:2]
+
+
 async def test_the_very_text_comes_before_another_case_of_it(crystal, home):
     wanted = failing(home, "Failed to open the ledger", start="2026-01-01")
     ClaudeSession(home).user("failed to open the ledger").reply("failed to open the ledger")
