@@ -99,6 +99,8 @@ def main(tools, programs, home):
     for command in ("init", "commit --allow-empty -m Start", f"worktree add {worktree}"):
         subprocess.run([*git, *command.split()], check=True, capture_output=True)
     codex.project = worktree
+    # On a busy machine, Claude Code would start its only turn before the server is up.
+    claude.env |= {"MCP_CONNECTION_NONBLOCKING": "0", "MCP_CONNECT_TIMEOUT_MS": "120000"}
     (project / "suite.sh").write_text(f'echo "{MISSING}" >&2; exit 1')
 
     def crystal(*arguments):
