@@ -2,7 +2,7 @@
 
 import asyncio
 from dataclasses import replace
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from crystal_mcp.api.limits import LONGEST_PAGE, MOST_HITS, bounded
@@ -273,7 +273,7 @@ def _storable(task: AnyTask) -> AnyTask:
 
 def _absolute(folder: str) -> str:
     path = well_formed(folder).replace("\0", "")
-    return path if PureWindowsPath(path).is_absolute() else str(caller.absolute(path))
+    return path if caller.is_from_another_system(path) else str(caller.absolute(path))
 
 
 def _within_bounds(options: RecallOptions) -> RecallOptions:

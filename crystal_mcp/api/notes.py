@@ -75,7 +75,7 @@ class Notes:
         """A note for `project`, or else for the project in `folder`, or else for every project."""
         contents.refuse_too_long(fields)
         content = contents.changed(Content(), fields)
-        cwd = well_formed(str(caller.absolute(folder).resolve())) if folder else None
+        cwd = _real_folder(Path(folder)) if folder else None
         typed = project and (folder_meant(project) or well_formed(project))
 
         def create(db: Connection) -> Note:
@@ -212,3 +212,9 @@ class Notes:
 def _labelled_page(db: Connection, *choice: Any) -> Page[Note]:
     page = reading.page(db, *choice)
     return replace(page, items=[outside.labelled(db, note) for note in page.items])
+
+
+def _real_folder(folder: Path) -> str:
+    if caller.is_from_another_system(folder.as_posix()):
+        return well_formed(folder.as_posix())
+    return well_formed(str(caller.absolute(folder).resolve()))

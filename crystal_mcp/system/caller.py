@@ -8,7 +8,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
 from crystal_mcp.errors import InvalidInput
@@ -46,6 +46,12 @@ def folder() -> Path | None:
         return Path.cwd()
     except FileNotFoundError:
         return None
+
+
+def is_from_another_system(path: str) -> bool:
+    """A full path there but not here, as from WSL or SSH on Windows. It must stay as written."""
+    is_full = path.startswith("/") or PureWindowsPath(path).is_absolute()
+    return is_full and not Path(path).is_absolute()
 
 
 def absolute(path: Path | str) -> Path:

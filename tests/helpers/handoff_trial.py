@@ -7,12 +7,10 @@ It all runs in a network with only loopback, against a scripted model.
 
 import json
 import os
-import pty
 import select
 import signal
 import subprocess
 import sys
-import termios
 import time
 from pathlib import Path
 
@@ -26,7 +24,9 @@ SECONDS = 120
 
 def at_a_terminal(command, env, is_done):
     """What it drew, until `is_done` says to stop it."""
-    terminal, its_end = pty.openpty()
+    import termios  # Windows has none, and must be able to import this module
+
+    terminal, its_end = os.openpty()
     termios.tcsetwinsize(its_end, (40, 120))
     streams = dict.fromkeys(["stdin", "stdout", "stderr"], its_end)
     process = subprocess.Popen(command, env=env, cwd=env["HOME"], start_new_session=True, **streams)

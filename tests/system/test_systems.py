@@ -14,7 +14,7 @@ from crystal_mcp.memory.location import ProjectLocation
 from crystal_mcp.projects import identify, paths
 from crystal_mcp.redact import keywords
 from crystal_mcp.store.exclusion_patterns import ExclusionMatcher
-from crystal_mcp.system import files
+from crystal_mcp.system import caller, files
 from crystal_mcp.text import times
 
 
@@ -50,6 +50,13 @@ def test_a_file_is_replaced_once_its_reader_is_done(tmp_path, monkeypatch):
         files.replace_file(file, b"new")
 
     assert file.read_bytes() == b"new"
+
+
+def test_a_folder_of_another_system_is_told_from_one_of_this(tmp_path):
+    foreign = "/home/dev/shop" if sys.platform == "win32" else "C:\\work\\shop"
+
+    assert caller.is_from_another_system(foreign)
+    assert not any(map(caller.is_from_another_system, [str(tmp_path), "shop", "~/shop"]))
 
 
 def test_a_time_that_windows_cannot_show_counts_as_none():
