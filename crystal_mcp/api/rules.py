@@ -81,7 +81,9 @@ class Rules:
             return Adopted(text, None, str(path), is_new)
 
         def add(db: Connection) -> Adopted:
-            rule, is_new = rules.add(db, location.for_writing(db, where.key, where.folder), text)
+            recorded = location.for_writing(db, where.key, where.folder)
+            location.refuse_excluded(db, recorded)
+            rule, is_new = rules.add(db, recorded, text)
             return Adopted(rule.text, rule, None, is_new)
 
         return await self._store.write(add)

@@ -4,6 +4,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from crystal_mcp import projects
+from crystal_mcp.errors import InvalidInput
+from crystal_mcp.store import exclusions
 from crystal_mcp.store import projects as stored
 from crystal_mcp.store.db import Connection, column, json_list, one
 from crystal_mcp.store.filters import Filters
@@ -75,6 +77,15 @@ def for_writing(db: Connection, key: str | None, folder: str | None) -> ProjectL
         ORDER BY instr('nobody private team', ifnull(audience, 'nobody')), key != ?2 LIMIT 1"""
     key, name = one(db, select, json_list(where.keys), where.key) or (where.key, where.name)
     return replace(where, key=key, name=name)
+
+
+def refuse_excluded(db: Connection, where: ProjectLocation) -> None:
+    """What was written there would be hidden at once, and its writer would think it lost."""
+    if where.key and exclusions.matcher(db).covers_project(where.key, where.name, where.folder):
+        raise InvalidInput(
+            f"The project {where.name} is excluded, so nothing was saved. "
+            "Choose another project, or take it out of the setting `excludedProjects`."
+        )
 
 
 def has_history(db: Connection, where: ProjectLocation) -> bool:

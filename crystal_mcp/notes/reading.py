@@ -103,7 +103,7 @@ def matching(text: str | None) -> tuple[str, dict[str, str]]:
         return "true", {}
     from crystal_mcp.text.terms import query_terms
 
-    is_part = "instr(lower(n.title || char(10) || (n.content ->> 'summary')), lower(:text))"
+    is_part = "instr(folded(n.title || char(10) || (n.content ->> 'summary')), folded(:text))"
     terms = query_terms(text)[:MOST_TERMS]
     if not terms:
         return is_part, {"text": text}

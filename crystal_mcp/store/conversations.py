@@ -9,7 +9,7 @@ from crystal_mcp.models.digests import View, Work
 from crystal_mcp.sources import find_source
 from crystal_mcp.sources.base import NAMESAKE_MARK
 from crystal_mcp.store import digests, projects, titles
-from crystal_mcp.store.db import Connection, column, named, one, rows
+from crystal_mcp.store.db import Connection, column, folded, json_list, named, one, rows
 from crystal_mcp.store.encoding import LAST_POSITION, row_id, span, unpack
 from crystal_mcp.store.filters import Filters
 from crystal_mcp.text import times
@@ -18,6 +18,7 @@ from crystal_mcp.text.trimming import clipped
 
 STATUSES = ("imported", "summarizing", "summarized", "filtered", "error")
 SHORTEST_PREFIX = 6
+MOST_WORDS_IN_A_FILTER = 32
 LONGEST_IN_AN_OUTLINE = 240
 
 _ROLES = {"user": "user", "context": "system", "tool_result": "tool"}
@@ -83,16 +84,17 @@ def resume_of(db: Connection, uid: str | None) -> str | None:
 def page(
     db: Connection, filters: Filters, text: str | None, status: str | None, offset: int, limit: int
 ) -> Page[Conversation]:
-    """Latest activity first. `text` is a part of the title or of the project's name."""
+    """Latest activity first. Each word of `text` is in the title or the project's name."""
     if status and status not in STATUSES:
         raise InvalidInput(f"There is no status {status!r}. Use one of: {', '.join(STATUSES)}.")
     filters = _widened(db, filters)
+    searched = f"folded(concat_ws(' ', {titles.SEARCHED}, {projects.shown_name('c')}))"
     where = f""" WHERE conversation_id = id AND {filters.on_conversations()}
         AND (:status IS NULL OR :status = {_STATUS})
-        AND (:text IS NULL OR instr(lower(
-            concat_ws(char(10), {titles.SEARCHED}, {projects.shown_name("c")})
-        ), lower(:text)))"""
-    values = filters.values(text=text, status=status, offset=offset, limit=limit)
+        AND NOT EXISTS (SELECT 1 FROM json_each(:words) w WHERE NOT instr({searched}, w.value))"""
+    # A title that was cut is shown with an ellipsis.
+    words = folded((text or "").replace("…", " ")).split()[:MOST_WORDS_IN_A_FILTER]
+    values = filters.values(words=json_list(words), status=status, offset=offset, limit=limit)
     listed = db.execute(
         _SELECT + where + " ORDER BY last_at DESC, uid LIMIT :limit OFFSET :offset", values
     )

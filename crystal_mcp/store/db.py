@@ -7,6 +7,7 @@ in it. A store that is behind that file has lost something.
 
 import json
 import time
+import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
@@ -71,6 +72,7 @@ def connect(folder: Path, *, bulk: bool = False) -> Connection:
 
         db.set_busy_handler(wait)
         db.create_scalar_function("keys_of_project", partial(_keys_of_project, db), 1)
+        db.create_scalar_function("folded", folded, 1, deterministic=True)
         db.pragma("foreign_keys", True)
         db.pragma("journal_size_limit", 32 << 20)
         # What an import loses in a power cut, it reads again.
@@ -183,6 +185,18 @@ def _format(db: Connection) -> int:
     if version and (fact(db, CLEANED_BY) or 0) > CLEANING_VERSION:
         raise TooNew(f"A newer crystal has redacted {db.filename}. Upgrade crystal and restart it.")
     return version
+
+
+def folded(text: Any) -> str:
+    """For comparing what is typed with what is shown: with no case, accents or backticks.
+
+    It is a function in SQL too, whose own `lower` knows only ASCII.
+    """
+    plain = str(text or "").replace("`", "")
+    if plain.isascii():
+        return plain.lower()
+    letters = unicodedata.normalize("NFKD", plain.casefold())
+    return "".join(letter for letter in letters if not unicodedata.combining(letter))
 
 
 def _keys_of_project(db: Connection, typed: Any) -> str:

@@ -33,7 +33,10 @@ NOT_MESSAGES = {"Answer the question.", "Are you ready?", "warm up"}
 # What reaches a message by a way that reading one module cannot follow.
 ASSEMBLED = [
     "{} failed ({}).",
+    "{} cannot be reached at {} ({}).",
+    "{} does not have the model {} ({}).",
     "HTTP {} from {}",
+    PROVIDERS["custom"].display_name,
     *(provider.missing_model_advice for provider in PROVIDERS.values()),
 ]
 

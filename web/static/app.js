@@ -95,24 +95,33 @@ function addItemAfter(field) {
 document.addEventListener("input", ({ target }) => addItemAfter(target));
 
 // An action such as a change of theme loads the page again. What was typed in the other forms
-// is carried over, but never a key.
+// is carried over, but never a key. A note's draft also outlasts Reload, and a link and Back.
 function fieldKey(field) {
   const namesakes = all(FIELDS, field.form).filter((other) => other.name === field.name);
   return `${field.form.getAttribute("hx-post")} ${field.name} ${namesakes.indexOf(field)}`;
 }
 const postedFields = () => all(FIELDS).filter((field) => field.form?.hasAttribute("hx-post"));
 
+let sentForm;
+let isRefreshing = false;
 document.addEventListener("htmx:after:request", ({ detail: { ctx } }) => {
-  if (!ctx.hx.refresh || ctx.response.status === 401) return;
-  addEventListener("pagehide", () => {
-    const unsaved = postedFields().filter((each) => each.form !== ctx.request.form && isEdited(each));
-    const typed = unsaved.map((each) => [fieldKey(each), { value: each.value, checked: each.checked }]);
-    sessionStorage.setItem("typed", JSON.stringify(typed));
-  });
+  if (!ctx.response.status || ctx.response.status >= 400) return;
+  if (ctx.hx.refresh || ctx.hx.redirect) sentForm = ctx.request.form;
+  if (ctx.hx.refresh) isRefreshing = true;
 });
 
-const carriedOver = new Map(JSON.parse(sessionStorage.getItem("typed")));
-sessionStorage.removeItem("typed");
+const storageKey = () => `typed ${location.pathname}${location.search}`;
+addEventListener("pagehide", () => {
+  const isKept = (form) => form !== sentForm && (isRefreshing || form.hasAttribute("data-draft"));
+  const unsaved = postedFields().filter((each) => isKept(each.form) && isEdited(each));
+  const typed = unsaved.map((each) => [fieldKey(each), { value: each.value, checked: each.checked }]);
+  if (typed.length) sessionStorage.setItem(storageKey(), JSON.stringify(typed));
+});
+
+// Whoever follows a link to a form, as after Cancel, starts afresh.
+const isReturning = performance.getEntriesByType("navigation")[0].type !== "navigate";
+const carriedOver = new Map(isReturning ? JSON.parse(sessionStorage.getItem(storageKey())) : []);
+sessionStorage.removeItem(storageKey());
 function restoreTyped() {
   for (const [key, typed] of carriedOver) {
     const field = postedFields().find((each) => fieldKey(each) === key);

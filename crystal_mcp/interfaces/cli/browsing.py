@@ -12,7 +12,7 @@ WINDOW = 12
 
 
 @click.command()
-@click.option("-q", "--search", "text", help="A part of the title or of the project's name.")
+@click.option("-q", "--search", "text", help="Words of the title or of the project's name.")
 @filter_options
 @click.option("--status", type=click.Choice(STATUSES, case_sensitive=False), metavar="STATUS")
 @click.option("-n", "--limit", default=20, show_default=True, help="At most 100.")

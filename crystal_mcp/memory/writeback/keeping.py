@@ -1,5 +1,6 @@
 """Notes that a person writes: from nothing, or from a message that they want to keep."""
 
+import re
 from dataclasses import dataclass, replace
 
 from crystal_mcp.errors import NotFound
@@ -18,6 +19,10 @@ LONGEST_DRAFT = 20_000
 LONGEST_QUOTE = 300
 LONGEST_SUGGESTED_TITLE = 100
 
+# What Markdown would drop: an indent, a heading or quote, emphasis, an escape or an entity.
+_TAKEN_FOR_MARKUP = re.compile(r"^(?:[ \t]+\S|[#>]|[-=]+$)|[*\\]|\b_|~~|\]\(|&#?\w+;", re.M)
+_CODE_IN_BACKTICKS = re.compile(r"```.*?```|`[^`\n]*`", re.S)
+
 
 @dataclass(frozen=True)
 class Draft:
@@ -30,17 +35,21 @@ class Draft:
 
 def write(db: Connection, content: Content, where: ProjectLocation) -> Note:
     """With no project, the note is for all of them."""
-    return _create(db, content, _origin(location.for_writing(db, where.key, where.folder)))
+    where = location.for_writing(db, where.key, where.folder)
+    location.refuse_excluded(db, where)
+    return _create(db, content, _origin(where))
 
 
 def draft(db: Connection, conversation_id: str, position: int) -> Draft:
     conversation, message = _message(db, conversation_id, position)
-    text = clipped(message.content.strip("\n"), LONGEST_DRAFT)
+    text = clipped((message.thinking or message.content).strip("\n"), LONGEST_DRAFT)
     opening = next((line for line in text.splitlines() if line.strip("#*` ")), conversation.slug)
-    title = clipped(opening.replace("**", "").strip("# "), LONGEST_SUGGESTED_TITLE)
+    if message.type in ("assistant", "thinking"):
+        opening = opening.replace("**", "").strip("# ")
+    title = clipped(opening.removeprefix("*** ").strip(), LONGEST_SUGGESTED_TITLE)
     evidence = Evidence(message.conversation_id, position, clipped(text.strip(), LONGEST_QUOTE))
     content = Content(title=title, summary=text, evidence=[evidence])
-    if message.type in ("tool_call", "tool_result"):  # Markdown would mangle these
+    if not _suits_markdown(message, text):
         language = "diff" if (message.type, message.action) == ("tool_call", "edit") else ""
         content = replace(content, summary="", code_snippets=[Snippet(text, language)])
     return Draft(content, conversation.project_name, conversation.slug)
@@ -55,6 +64,13 @@ def keep(db: Connection, content: Content, *, everywhere: bool) -> Note:
     where = ProjectLocation() if everywhere else ProjectLocation(key, name, cwd)
     origin = replace(_origin(where), conversation_uid=uid, branch=branch if where.key else None)
     return _create(db, content, origin)
+
+
+def _suits_markdown(message: Message, text: str) -> bool:
+    """Agents write Markdown, and tools do not. A prompt may hold a traceback or a glob."""
+    if message.type in ("user", "context"):
+        return not _TAKEN_FOR_MARKUP.search(_CODE_IN_BACKTICKS.sub("code", text))
+    return message.type in ("assistant", "thinking")
 
 
 def _message(db: Connection, conversation_id: str, position: int) -> tuple[Transcript, Message]:

@@ -146,7 +146,8 @@ def _matches(db: Connection, typed: str) -> list[list[str]]:
     names += [row for key in unfiled_keys(db) for row in rows(db, recorded, key)]
     in_use, wanted = set(column(db, KEYS_IN_USE)), typed.casefold()
     for field in 1, 2, 3:  # a present name or label wins over a former name
-        named = [row[0] for row in names if (row[field] or "").casefold() == wanted != ""]
+        # A folder's name may begin or end with a space, which nobody sees or types.
+        named = [row[0] for row in names if (row[field] or "").strip().casefold() == wanted != ""]
         found = {frozenset(keys): keys for keys in (keys_of(db, key) for key in named)}
         matches = [keys for keys in found.values() if in_use.intersection(keys)]
         if matches:

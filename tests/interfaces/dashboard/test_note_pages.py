@@ -73,6 +73,63 @@ async def test_a_message_is_kept_with_itself_as_the_evidence(site, crystal, sess
     assert (note.project_name, note.branch, note.conversation_id) == ("shop", "main", session.id)
 
 
+@pytest.mark.parametrize(
+    ("prompt", "is_code"),
+    [
+        (TRACE, True),
+        ("# why do src/**/*.py and pkg/__init__.py differ?", True),
+        (r"Open C:\Users\_me", True),
+        ("Never touch `src/*.py` or max_size.\n\n- ask first", False),
+    ],
+)
+async def test_a_kept_prompt_reads_as_it_was_typed(site, crystal, home, prompt, is_code):
+    session = ClaudeSession(home).user(prompt).reply("Yes.")
+    await crystal.import_conversations()
+
+    note = await posted_note(site, crystal, conversation=session.id, position=0)
+
+    assert note.title == prompt.splitlines()[0]
+    code = [snippet.code for snippet in note.code_snippets]
+    assert (note.summary, code) == (("", [prompt]) if is_code else (prompt, []))
+
+
+async def test_thinking_and_edits_can_be_kept(site, crystal, home):
+    session = ClaudeSession(home).user("Why?").block({"type": "thinking", "thinking": "The pool."})
+    session.edit("/a.py", "1", "2")
+    await crystal.import_conversations()
+
+    thought, edit = [
+        await posted_note(site, crystal, conversation=session.id, position=at) for at in (1, 2)
+    ]
+
+    assert (thought.summary, edit.title) == ("The pool.", "Update File: /a.py")
+
+
+@pytest.mark.parametrize("address", ["/notes/new", "/rules"])
+async def test_an_old_form_cannot_write_into_an_excluded_project(site, crystal, session, address):
+    await crystal.projects.exclude("shop")
+
+    response = await site.post(address, data={"title": "A", "text": "Use pnpm", "project": "shop"})
+
+    assert (response.status_code, "shop is excluded" in response.text) == (400, True)
+
+
+@pytest.mark.parametrize("address", ["/conversations?", "/notes?", "/notes?retired=1&"])
+async def test_each_list_finds_a_title_as_it_is_shown(site, crystal, home, address):
+    title = "Drop `the_trailer` from ÉCOLE Straße reports"
+    ClaudeSession(home).user("Go on").reply("Yes.").title(title)
+    await crystal.import_conversations()
+    (id,) = await write(crystal, title)
+    await crystal.notes.update(id, retired="retired" in address)
+
+    async def finds(words):
+        return "Straße reports</a>" in (await site.get(f"{address}q={words}")).text
+
+    typed = ["drop the_trailer from", "reports drop", "école", "STRASSE", "Straße rep…"]
+    assert [words for words in typed if not await finds(words)] == []
+    assert not await finds("drop invoices")
+
+
 async def test_kept_output_is_code_and_is_excluded_with_its_conversation(site, crystal, session):
     note = await posted_note(site, crystal, conversation=session.id, position=2, title="Timeout")
     assert note.scope == "global"

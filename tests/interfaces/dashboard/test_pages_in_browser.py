@@ -315,3 +315,22 @@ def test_the_graph_labels_both_ends_of_a_link(page):
 
     expect(page.locator(".found")).to_contain_text("weak anchor")
     expect(page.locator("#canvas canvas")).to_have_js_property("labels.length", 2)
+
+
+def test_a_draft_outlasts_back_but_not_cancel_or_saving(page):
+    page.goto("/notes/new")
+    title = page.get_by_label("Title")
+    title.fill("Ballast")
+    go(page, "Conversations")
+    page.go_back()
+    expect(title).to_have_value("Ballast")
+
+    go(page, "Cancel")
+    go(page, "New note")
+    expect(title).to_have_value("")
+
+    title.fill("Valves")
+    submit(page, "Save")
+    expect(page.locator(".validity")).to_contain_text("Unknown")
+    page.go_back()
+    expect(title).to_have_value("")

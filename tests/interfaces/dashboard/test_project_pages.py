@@ -142,3 +142,16 @@ async def test_sharing_shows_what_would_go_before_it_does(site, crystal, home, d
     assert await received() == ["Money is never a float"]
     await site.post("/projects/unshare", data={"project": "shop"})
     assert await received() == []
+
+
+@pytest.mark.parametrize("name", ["my  shop ", " <b>#1?%41", "商店"])
+async def test_a_project_with_an_odd_name_opens_and_filters(site, crystal, talk, name):
+    talk(f"/work/{name}", "Sketch the refund flow").reply("Done.")
+    await crystal.import_conversations()
+    link = re.search(r'href="(/projects/.*?)"', (await site.get("/projects")).text)[1]
+
+    for response in (
+        await site.get(link),
+        await site.get("/conversations", params={"project": name}),
+    ):
+        assert ("Sketch the refund flow" in response.text, "<b>" in response.text) == (True, False)

@@ -52,6 +52,18 @@ def test_a_services_own_words_stay_whole_within_a_translated_error():
     )
 
 
+@pytest.mark.parametrize("status", [400, 401, 402, 404, 429, 500])
+@pytest.mark.parametrize("said", ["No balance; top up. Now", "The model m does not exist."])
+def test_only_a_services_own_words_are_left_in_english(status, said):
+    service = Llm(provider="custom", model="m")
+    error = failures.refused(service, status, said, {}, "https://example.com/v1")
+
+    before, found, _ = in_chinese(str(error)).partition(f"https://example.com/v1: {said}）。")
+
+    assert found
+    assert before.startswith("OpenAI 兼容服务") and before.endswith(f"（HTTP {status}，来自 ")
+
+
 async def test_errors_and_verdicts_are_in_the_language_of_the_page(site, crystal):
     note, chinese = await crystal.notes.create({"title": "A"}, None), {"accept-language": "zh"}
     toast = await site.post("/notes/new", data={"title": ""}, headers=chinese | {"hx-request": "1"})

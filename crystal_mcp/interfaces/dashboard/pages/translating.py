@@ -16,6 +16,7 @@ MOST_NESTING = 4
 PUNCTUATION = (".", "; ")
 """These have entries too: for a clause that stands as a sentence, and between clauses."""
 
+_BEFORE_A_SERVICES_WORDS = re.compile(r"HTTP \d+ from \S+")
 _SENTENCE_BREAK = re.compile(r"(?<=\S[.?])\s+")
 
 
@@ -85,7 +86,23 @@ class Translator:
         """A value may be a message itself, or a list of clauses."""
         if not nesting:
             return value
-        return self._semicolon.join(self._text(clause, nesting) for clause in value.split("; "))
+        ours = _BEFORE_A_SERVICES_WORDS.match(value)
+        if ours:
+            return self._text(ours[0], nesting) + value[ours.end() :]
+        clauses = _clauses(value)
+        translated = [self._text(clause, nesting) for clause in clauses]
+        return value if translated == clauses else self._semicolon.join(translated)
+
+
+def _clauses(text: str) -> list[str]:
+    """A semicolon within brackets does not end one."""
+    clauses: list[str] = []
+    for part in text.split("; "):
+        if clauses and not _is_balanced(clauses[-1]):
+            clauses[-1] += f"; {part}"
+        else:
+            clauses.append(part)
+    return clauses
 
 
 def _is_balanced(text: str) -> bool:
