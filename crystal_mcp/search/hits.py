@@ -73,8 +73,8 @@ def with_working_commands_first(db: Connection, hits: list[Hit], query: Query) -
     asked = set(query.terms)
     commands: dict[int, str] = {}
     for rank, hit in enumerate(hits):
-        if hit.kind == "conversation" and not hit.abandoned:
-            uid = hit.subagent_id or hit.conversation_id
+        uid = hit.subagent_id or hit.conversation_id
+        if uid and hit.kind == "conversation" and not hit.abandoned:
             for command in outcomes.commands_at(db, uid, hit.position or 0):
                 if asked <= set(query_terms(command)):
                     commands[rank] = command
