@@ -60,8 +60,9 @@ async def test_one_task_s_failure_does_not_undo_another_s_write(crystal):
     writes = [crystal.store.write(set_fact, f"kept {n}", 1) for n in range(8)]
     await asyncio.gather(crystal.store.write(fail), *writes, return_exceptions=True)
 
-    names = await crystal.store.read(database.column, "SELECT name FROM facts WHERE value = 1")
-    assert sorted(names) == [f"kept {n}" for n in range(8)]
+    names = await crystal.store.read(database.column, "SELECT name FROM facts")
+    assert {f"kept {n}" for n in range(8)} <= set(names)
+    assert "lost" not in names
 
 
 async def test_the_channel_tells_nothing_to_a_program_on_a_stale_port(tmp_path):
