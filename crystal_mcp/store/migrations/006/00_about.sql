@@ -1,1 +1,0 @@
--- Format 6. The scripts in this folder run in the order of their names, in one transaction.
