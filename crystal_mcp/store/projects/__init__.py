@@ -5,7 +5,6 @@ merging and splitting move nothing, and sharing, which is chosen for each key, n
 """
 
 from collections.abc import Iterator
-from pathlib import PureWindowsPath
 
 from crystal_mcp import projects
 from crystal_mcp.errors import InvalidInput, NotFound
@@ -54,7 +53,7 @@ def folder_meant(typed: str) -> str | None:
     """The absolute folder, if this is a folder rather than a name or a key."""
     if not (typed.startswith((".", "~")) or "/" in typed or "\\" in typed):
         return None
-    if PureWindowsPath(typed).is_absolute():  # perhaps from another machine's transcripts
+    if caller.is_from_another_system(typed):
         return well_formed(typed)
     try:
         folder = well_formed(str(caller.absolute(typed).resolve()))
