@@ -179,6 +179,28 @@ async def test_chinese_small_words_are_no_match(crystal, home):
     assert await lessons(crystal, "帮我查一下上传图片为什么很慢")
 
 
+@pytest.mark.parametrize(
+    ("prompt", "told"),
+    [
+        ("给支付回调加上超时自动重试的逻辑", ["重复扣款"]),
+        ("我想写一个脚本，从表格批量导入商品", ["重建搜索索引"]),
+        ("支付页面的按钮颜色太浅了", []),
+        ("你觉得这个方案怎么样呢？", []),
+        ("这个改动比较小，直接合并吧", []),
+    ],
+)
+async def test_the_hook_answers_a_chinese_task_and_not_small_talk(crystal, home, prompt, told):
+    said = {
+        "重复扣款": "支付回调超时后不要重试，因为可能会重复扣款。",
+        "重建搜索索引": "批量导入商品不会触发信号，所以导入之后必须重建搜索索引。",
+        "按这个做": "我觉得这个方案可以，因为改动比较小，我们就按这个做。",
+    }
+    for reply in said.values():
+        ClaudeSession(home).user("看一下这个").reply(reply)
+    advice = await hook(crystal, prompt)
+    assert [words for words in said if words in advice] == told
+
+
 async def test_a_short_history_is_not_told_whole(crystal, home, with_model):
     lesson = "The patient search must use a trigram index, because names are often misspelled."
     ClaudeSession(home).user("Go").reply(lesson)

@@ -23,10 +23,12 @@ from crystal_mcp.text.wording.differences import differ_in_detail
 PASSAGES = 36
 PASSAGES_OF_PRECEDENTS = 3
 ASKED = Floor(0.62, 0.42, 0.25, most_terms=16)
-UNASKED = Floor(0.76, 0.52, 0.45, most_terms=12)
+UNASKED = Floor(0.76, 0.52, 0.3, most_terms=12)
 """What the best passage must reach before anything is told."""
 BELOW_THE_FLOOR = 0.22
 """How far the others may fall short. A lesson is often in other words than its task."""
+STRICTER_IN_CHINESE = 0.15
+"""Its floor is so low that the others would otherwise be told unasked for one shared word."""
 FOR_NOVELTY = 0.35
 """A task is likely to be new if a long history has never used its rarest words."""
 FEW_TERMS = 6
@@ -59,6 +61,8 @@ def passages_near(ranker: Ranker, allowed: Mask, *, unasked: bool) -> list[Passa
         novelty = 0
     if not matches or max(margins) < FOR_NOVELTY * novelty:
         return []
+    if unasked and ranker.query.is_cjk:
+        margins = [margin - STRICTER_IN_CHINESE for margin in margins]
     return _near(ranker, allowed, matches, margins)
 
 

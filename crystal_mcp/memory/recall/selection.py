@@ -46,8 +46,11 @@ _CARRYING_ON = re.compile(
 )
 # With no spaces to part them from the subject, these would count as several key words each.
 _CHINESE_SMALL_WORDS = re.compile(
-    "(?:请你?|麻烦你?)?帮(?:我|忙)|麻烦你|[查看]一下|一下|为什么|怎么办?|能不能|可不可以|的时候"
+    "(?:请你?|麻烦你?)?帮(?:我|忙)|麻烦你|[查看]一下|一下|为什么|怎么[办样]?|能不能|可不可以|的时候"
+    "|什么|要不要|[这那一]个|我[们想]|你们|觉得|可以|比较|然后|好的|谢谢|没有?问题"
+    "|(?<!目)的|了(?!解)|[我你把给吗呢吧啊呀]"
 )
+_CHINESE_PUNCTUATION = re.compile("[，。！？、；：]")
 _ABOUT_EARLIER_WORK = re.compile(
     r"""\b(?:work\w*|task|branch|last|previous|earlier|session|time|yesterday|today|please|let's
     |stopped|doing|here|now|just|back)\b|上次|上一次|之前|昨天|刚才|工作|任务|分支|这个|我们|[我的了做请吧里]""",
@@ -118,7 +121,7 @@ def query_of(task: RecallTask) -> str:
 
 
 def is_a_task(prompt: str) -> bool:
-    opening = prompt[:LONGEST_SUBJECT].lower()
+    opening = _CHINESE_PUNCTUATION.sub(" ", prompt[:LONGEST_SUBJECT].lower())
     words = {word for word in CJK_RUN.sub(" ", opening).split() if word not in STOP_WORDS}
     count = len(words) + sum(map(len, CJK_RUN.findall(opening))) // 2
     return count >= FEWEST_WORDS and not _only_carries_on(prompt)
