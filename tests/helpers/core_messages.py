@@ -8,6 +8,8 @@ from string import Formatter
 import crystal_mcp
 from crystal_mcp.interfaces.dashboard.pages.translating import sentences
 from crystal_mcp.llm.providers import PROVIDERS
+from crystal_mcp.sources.reading.jsonl import OVERSIZED
+from crystal_mcp.store import exclusions
 
 PACKAGE = Path(crystal_mcp.__file__).parent
 
@@ -26,8 +28,9 @@ NEVER_ON_A_PAGE = """
 WORDY = """
     errors.py memory/validity/checking.py llm/failures.py
     api/check.py api/settings.py api/status.py
-    search/searcher.py store/projects/suggestions.py
+    search/searcher.py store/projects/suggestions.py store/drift.py
 """.split()
+REASONS_FOR_SKIPPING = {"DAMAGED", "MISSING", "NO_PROMPT", "REASON", "UNREADABLE"}
 NOT_MESSAGES = {"Answer the question.", "Are you ready?", "warm up"}
 
 # What reaches a message by a way that reading one module cannot follow.
@@ -36,6 +39,8 @@ ASSEMBLED = [
     "{} cannot be reached at {} ({}).",
     "{} does not have the model {} ({}).",
     "HTTP {} from {}",
+    OVERSIZED,
+    exclusions.REASON,
     PROVIDERS["custom"].display_name,
     *(provider.missing_model_advice for provider in PROVIDERS.values()),
 ]
@@ -57,6 +62,8 @@ def every_message():
             if name.startswith("llm/"):
                 texts = map(_as_a_failure, texts)
             found |= {entry: name for text in texts for entry in _entries(text)}
+        if name.startswith("sources/"):
+            found |= {entry: name for text in texts_of_health(tree) for entry in _entries(text)}
     return {entry: name for entry, name in found.items() if entry not in NOT_MESSAGES}
 
 
@@ -85,6 +92,20 @@ def texts_raised(tree, errors):
             if isinstance(call, ast.Call) and ast.unparse(call.func).split(".")[-1] in errors:
                 for argument in [*call.args, *call.keywords]:
                     yield from follow(argument, scope, set())
+
+
+def texts_of_health(tree):
+    """What Home says of a source: its warnings, and its reasons for skipping a record."""
+    for node in ast.walk(tree):
+        if _is_function(node) and node.name == "warnings":
+            yield from texts_in(node)
+        elif isinstance(node, ast.Assign) and _names(node.targets[0]) & REASONS_FOR_SKIPPING:
+            yield from texts_in(node.value)
+        elif isinstance(node, ast.Subscript) and ast.unparse(node.value).endswith("skipped"):
+            if isinstance(node.slice, ast.Constant):
+                yield node.slice.value
+        elif isinstance(node, ast.Call) and ast.unparse(node.func) == "unknown":
+            yield from (f"unknown {what}{{}}" for what in texts_in(node.args[0]))
 
 
 def texts_in(node):

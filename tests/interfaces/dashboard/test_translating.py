@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from crystal_mcp.config import Llm
 from crystal_mcp.interfaces.assets import folder
 from crystal_mcp.interfaces.dashboard.pages.translating import PUNCTUATION, Translator
+from crystal_mcp.interfaces.demo.transcripts import ClaudeSession
 from crystal_mcp.llm import failures
 from tests.helpers.core_messages import every_message, values_used
 
@@ -62,6 +63,15 @@ def test_only_a_services_own_words_are_left_in_english(status, said):
 
     assert found
     assert before.startswith("OpenAI 兼容服务") and before.endswith(f"（HTTP {status}，来自 ")
+
+
+async def test_a_sources_skipped_records_are_named_in_chinese(site, crystal, home):
+    ClaudeSession(home).user("Why?").block({"type": "hologram"}).append(b"{oops\n").reply("So.")
+    await crystal.import_conversations()
+
+    html = (await site.get("/", headers={"accept-language": "zh"})).text
+
+    assert ("损坏的记录: 1" in html, "未知的内容块 &#39;hologram&#39;: 1" in html) == (True, True)
 
 
 async def test_errors_and_verdicts_are_in_the_language_of_the_page(site, crystal):
