@@ -72,7 +72,7 @@ def connect(folder: Path, *, bulk: bool = False) -> Connection:
 
         db.set_busy_handler(wait)
         db.create_scalar_function("keys_of_project", partial(_keys_of_project, db), 1)
-        db.create_scalar_function("folded", folded, 1, deterministic=True)
+        db.create_scalar_function("folded", lambda *text: folded(*text), 1, deterministic=True)
         db.pragma("foreign_keys", True)
         db.pragma("journal_size_limit", 32 << 20)
         # What an import loses in a power cut, it reads again.
