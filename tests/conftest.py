@@ -91,7 +91,7 @@ def home(tmp_path, monkeypatch):
     home = tmp_path / "home"
     home.mkdir()
     for name in os.environ:
-        if name not in KEPT_VARIABLES and not name.startswith("PYTEST"):
+        if name not in KEPT_VARIABLES and not name.startswith(("PYTEST", "WINE")):
             monkeypatch.delenv(name)
     for name in ("HOME", "USERPROFILE"):
         monkeypatch.setenv(name, str(home))

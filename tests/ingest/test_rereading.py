@@ -69,7 +69,7 @@ async def test_namesakes_that_an_earlier_version_mixed_are_parted(crystal, home,
         run_in(name).user(prompt).reply(reply)
     with monkeypatch.context() as old:
         old.setattr(ClaudeCode, "version", ClaudeCode.version - 1)
-        old.setattr(merging, "tell_from_namesake", lambda *_: None)
+        old.setattr(merging, "_namesake", lambda *_: None)
         assert (await crystal.import_conversations()).imported == 1
 
     await crystal.import_conversations()
