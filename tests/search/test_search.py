@@ -13,6 +13,7 @@ from crystal_mcp.search.query import Query
 from crystal_mcp.search.searcher import NOTHING_PASSES
 from crystal_mcp.search.snippets import WIDTH, highlights
 from crystal_mcp.store.filters import Filters
+from crystal_mcp.text.terminal import command_to_paste
 from tests.helpers.stored import contents, found
 
 
@@ -127,7 +128,7 @@ async def test_a_hit_is_centred_on_the_match_and_says_where_to_read(crystal, hom
 
     assert abs(hit.snippet.index("zebra") - WIDTH / 2) < 30
     assert hit.snippet[0] == hit.snippet[-1] == "…"
-    assert hit.resume == f"cd /home/dev/shop && claude --resume {session.id}"
+    assert hit.resume == command_to_paste(["claude", "--resume", session.id], "/home/dev/shop")
     [message] = (await crystal.conversation(session.id, position=hit.position, limit=1)).messages
     assert "zebra" in message.content
 

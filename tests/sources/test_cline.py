@@ -122,5 +122,5 @@ async def test_kilos_database_is_read_as_opencodes(crystal, home, named):
     await crystal.import_conversations(folder if named else None)
 
     whole = await crystal.conversation("ses_a")
-    assert (whole.source, whole.resume.rpartition("&& ")[2]) == ("cline", "kilo --session ses_a")
+    assert whole.source == "cline" and whole.resume.endswith(" kilo --session ses_a")
     assert await prompts(crystal, "ses_a") == [PROMPT]
