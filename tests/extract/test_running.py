@@ -67,7 +67,7 @@ async def test_embed_finishes_what_a_large_import_left(crystal, home, register, 
     monkeypatch.setattr(extraction, "JOB_MESSAGES", 1)
     recorder = register(Recorder)
     ClaudeSession(home).user("older")
-    ClaudeSession(home).user("newer")
+    ClaudeSession(home, start="2026-03-15T09:00:00").user("newer")
     await crystal.import_conversations()
     assert recorder.seen == ["newer"]
     with pytest.raises(InvalidInput, match="Search by meaning is off"):

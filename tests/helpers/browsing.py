@@ -88,7 +88,7 @@ def signed_in(browser, config, **options):
         page.goto(link, wait_until="commit")
         page.wait_for_url(f"{address.url}/")
         yield page
-        assert page.faults == []
+        assert page.faults == [], page.faults
 
 
 @contextmanager
@@ -134,7 +134,14 @@ def _scratch_environment(home):
 
 def _watch(page, own):
     faults = []
-    page.on("pageerror", lambda error: faults.append(str(error)))
-    page.on("console", lambda said: said.type == "error" and faults.append(said.text))
+
+    def report(error):
+        # Leaving a page cuts its requests short. One that really fails is also reported by the
+        # browser itself, as "Failed to load resource".
+        if "Failed to fetch" not in error:
+            faults.append(error)
+
+    page.on("pageerror", lambda error: report(str(error)))
+    page.on("console", lambda said: said.type == "error" and report(said.text))
     page.on("request", lambda sent: sent.url.startswith(f"{own}/") or faults.append(sent.url))
     return faults

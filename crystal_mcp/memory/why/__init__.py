@@ -21,6 +21,7 @@ from crystal_mcp.store.db import Connection, one
 from crystal_mcp.store.encoding import row_id
 from crystal_mcp.text import times
 from crystal_mcp.text.code.listing import Listing, bare
+from crystal_mcp.text.values import well_formed
 
 MOST_LINES = 2000
 EARLIER_WRITERS = 2
@@ -77,8 +78,8 @@ class Target:
     @classmethod
     def parse(cls, typed: str, folder: Path) -> "Target":
         """A file that exists wins over anything else that its name could be."""
-        typed = typed.strip()
-        if not typed or len(typed) > 4096 or not typed.isprintable():
+        typed = well_formed(typed).strip()
+        if not typed or len(typed) > 4096 or "\0" in typed:
             raise InvalidInput(
                 "Give a file, FILE:LINE, a commit's hash or a pull request's number."
             )

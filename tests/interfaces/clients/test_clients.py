@@ -29,7 +29,7 @@ def clients():
 )
 def test_a_real_client_finds_a_planted_fact(clients, shared, cli, home, client, program, options):
     ClaudeSession(home).user("Note our rule.").reply("We round invoices half-up.")
-    cli("import")
+    cli("import", process=True)  # which warms the handshake
     command = [
         *(sys.executable, shared / "tools/drive_client.py", client, "--bin", clients / program),
         *("--tool", "search_knowledge", "--args", json.dumps({"query": "round invoices"})),

@@ -217,13 +217,13 @@ def test_an_excerpt_shows_code_and_matches_and_no_other_markup():
     assert html == "&lt;b&gt;Run <code><mark>make</mark> all</code>&lt;/b&gt;"
 
 
-def test_the_locked_page_loads_nothing_and_speaks_the_browsers_language():
+def test_the_locked_page_loads_only_its_script_and_speaks_the_browsers_language():
     response = pages.locked(Request({"type": "http", "headers": [(b"accept-language", b"zh-CN")]}))
 
     assert response.status_code == 401
     assert "crystal open" in (html := response.body.decode())
     assert "已锁定" in html
-    assert re.findall(r'(?:href|src)="(?!data:)', html) == []
+    assert re.findall(r'(?:href|src)="(?!data:)([^"?]*)', html) == ["/static/sign-in.js"]
 
 
 def test_every_string_is_translated_and_no_translation_is_unused():
