@@ -246,6 +246,21 @@ async def test_what_is_written_down_is_left_out(home, shop, say, review, file, t
     assert "draft" in left.text
 
 
+@pytest.mark.parametrize(
+    ("wish", "mention", "instruction"),
+    [
+        ("Always add a test.", "If a test is slow, add a marker.", "Add a test for each fix."),
+        ("Always keep it simple.", "The kiosk has a simpler menu.", "Keep things simple."),
+    ],
+)
+async def test_a_passing_mention_is_no_instruction(shop, say, review, wish, mention, instruction):
+    await say([wish] * 3)
+    (shop / "AGENTS.md").write_text(mention)
+    assert len(await review()) == 1
+    (shop / "AGENTS.md").write_text(instruction)
+    assert await review() == []
+
+
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
 @pytest.mark.parametrize(
     ("mark", "encoding"),

@@ -1,7 +1,7 @@
 """Which recurring wishes to propose: those that are not written down, accepted or dismissed."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 from dataclasses import dataclass
 
 from crystal_mcp.memory.location import ProjectLocation
@@ -17,6 +17,8 @@ from crystal_mcp.text.wording import cues, prose
 
 MOST_CITATIONS = 10
 SAME_TERMS = 0.8
+EVERYDAY_TERMS = wording.CHORES | wording.LIGHT_VERBS | wording.PRACTICES
+"""Such as "add" and "test", which a sentence about anything else may well have too."""
 
 _OF_PROJECT = "project_key IN (SELECT value FROM json_each(?))"
 
@@ -32,20 +34,30 @@ class Instruction:
     def says(self, found: Recurrence, vectors: Vectors) -> bool:
         is_wanted, terms = found.key
         if terms[0] in wording.THEMES:
-            return wishes.theme_of(self.text) == terms[0]
+            return self._asks_for_theme(terms[0])
         side = self.wanted if is_wanted else self.unwanted
-        if side >= _subject(found):
+        subject = _subject(found)
+        if side >= subject and self._is_about(subject):
             return True
         wish = found.by_conversation[0].wish
-        shared = len(
-            self.wanted.intersection(wish.wanted) | self.unwanted.intersection(wish.unwanted)
-        )
-        if shared >= max(SAME_TERMS * len(wish.terms), 2):
+        shared = self.wanted.intersection(wish.wanted) | self.unwanted.intersection(wish.unwanted)
+        if len(shared) >= max(SAME_TERMS * len(wish.terms), 2) and self._is_about(shared):
             return True
         is_comparable = self.text in vectors and wish.text in vectors
         if not is_comparable or wish.is_for == bool(self.unwanted):
             return False
         return recurrence.cosine(vectors[self.text], vectors[wish.text]) >= recurrence.SAME_MEANING
+
+    def _asks_for_theme(self, theme: str) -> bool:
+        """A sentence that only describes something as "simpler" asks for nothing."""
+        asked = wishes.in_prompt([self.text.replace("*", "")])
+        return any(wish.theme == theme and wish.force != "nudge" for wish in asked)
+
+    def _is_about(self, terms: Set[str]) -> bool:
+        """Of terms that it has. Everyday ones count only if they stand in one clause."""
+        if not terms <= EVERYDAY_TERMS:
+            return True
+        return any(terms <= set(wishes.terms(clause)) for clause in wishes.clauses(self.text))
 
 
 @dataclass(frozen=True)

@@ -94,14 +94,17 @@ def sentences(text: str) -> Iterator[str]:
             yield sentence.replace("’", "'")
 
 
+def clauses(text: str) -> list[str]:
+    return _CLAUSE_BREAK.split(text)
+
+
 def sides(text: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """The terms of what a text is for, and of what it is against."""
     wanted: list[str] = []
     unwanted: list[str] = []
     text = re.sub(r"^(\S+) not (?=\S+$)", r"\1, not ", text)
     text = wording.SWITCHES.sub(r" use \2\4 instead of \1\3", text)
-    clauses = _CLAUSE_BREAK.split(text)
-    for number, clause in enumerate(clauses):
+    for number, clause in enumerate(clauses(text)):
         clause = ", " * bool(number) + clause
         bare = _without_filler(clause)
         rejection, ban = wording.REJECTS.search(clause), wording.FORBIDS.search(bare)
@@ -160,8 +163,8 @@ def _requests(sentence: str) -> Iterator[str]:
         yield bare
         return
     starts = [0, *(found.end() for found in _CLAUSE_BREAK.finditer(sentence))]
-    clauses = zip(starts, [*starts[1:], len(sentence)], strict=True)
-    opening = [start for start, stop in clauses if _force(_without_filler(sentence[start:stop]))]
+    spans = zip(starts, [*starts[1:], len(sentence)], strict=True)
+    opening = [start for start, stop in spans if _force(_without_filler(sentence[start:stop]))]
     for start, stop in zip(opening, [*opening[1:], len(sentence)], strict=False):
         yield _without_filler(sentence[start:stop]).rstrip(" ,;:，；：-–—")
 
