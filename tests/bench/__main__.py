@@ -26,6 +26,7 @@ def options():
     parser.add_argument("--histories", nargs="+", default=["200", "2000", "real"])
     parser.add_argument("--seed", type=int, default=random.randrange(1_000_000))
     parser.add_argument("--only", nargs="+", help="programs, such as crystal navcom")
+    parser.add_argument("--skip-features", action="store_true", help="only compare the programs")
     parser.add_argument("--patience", type=float, default=600, help="seconds for a peer's import")
     parser.add_argument("--keep", type=Path, help="a folder that keeps the generated histories")
     return parser.parse_args()
@@ -55,10 +56,11 @@ def main():
                     with history.copied() as home:
                         env = program.environment(home)
                         race.run(program, history, env, by_program.column(program.name))
-                        if program.name == "crystal":
+                        if program.name == "crystal" and not given.skip_features:
                             features.run(history, library, env, by_feature.column(name))
             print(by_program, flush=True)
-        print(by_feature)
+        if not given.skip_features:
+            print(by_feature)
 
 
 main()

@@ -35,9 +35,14 @@ CALLS, PROCESSES = 20, 5
 NOTES_A_SESSION, MOST_NOTES = 5, 10_000
 SUMMARY_SECONDS = 15
 NEED_A_MODEL = ("/summarize/estimate",)
+PARAMETERS = {
+    "/search": "?q={query}",
+    "/projects/find": "?project={project}",
+    "/rules/proposals": "?project={project}",
+}
 PAGES = """/ /search?q={query} /conversations /conversations/{conversation} /notes /notes?kind=fix
     /notes?q={query} /notes/{note} /notes/{note}/validity /notes/{note}/edit /notes/{note}/link
-    /graph /settings""".split()
+    /graph /projects /settings""".split()
 
 
 @dataclass(frozen=True)
@@ -138,7 +143,7 @@ def _over_http(cases, server, env, record):
     bearer = {"authorization": f"Bearer {output_of([CRYSTAL, 'token'], env).strip()}"}
 
     def get(url, case):
-        filled = url.format(query=case.query, conversation=case.conversation, note=case.note.id)
+        filled = url.format(**vars(case) | {"note": case.note.id})
         if (response := http.get(filled)).status_code != httpx.codes.NOT_FOUND:  # it has no note
             response.raise_for_status()
 
@@ -161,7 +166,7 @@ def _read_routes():
     for route in ROUTES:
         if route.method == "GET" and not route.is_stream and route.path not in NEED_A_MODEL:
             id = "{conversation}" if "conversation" in route.path else "{note}"
-            yield "/api" + route.path.replace("{id}", id) + "?q={query}" * (route.path == "/search")
+            yield "/api" + route.path.replace("{id}", id) + PARAMETERS.get(route.path, "")
 
 
 def _hooks(cases, env, record):
@@ -189,6 +194,8 @@ def _commands(cases, env, record):
         "fix": lambda case: case.note.error_signatures,
         "why": lambda case: [f"{case.project}/{case.note.files_touched[0]}"],
         "recall": lambda case: [case.note.title],
+        "how": lambda _: ["run", "the", "tests"],
+        "history": lambda _: [],
         "conversations": lambda _: [],
         "show": lambda case: [case.conversation],
         "status": lambda _: [],
