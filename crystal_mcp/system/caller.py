@@ -50,8 +50,10 @@ def folder() -> Path | None:
 
 def is_from_another_system(path: str) -> bool:
     """A full path there but not here, as from WSL or SSH on Windows. It must stay as written."""
-    is_full = path.startswith("/") or PureWindowsPath(path).is_absolute()
-    return is_full and not Path(path).is_absolute()
+    is_windows_path = PureWindowsPath(path).is_absolute()
+    if os.name == "nt":
+        return path.startswith("/") and not is_windows_path
+    return is_windows_path
 
 
 def absolute(path: Path | str) -> Path:
