@@ -234,3 +234,15 @@ async def test_only_crystals_own_results_are_unsearchable(crystal, session, tool
     session.tool(tool, input, json.dumps([{"snippet": "zeppelin"}]))
     assert "zeppelin" in (await texts(crystal, session.id))[-1]
     assert bool(await found(crystal, "zeppelin")) == indexed
+
+
+async def test_an_attached_document_is_kept_or_counted(crystal, home):
+    content = [
+        {"type": "document", "source": {"type": "text", "data": "Glaze at cone six."}},
+        {"type": "document", "source": {"type": "base64", "data": "JVBERi0="}},
+        {"type": "text", "text": "Summarize these"},
+    ]
+    session = ClaudeSession(home).line("user", message={"role": "user", "content": content})
+    report = await crystal.import_conversations()
+    assert await texts(crystal, session.id) == ["Summarize these", "Glaze at cone six."]
+    assert report.skipped_records == {"attached document that is not text": 1}

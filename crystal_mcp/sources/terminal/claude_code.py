@@ -18,7 +18,7 @@ from crystal_mcp.sources.terminal.turn_tree import TurnTree, short
 from crystal_mcp.sources.thread import Thread, as_title
 from crystal_mcp.sources.tools import Toolset
 from crystal_mcp.text import prompts, times
-from crystal_mcp.text.values import as_text, dig, text_of_parts, well_formed
+from crystal_mcp.text.values import as_text, dig, string, text_of_parts, well_formed
 
 COWORK_FOLDER = "local-agent-mode-sessions"
 
@@ -112,6 +112,7 @@ class _Block(Struct, gc=False):
     tool_use_id: str | None = None
     content: Any = None
     is_error: bool | None = None
+    source: Any = None
 
 
 class _Body(Struct, gc=False):
@@ -285,6 +286,15 @@ class Parser(LogParser[_Line, _State]):
                 thread.open_turn(id, "context", brief, at)
         elif not self.state.tree.has_prompt(id):  # a line can recur, and is no rewind when it does
             self._take_typed(line, texts, id, at, any(block.type == "image" for block in blocks))
+            for number, block in enumerate(blocks):
+                if block.type == "document":
+                    self._take_document(thread, block, f"{id}:document:{number}", at)
+
+    def _take_document(self, thread: Thread, block: _Block, id: str, at: int | None) -> None:
+        if dig(block.source, "type") == "text":
+            thread.say(id, "context", string(dig(block.source, "data")), at)
+        else:
+            self.skipped["attached document that is not text"] += 1
 
     def _take_typed(
         self, line: _Line, texts: list[str], id: str, at: int | None, image: bool
